@@ -1,0 +1,144 @@
+package jsonfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// maxErrors bounds the report for a file that is wrong throughout.
+const maxErrors = 1000
+
+// Position is a place in a file. Lines and columns count from 1, columns in characters.
+type Position struct {
+	File         string
+	Line, Column int
+}
+
+func (p Position) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
+
+// Error is one fault in a file.
+type Error struct {
+	Position
+	Message string
+}
+
+func (e *Error) Error() string { return e.Position.String() + ": " + e.Message }
+
+// file is the text that nodes point into, and the faults found in it so far.
+type file struct {
+	name    string
+	text    []byte
+	lines   []int
+	faults  []*Error
+	dropped int
+}
+
+func (f *file) lineStarts() []int {
+	if f.lines == nil {
+		f.lines = []int{0}
+		for i, c := range f.text {
+			if c == '\n' {
+				f.lines = append(f.lines, i+1)
+			}
+		}
+	}
+	return f.lines
+}
+
+func (f *file) position(offset int) Position {
+	starts := f.lineStarts()
+	line, _ := slices.BinarySearch(starts, offset+1)
+	return Position{f.name, line, utf8.RuneCount(f.text[starts[line-1]:offset]) + 1}
+}
+
+func (f *file) errorAt(offset int, message string) *Error {
+	return &Error{f.position(offset), message}
+}
+
+// Errorf records a fault at the node. It does nothing for an absent node, whose
+// absence is either fine or already recorded.
+func (n Node) Errorf(format string, args ...any) {
+	switch f := n.file; {
+	case n.Absent():
+	case len(f.faults) == maxErrors:
+		f.dropped++
+	default:
+		f.faults = append(f.faults, f.errorAt(n.value.StartOffset, fmt.Sprintf(format, args...)))
+	}
+}
+
+// Err joins the faults recorded in the node's file, in file order. Each is an [*Error].
+func (n Node) Err() error {
+	f := n.file
+	slices.SortStableFunc(f.faults, func(a, b *Error) int {
+		return cmp.Or(a.Line-b.Line, a.Column-b.Column)
+	})
+	var errs []error
+	for _, fault := range f.faults {
+		errs = append(errs, fault)
+	}
+	if f.dropped > 0 {
+		errs = append(errs, f.errorAt(len(f.text)-1, fmt.Sprintf("and %d more errors", f.dropped)))
+	}
+	return errors.Join(errs...)
+}
+
+// Quote makes someone's text safe to put in a message: quoted, escaped and short.
+func Quote(text string) string {
+	const most = 120
+	if len(text) > most {
+		return strconv.Quote(strings.ToValidUTF8(text[:most], "")) + "..."
+	}
+	return strconv.Quote(text)
+}
+
+// Nearest returns the candidate that word is most likely a slip for, or "".
+func Nearest(word string, candidates []string) string {
+	word = strings.ToLower(strings.TrimSpace(word))
+	best, bestDistance := "", len(word)/3+2
+	for _, candidate := range candidates {
+		if gap := len(word) - len(candidate); max(gap, -gap) >= bestDistance {
+			continue
+		}
+		if d := distance(word, strings.ToLower(candidate)); d < bestDistance && d < len(candidate) {
+			best, bestDistance = candidate, d
+		}
+	}
+	return best
+}
+
+// Suggest ends a message about an unknown word with the nearest valid one, or with all of them.
+func Suggest(word string, valid []string) string {
+	if near := Nearest(word, valid); near != "" {
+		return fmt.Sprintf("did you mean %q?", near)
+	}
+	return "want one of " + strings.Join(valid, ", ")
+}
+
+// distance counts the insertions, deletions, changes and swaps of neighbours between a and b.
+func distance(a, b string) int {
+	before, above, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		before, above, row = above, row, before
+		row[0] = i + 1
+		for j := range len(b) {
+			change := above[j]
+			if a[i] != b[j] {
+				change++
+			}
+			row[j+1] = min(change, above[j+1]+1, row[j]+1)
+			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], before[j-1]+1)
+			}
+		}
+	}
+	return row[len(b)]
+}
