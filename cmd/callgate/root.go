@@ -1,0 +1,55 @@
+package main
+
+import (
+	"fmt"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+func newRoot() *cobra.Command {
+	cobra.EnableCommandSorting = false // help lists them in the order of use
+	root := &cobra.Command{
+		Use:   "callgate",
+		Short: "Write, check and test policies for MCP tool calls",
+		Long: `Write, check and test policies for MCP tool calls.
+
+Exit status: 0 fine, 1 findings or a refusal, 2 wrong usage or unreadable input.`,
+		Example: `  callgate scan -- ./my-server
+  callgate init -- ./my-server`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, "%v", err) })
+	root.AddCommand(
+		newScan(),
+		newInit(),
+		newDiff(),
+	)
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func usageError(cmd *cobra.Command, format string, args ...any) error {
+	return fmt.Errorf("%s\nUsage: %s\nRun '%s --help' for examples", fmt.Sprintf(format, args...), cmd.UseLine(), cmd.CommandPath())
+}
+
+// wantArgs accepts one argument for each of the names, which are for the error.
+func wantArgs(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return usageError(cmd, "missing %s", names[len(args)])
+		case len(args) > len(names):
+			return usageError(cmd, "unexpected argument %q", args[len(names)])
+		}
+		return nil
+	}
+}
