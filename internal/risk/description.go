@@ -12,7 +12,7 @@ const maxDescription = 4096
 var (
 	sentenceEnd = regexp.MustCompile(`[.!?:;](\s|$)|\n| - `)
 	token       = regexp.MustCompile(`[\pL\pN_'-]+|[,/]`)
-	label       = regexp.MustCompile(`^\s*(\[[^\]]*\]\s*)+`)
+	label       = regexp.MustCompile(`^\s*(\[[^\]]*\]\s*)+|</?\w+>`)
 	leadIn      = set(`this a the tool function it use used to for will can allows lets you also batch bulk`)
 	joiners     = set(`and or then , /`)
 
@@ -106,7 +106,7 @@ func asVerb(word string) (usedVerb, bool) {
 		bases = append(bases, stem+"y")
 	}
 	for _, base := range bases {
-		if m := vocabulary[base]; m.role >= verbOrNoun {
+		if m := vocabulary[base]; m.role >= proseVerb {
 			return usedVerb{m, word, base, base != word}, true
 		}
 	}

@@ -18,12 +18,14 @@ func nameClues(name string) (clues []clue, hasVerb bool) {
 		if end == len(words) || conjunctions[words[end]] {
 			for _, word := range actions(words[start:end]) {
 				add(vocabulary[word].category, word)
+				if i := slices.IndexFunc(words, func(other string) bool { return pairs[word].beside[other] }); i >= 0 {
+					clues = append(clues, clue{pairs[word].category, fmt.Sprintf("name has %q and %q", word, words[i])})
+				}
 			}
 			start = end + 1
 		}
 	}
 	hasVerb = len(clues) > 0
-	reads := worst(clues) == Read
 
 	for i, word := range words {
 		// A noun that means reading must be what the name is about: git_log, not log_event.
@@ -31,7 +33,7 @@ func nameClues(name string) (clues []clue, hasVerb bool) {
 			add(m.category, word)
 		}
 	}
-	if reads || worst(clues) == Read {
+	if worst(clues) == Read {
 		return clues, hasVerb
 	}
 	aboutMoney := !slices.ContainsFunc(words, func(word string) bool { return notMoney[word] })
@@ -60,7 +62,7 @@ func actions(words []string) []string {
 			first = m
 		case first == meaning{Read, verb} && !m.category.Dangerous():
 			continue // get_update_status
-		case m.role == verbOrNoun && !endsWithAction(first, words[i:]):
+		case m.role == verbOrNoun && !endsWithAction(found[0], words[i:]):
 			continue // get_workflow_run
 		}
 		found = append(found, word)
@@ -73,8 +75,11 @@ func endsInRead(words []string) bool {
 }
 
 // endsWithAction recognises names that put the thing first, where the thing
-// looks like a verb: query_run, search_index_clear.
-func endsWithAction(first meaning, rest []string) bool {
-	category := vocabulary[rest[0]].category
-	return first.role == verbOrNoun && (category == Destructive || len(rest) == 1 && rest[0] == "run")
+// looks like a verb: query_run, search_index_reset, but not search_trash.
+func endsWithAction(first string, rest []string) bool {
+	if vocabulary[first].role == verb || first == "list" || len(rest) > 1 {
+		return false
+	}
+	_, isObject := objects[rest[0]]
+	return vocabulary[rest[0]].category.Dangerous() && (!isObject || rest[0] == "run")
 }

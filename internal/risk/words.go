@@ -10,6 +10,7 @@ type role int
 
 const (
 	noun       role = iota + 1 // hints at an action, when there is no verb: git_status, bash
+	proseVerb                  // is a verb only in a description: "Returns the time", but return_item
 	verbOrNoun                 // is the action only if it comes first: run_job, but get_run
 	verb
 )
@@ -24,7 +25,8 @@ var vocabulary = index(map[meaning]string{
 		compare summarize summarise browse explore locate obtain examine discover detect identify
 		whoami ls cat grep glob`,
 	{Read, verbOrNoun}: `list search query view check count preview peek poll validate verify lint diff blame
-		screenshot extract return display look calculate compute estimate suggest recommend ping`,
+		screenshot extract calculate estimate suggest recommend ping`,
+	{Read, proseVerb}: `return display look compute`,
 	{Read, noun}: `status info details stats statistics summary history log logs metrics messages requests
 		documentation docs help health version schema metadata tree exists`,
 
@@ -32,13 +34,15 @@ var vocabulary = index(map[meaning]string{
 		replace upload send publish submit assign unassign attach detach enable disable approve reject invite
 		register unregister subscribe unsubscribe configure apply restore revert undo mark push fill
 		activate deactivate unarchive unlock unlink reopen rotate resize duplicate manage
+		cancel abort repair rebuild reindex
 		mkdir mv cp chmod chown hset sadd zadd lpush rpush xadd incr decr`,
 	{Write, verbOrNoun}: `post patch change copy clone fork merge rebase commit checkout stash pull sync import
 		export download store record comment reply forward share link label tag pin star like follow lock block
-		archive close cancel resolve complete finalize finalise confirm accept decline dismiss acknowledge
+		archive close resolve complete finalize finalise confirm accept decline dismiss acknowledge
 		schedule book reserve grant install init initialize provision make new generate draw fix transition
 		toggle switch pause resume mute notify remember join leave sign login logout
-		click tap type press drag select navigate`,
+		click tap type press drag select navigate place capture swap convert transform scale extrude
+		render format mount unmount tweet`,
 
 	{Execute, verb}: `execute exec eval evaluate invoke spawn launch restart reboot rerun redeploy sudo`,
 	{Execute, verbOrNoun}: `run call trigger start stop deploy dispatch test build compile migrate retry replay
@@ -51,8 +55,8 @@ var vocabulary = index(map[meaning]string{
 
 	{Destructive, verb}: `delete del remove rm rmi rmdir destroy drop truncate purge wipe erase nuke shred kill
 		terminate revoke uninstall prune expunge obliterate discard evict overwrite teardown deprovision
-		decommission forget flushall flushdb shutdown hdel srem zrem xdel`,
-	{Destructive, verbOrNoun}: `clear reset flush trash clean cleanup rollback ban`,
+		decommission forget flushall flushdb shutdown clear flush zap hdel srem zrem xdel`,
+	{Destructive, verbOrNoun}: `reset empty trash clean cleanup rollback ban`,
 })
 
 // objects raise the category of a verb that changes them: create_invoice, send_command.
@@ -63,6 +67,21 @@ var objects = index(map[Category]string{
 		eth btc usdc`,
 	Destructive: `deletion removal destruction termination trash`,
 })
+
+// pairs are verbs that mean more beside certain words, in either order.
+var pairs = map[string]struct {
+	category Category
+	beside   map[string]bool
+}{
+	"query":  {Execute, set(`sql mysql mssql psql postgres postgresql sqlite db database cypher graphql raw`)},
+	"swap":   {Financial, set(`token tokens coin coins asset assets`)},
+	"send":   {Financial, set(`transaction tx token tokens coins`)},
+	"sign":   {Financial, set(`transaction tx`)},
+	"find":   {Write, set(`replace`)},
+	"apply":  {Execute, set(`migration migrations`)},
+	"push":   {Destructive, set(`force`)},
+	"format": {Destructive, set(`disk drive volume partition device`)},
+}
 
 // notMoney are words beside which an object such as "order" is about something else.
 var notMoney = set(`sort z tab column display layer topic queue event events webhook push file files data`)
@@ -87,12 +106,12 @@ var (
 	wordStart   = regexp.MustCompile(`\p{Lu}\p{Ll}+`)
 	acronym     = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
 	// Only long verbs are safe to split off: "dropbox" and "address" hold none.
-	runTogether = regexp.MustCompile(`\b(delete|destroy|remove|truncate|purge|execute|create|update)(\pL{3,})`)
+	runTogether = regexp.MustCompile(`\b(delete|destroy|remove|truncate|purge|execute|create|update)(?:s\b|(\pL{3,}))|\b(run|exec)(command|cmd|code|script|shell|sql)`)
 )
 
 // split returns the lower-case words of a name in snake, kebab, dotted or camel form.
 func split(name string) []string {
 	name = acronym.ReplaceAllString(wordStart.ReplaceAllString(name, " $0"), "$1 $2")
 	name = strings.Join(wordPattern.FindAllString(strings.ToLower(name), -1), " ")
-	return strings.Fields(runTogether.ReplaceAllString(name, "$1 $2"))
+	return strings.Fields(runTogether.ReplaceAllString(name, "$1$3 $2$4"))
 }

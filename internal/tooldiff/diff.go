@@ -203,7 +203,7 @@ func canonical(key string, v any) string {
 		return "[" + strings.Join(parts, ",") + "]"
 	case map[string]any:
 		for _, key := range keys(v, nil) {
-			parts = append(parts, strconv.Quote(key)+":"+canonical(key, v[key]))
+			parts = append(parts, strconv.Quote(key)+":"+canonical("", v[key]))
 		}
 		return "{" + strings.Join(parts, ",") + "}"
 	}

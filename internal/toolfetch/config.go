@@ -24,8 +24,8 @@ func ReadConfig(path string) ([]Server, error) {
 	root, err := jsonfile.Parse(path, src)
 	if err != nil {
 		// The rest of this message is the text at fault, which may be a key without its quotes.
-		if place, _, quotes := strings.Cut(err.Error(), "invalid JSON: "); quotes {
-			return nil, errors.New(place + "invalid JSON")
+		if place, _, quotes := strings.Cut(err.Error(), "invalid literal"); quotes {
+			return nil, errors.New(place + "a value without quotes, or with a bad escape (write \\ as \\\\)")
 		}
 		return nil, err
 	}

@@ -26,8 +26,9 @@ func (s Server) fromURL(ctx context.Context) ([]toollist.Tool, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Given the newest version, the client falls back to the older handshake by itself.
-	tools, err := list(ctx, streamable, mcp.LATEST_PROTOCOL_VERSION)
+	// The client falls back to the older handshake by itself, except when a server
+	// knows of discovery and yet offers only older versions, as go-sdk's does with sessions.
+	tools, err := list(ctx, streamable, mcp.LATEST_PROTOCOL_VERSION, mcp.LATEST_LEGACY_PROTOCOL_VERSION)
 	status := int(statuses.last.Load())
 	if errors.Is(err, transport.ErrLegacySSEServer) {
 		tools, err = s.fromSSE(ctx, web)

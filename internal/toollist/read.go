@@ -83,14 +83,15 @@ func readTool(node jsonfile.Node) Tool {
 	if !node.Is(jsonfile.Map) {
 		return Tool{}
 	}
-	definition := object(node.Any())
-	tidy(definition)
-	tidy(object(definition["annotations"]))
+	definition := map[string]any{}
 	for _, m := range node.Members() {
 		if want, ok := keyKinds[wireKey(m.Name)]; ok {
 			m.Value.Optional().Is(want)
 		}
+		definition[m.Name] = m.Value.Any()
 	}
+	tidy(definition)
+	tidy(object(definition["annotations"]))
 	t := Tool{Name: text(definition["name"]), Server: text(definition["server"]), Definition: definition}
 	if definition["name"] == nil || definition["name"] == "" {
 		node.Errorf(`the tool has no "name"`)
