@@ -81,3 +81,8 @@ func floorDiv(a, b int64) int64 {
 	}
 	return a / b
 }
+
+// ValidWindow reports whether a window is Month, or whole milliseconds within the bounds.
+func ValidWindow(window time.Duration) bool {
+	return window == Month || window >= MinWindow && window <= MaxWindow && window%time.Millisecond == 0
+}

@@ -1,0 +1,123 @@
+package callgate
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/callgate/callgate/internal/policyfile"
+)
+
+// The audit format. Fields may be added to it; those that it has keep their meaning.
+const (
+	auditVersion = 1
+	auditMessage = "tool call"
+
+	maxLoggedText = 200 // bytes
+	maxLoggedName = 64
+	maxLoggedList = 32
+)
+
+// LogTo returns an [Options.Observe] that writes each event as one record. With
+// a [slog.JSONHandler] that makes a JSONL audit log. A record has the names of
+// the arguments and never their values, and is bounded whatever the client sends.
+// A nil logger means slog.Default().
+func LogTo(logger *slog.Logger) func(context.Context, Event) {
+	return func(ctx context.Context, e Event) {
+		level := slog.LevelInfo
+		if e.Outcome == Error || e.FailedOpen {
+			level = slog.LevelWarn
+		}
+		handler := cmp.Or(logger, slog.Default()).Handler()
+		if !handler.Enabled(ctx, level) {
+			return
+		}
+		record := slog.NewRecord(e.Time, level, auditMessage, 0)
+		record.AddAttrs(auditFields(&e)...)
+		if err := handler.Handle(ctx, record); err != nil {
+			slog.ErrorContext(ctx, "callgate: could not write an audit record", "error", err)
+		}
+	}
+}
+
+func auditFields(e *Event) []slog.Attr {
+	fields := append(make([]slog.Attr, 0, 24),
+		slog.Int("callgate", auditVersion),
+		slog.String("id", e.ID),
+		slog.String("server", clip(e.Server)),
+		slog.String("grant", clip(e.Grant)),
+		slog.String("session", clip(e.Session)),
+		slog.String("tool", clip(e.Tool)),
+		slog.Any("args", auditNames(e.Args)),
+		slog.String("outcome", string(e.Outcome)),
+		slog.Float64("guard_ms", milliseconds(e.GuardTime)),
+	)
+	addIf := func(present bool, field slog.Attr) {
+		if present {
+			fields = append(fields, field)
+		}
+	}
+	addIf(len(e.Args) > maxLoggedList, slog.Int("args_omitted", len(e.Args)-maxLoggedList))
+	addIf(e.Rule != "", slog.String("rule", clip(e.Rule)))
+	addIf(e.RetryAfter > 0, slog.Int64("retry_after_seconds", int64(e.RetryAfter/time.Second)))
+	addIf(e.Approved, slog.Bool("approved", true))
+	addIf(len(e.Charged) > 0, slog.Any("charged", auditCharges(e.Charged)))
+	addIf(len(e.Refunded) > 0, slog.Any("refunded", auditCharges(e.Refunded)))
+	addIf(e.Ending != "", slog.String("handler", string(e.Ending)))
+	addIf(e.Ending != "", slog.Float64("handler_ms", milliseconds(e.HandlerTime)))
+	addIf(e.Policy != "", slog.String("policy", clip(e.Policy)))
+	addIf(e.Digest != "", slog.String("digest", clip(e.Digest)))
+	addIf(e.DryRun, slog.Bool("dry_run", true))
+	addIf(e.FailedOpen, slog.Bool("failed_open", true))
+	return fields
+}
+
+func auditNames(names []string) []string {
+	clipped := make([]string, min(len(names), maxLoggedList))
+	for i := range clipped {
+		clipped[i] = clipTo(names[i], maxLoggedName)
+	}
+	return clipped
+}
+
+type auditCharge struct {
+	Counter string      `json:"counter"`
+	Kind    Kind        `json:"kind"`
+	Window  string      `json:"window"`
+	Scope   Scope       `json:"scope"`
+	Per     string      `json:"per,omitempty"`
+	Cost    json.Number `json:"cost"`
+}
+
+func auditCharges(charges []Charge) []auditCharge {
+	logged := make([]auditCharge, min(len(charges), maxLoggedList))
+	for i := range logged {
+		k := &charges[i].Key
+		logged[i] = auditCharge{
+			Counter: clipTo(k.Counter, maxLoggedName), Kind: k.Kind, Window: policyfile.WindowName(k.Window),
+			Scope: k.Scope, Cost: json.Number(charges[i].Cost.String()),
+		}
+		if k.Per != "" || k.Value != "" {
+			sum := sha256.Sum256([]byte(k.Value))
+			logged[i].Per = hex.EncodeToString(sum[:8])
+		}
+	}
+	return logged
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+// clip bounds text that a client chose, for a log.
+func clip(text string) string { return clipTo(text, maxLoggedText) }
+
+func clipTo(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "…"
+}

@@ -1,0 +1,218 @@
+package callgate
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/callgate/callgate/internal/amount"
+	"github.com/callgate/callgate/internal/args"
+	"github.com/callgate/callgate/internal/jsonval"
+	"github.com/callgate/callgate/internal/policyfile"
+)
+
+// A bill is what a decision's limits come to for one call: one charge a counter.
+type bill struct {
+	charges []Charge
+	terms   []term // parallel to charges
+}
+
+type term struct {
+	limit  *Limit // the one that a refusal names
+	refund bool
+}
+
+func (b *bill) reset() {
+	clear(b.charges)
+	clear(b.terms)
+	b.charges, b.terms = b.charges[:0], b.terms[:0]
+}
+
+// tally turns the decision's limits into the bill, or refuses a call that cannot be charged.
+func (p *passage) tally() *Refusal {
+	p.bill.reset()
+	limits := p.decision.Limits
+	if len(limits) == 0 {
+		return nil
+	}
+	in := p.call.input(p.decision.Defaults)
+	for i := range limits {
+		p.bill.charges = append(p.bill.charges, Charge{})
+		if refusal := p.price(&limits[i], &in, &p.bill.charges[len(p.bill.charges)-1]); refusal != nil {
+			return refusal
+		}
+		p.bill.mergeLast(&limits[i])
+	}
+	for i := range p.bill.charges {
+		if c, l := &p.bill.charges[i], p.bill.terms[i].limit; c.Cost > c.Burst {
+			return p.refuse(Denied, l.Rule, cmp.Or(l.Reason, "The call costs more than could ever fit. "+c.describe()))
+		}
+	}
+	p.bill.keep(func(c *Charge, _ term) bool { return c.Cost > 0 })
+	return nil
+}
+
+// price fills in the charge that a limit makes for the call.
+func (p *passage) price(l *Limit, in *args.Input, c *Charge) *Refusal {
+	if err := l.validate(); err != nil {
+		return p.fail(fmt.Errorf("limit %q: %w", l.Rule, err))
+	}
+	k := &c.Key
+	k.Kind, k.Window, k.Counter, k.Value = cmp.Or(l.Kind, Fixed), l.Window, l.Counter, l.Per
+	k.Scope, k.Server, k.DryRun = cmp.Or(l.Scope, ScopeGrant), p.guard.opts.Server, p.guard.opts.DryRun
+	switch k.Scope {
+	case ScopeGrant:
+		k.Owner = p.call.Caller.Grant
+	case ScopeSession:
+		k.Owner, k.Session = p.call.Caller.Grant, p.call.Caller.Session
+	case ScopePolicy:
+		k.Owner = l.Policy
+	case ScopeServer:
+	case ScopeGlobal:
+		k.Server = ""
+	default:
+		return p.fail(fmt.Errorf("limit %q: unknown scope %q", l.Rule, l.Scope))
+	}
+
+	c.Max, c.Burst = l.Max, l.Max
+	if k.Kind == Bucket && l.Max > 0 {
+		c.Burst = cmp.Or(l.Burst, l.Max)
+	}
+	var ok bool
+	if c.Cost, ok = l.cost(in); !ok {
+		return p.refuse(Denied, l.Rule, l.costFrom.Text+" is the cost of the call, and must be a number from 0 to "+c.Burst.String()+".")
+	}
+	if l.per != nil {
+		k.Per = l.per.Text
+		if k.Value, ok = perValue(l.per, in); !ok {
+			return p.refuse(Denied, l.Rule, l.per.Text+" chooses the counter, and must be a string, a number or a boolean, as the tool's schema has it.")
+		}
+	}
+	return nil
+}
+
+func (l *Limit) cost(in *args.Input) (Amount, bool) {
+	switch {
+	case l.free:
+		return 0, true
+	case l.costFrom == nil:
+		return cmp.Or(l.Cost, Unit), true
+	}
+	sum, valid := int64(0), true
+	l.costFrom.Visit(in, func(v jsonval.Value) {
+		cost, ok := v.Cost()
+		if valid = valid && ok && sum+cost <= amount.Max; valid {
+			sum += cost
+		}
+	})
+	return Amount(sum), valid
+}
+
+// perValue spells a value so that no other has its spelling: all but strings start with one "#".
+func perValue(path *args.Path, in *args.Input) (string, bool) {
+	switch v := path.Value(in); v.Kind {
+	case jsonval.Number:
+		return "#" + v.Decimal().String(), true
+	case jsonval.Bool:
+		return "#" + strconv.FormatBool(v.Float != 0), true
+	case jsonval.String:
+		if strings.HasPrefix(v.Text, "#") {
+			v.Text = "#" + v.Text
+		}
+		// Getters read "7", "07" and "0x7" as one number; each must not get a counter of its own.
+		s := path.SchemaIn(in.Schema)
+		coerced := path.Root == args.FromArgs && !s.Allows("string") && (s.Allows("integer") || s.Allows("number") || s.Allows("boolean"))
+		return v.Text, !coerced
+	}
+	return "", false
+}
+
+// mergeLast gives the last charge its terms, or folds it into an earlier one for the same counter.
+func (b *bill) mergeLast(l *Limit) {
+	n := len(b.terms)
+	last := &b.charges[n]
+	refund := l.Refund && (last.Key.Kind == Fixed || last.Key.Kind == Sliding)
+	for i := range n {
+		c, t := &b.charges[i], &b.terms[i]
+		if c.Key.Counter != last.Key.Counter || c.Key != last.Key {
+			continue
+		}
+		if last.Burst < c.Burst {
+			t.limit = l
+		}
+		c.Cost, c.Max, c.Burst = max(c.Cost, last.Cost), min(c.Max, last.Max), min(c.Burst, last.Burst)
+		t.refund = t.refund && refund
+		b.charges = slices.Delete(b.charges, n, n+1)
+		return
+	}
+	b.terms = append(b.terms, term{l, refund})
+}
+
+// keep drops the charges for which want is false.
+func (b *bill) keep(want func(*Charge, term) bool) {
+	n := 0
+	for i := range b.charges {
+		if !want(&b.charges[i], b.terms[i]) {
+			continue
+		}
+		if n != i {
+			b.charges[n], b.terms[n] = b.charges[i], b.terms[i]
+		}
+		n++
+	}
+	b.charges, b.terms = slices.Delete(b.charges, n, len(b.charges)), slices.Delete(b.terms, n, len(b.terms))
+}
+
+// pick returns a copy of the charges for which want is true.
+func (b *bill) pick(want func(*Charge, term) bool) (picked []Charge) {
+	for i := range b.charges {
+		if want(&b.charges[i], b.terms[i]) {
+			picked = append(picked, b.charges[i])
+		}
+	}
+	return picked
+}
+
+func isSlot(c *Charge, _ term) bool       { return c.Key.Kind == Concurrent }
+func isRefundable(_ *Charge, t term) bool { return t.refund }
+
+// lease returns the longest that the call may run, or 0 if it holds no slot.
+func (b *bill) lease() (shortest time.Duration) {
+	for i := range b.charges {
+		if k := &b.charges[i].Key; k.Kind == Concurrent && (shortest == 0 || k.Window < shortest) {
+			shortest = k.Window
+		}
+	}
+	return shortest
+}
+
+// describe states the limit behind a charge.
+func (c *Charge) describe() string {
+	period := "per " + policyfile.WindowName(c.Key.Window)
+	switch {
+	case c.Key.Kind == Concurrent:
+		period = "at a time, so it may have room as soon as a running call ends"
+	case c.Burst != c.Max:
+		period += " and " + c.Burst.String() + " at once"
+	}
+	return fmt.Sprintf("The limit %q allows %v %s.", c.Key.Counter, c.Max, period)
+}
+
+// limitOf returns the limit behind one of the bill's charges.
+func (b *bill) limitOf(c *Charge) *Limit {
+	return b.terms[slices.IndexFunc(b.charges, func(own Charge) bool { return own.Key == c.Key })].limit
+}
+
+// digest identifies the charges that a refund would give back.
+func (b *bill) digest() [sha256.Size]byte {
+	var text []byte
+	for _, c := range b.pick(isRefundable) {
+		text = binary.AppendVarint(appendText(text, c.Key.String()), int64(c.Cost))
+	}
+	return sha256.Sum256(text)
+}

@@ -1,0 +1,260 @@
+// Package cond compiles and evaluates the conditions of a policy.
+package cond
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/callgate/callgate/internal/args"
+	"github.com/callgate/callgate/internal/jsonval"
+)
+
+// Operators lists the operators' names.
+var Operators = []string{
+	"eq", "neq", "lt", "lte", "gt", "gte", "in", "not_in",
+	"regex", "contains", "exists", "under", "host_in", "max_size",
+}
+
+// TakesValueFrom reports whether an operator can compare with another value of the call.
+func TakesValueFrom(op string) bool {
+	return slices.Index(Operators, op) <= slices.Index(Operators, "not_in")
+}
+
+// Condition compares the value at Path with Value, or with the value at From.
+type Condition struct {
+	Path  *args.Path
+	Op    string
+	Value any
+	From  *args.Path
+
+	want    jsonval.Value
+	test    test
+	missing jsonval.Truth // the answer when there is no value at Path
+}
+
+// A test judges a value that is present against the value that the condition wants.
+type test func(got, want jsonval.Value) jsonval.Truth
+
+// Compile prepares the condition. Its error says what is wrong with Value.
+func (c *Condition) Compile() (err error) {
+	c.want = jsonval.Of(c.Value)
+	if c.From == nil {
+		if err := checkValue(c.Op, c.want); err != nil {
+			return err
+		}
+	}
+	switch c.Op {
+	case "eq":
+		c.test = jsonval.Equal
+	case "neq":
+		c.test, c.missing = not(jsonval.Equal), jsonval.Maybe
+	case "lt":
+		c.test = ordered(-1, -1)
+	case "lte":
+		c.test = ordered(-1, 0)
+	case "gt":
+		c.test = ordered(1, 1)
+	case "gte":
+		c.test = ordered(0, 1)
+	case "in":
+		c.test = listed(c.want.List())
+	case "not_in":
+		c.test, c.missing = not(listed(c.want.List())), jsonval.Maybe
+	case "regex":
+		c.test, err = matches(c.want.Text)
+	case "contains":
+		c.test = contains
+	case "exists":
+		c.test, c.missing = exists, jsonval.Is(c.want.Float == 0)
+	case "under":
+		c.test, err = under(texts(c.want))
+	case "host_in":
+		c.test, err = hostIn(texts(c.want))
+	case "max_size":
+		c.test = fits
+	}
+	return err
+}
+
+// Eval judges a call. Where Path has a star, the condition must hold for every
+// element, or if every is false for any.
+func (c *Condition) Eval(in *args.Input, every bool) jsonval.Truth {
+	want := c.want
+	if c.From != nil {
+		if want = c.From.Value(in); want.Kind <= jsonval.Null {
+			return jsonval.Maybe
+		}
+	}
+	if c.Op == "exists" {
+		if c.Path.Root == args.FromGrant && in.Grant == "" {
+			return c.missing
+		}
+		asSent := *in
+		asSent.Args, in = in.Sent, &asSent
+	}
+	result := jsonval.Is(every)
+	c.Path.Visit(in, func(got jsonval.Value) {
+		var answer jsonval.Truth
+		switch got.Kind {
+		case jsonval.Unknown:
+			answer = jsonval.Maybe
+		case jsonval.Null:
+			answer = c.missing
+		default:
+			answer = c.test(got, want)
+		}
+		if every {
+			result = min(result, answer)
+		} else {
+			result = max(result, answer)
+		}
+	})
+	return result
+}
+
+// checkValue returns an error unless the operator can use the value.
+func checkValue(op string, v jsonval.Value) error {
+	need := func(ok bool, what string) error {
+		if ok {
+			return nil
+		}
+		return fmt.Errorf("the value of %s must be %s", op, what)
+	}
+	switch {
+	case v.Kind == jsonval.Null:
+		return fmt.Errorf(`the value of %s cannot be null; to test for a missing argument use "op": "exists"`, op)
+	case v.Kind == jsonval.Unknown:
+		return errors.New("the value is a number out of range")
+	}
+	switch op {
+	case "lt", "lte", "gt", "gte":
+		return need(v.Kind == jsonval.Number, "a number")
+	case "in", "not_in":
+		if jsonval.HoldsNull(v.List()) {
+			return fmt.Errorf(`the list of %s cannot hold null; to test for a missing argument use "op": "exists"`, op)
+		}
+		return need(v.Kind == jsonval.List, "a list")
+	case "regex":
+		return need(v.Kind == jsonval.String, "a string")
+	case "exists":
+		return need(v.Kind == jsonval.Bool, "true or false")
+	case "under", "host_in":
+		return need(len(texts(v)) > 0, "a string or a list of strings that is not empty")
+	case "max_size":
+		return need(v.Kind == jsonval.Number && v.Float >= 0 && !v.IsFraction(), "a whole number, 0 or more")
+	}
+	return nil
+}
+
+// texts returns a string or a list of strings as a list, and nil for anything else.
+func texts(v jsonval.Value) (list []string) {
+	if v.Kind == jsonval.String {
+		return []string{v.Text}
+	}
+	for _, element := range v.List() {
+		text, ok := element.(string)
+		if !ok {
+			return nil
+		}
+		list = append(list, text)
+	}
+	return list
+}
+
+func not(t test) test {
+	return func(got, want jsonval.Value) jsonval.Truth { return t(got, want).Not() }
+}
+
+// ordered tests that got compares with want as least, most or between.
+func ordered(least, most int) test {
+	return func(got, want jsonval.Value) jsonval.Truth {
+		if got.Kind != jsonval.Number || want.Kind != jsonval.Number {
+			return jsonval.Maybe
+		}
+		order, known := jsonval.Compare(got, want)
+		if !known {
+			return jsonval.Maybe
+		}
+		return jsonval.Is(least <= order && order <= most)
+	}
+}
+
+// listed tests for a value in a list. The list, where it is known at load, gets an index of its strings.
+func listed(known []any) test {
+	var index map[string]bool
+	if len(known) > 8 {
+		index = map[string]bool{}
+		for _, element := range known {
+			if text, ok := element.(string); ok {
+				index[text] = true
+			}
+		}
+	}
+	return func(got, want jsonval.Value) jsonval.Truth {
+		if got.Kind == jsonval.String && len(index) > 0 {
+			return jsonval.Is(index[got.Text])
+		}
+		answer, typeSeen := jsonval.False, want.Kind == jsonval.List && len(want.List()) == 0
+		for _, element := range want.List() {
+			if e := jsonval.Of(element); e.Kind == got.Kind {
+				if answer, typeSeen = max(answer, jsonval.Equal(got, e)), true; answer == jsonval.True {
+					break
+				}
+			}
+		}
+		if !typeSeen {
+			return jsonval.Maybe
+		}
+		return answer
+	}
+}
+
+// onText makes a test that is unknown for anything but a string.
+func onText(judge func(string) jsonval.Truth) test {
+	return func(got, _ jsonval.Value) jsonval.Truth {
+		if got.Kind != jsonval.String {
+			return jsonval.Maybe
+		}
+		return judge(got.Text)
+	}
+}
+
+func matches(pattern string) (test, error) {
+	re, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("bad regex (RE2 syntax): %q", strings.TrimPrefix(err.Error(), "error parsing regexp: "))
+	}
+	if strings.Contains(pattern, "\b") {
+		return nil, errors.New(`bad regex: JSON reads \b as a backspace; write \\b for a word boundary`)
+	}
+	return onText(func(text string) jsonval.Truth { return jsonval.Is(re.MatchString(text)) }), nil
+}
+
+func contains(got, want jsonval.Value) jsonval.Truth {
+	if got.Kind == jsonval.String && want.Kind == jsonval.String {
+		return jsonval.Is(strings.Contains(got.Text, want.Text))
+	}
+	if got.Kind != jsonval.List {
+		return jsonval.Maybe
+	}
+	answer := jsonval.False
+	for _, element := range got.List() {
+		answer = max(answer, jsonval.Equal(jsonval.Of(element), want))
+	}
+	return answer
+}
+
+func exists(_, want jsonval.Value) jsonval.Truth { return jsonval.Is(want.Float != 0) }
+
+func fits(got, want jsonval.Value) jsonval.Truth {
+	switch got.Kind {
+	case jsonval.String:
+		return jsonval.Is(float64(len(got.Text)) <= want.Float)
+	case jsonval.List:
+		return jsonval.Is(float64(len(got.List())) <= want.Float)
+	}
+	return jsonval.Maybe
+}

@@ -1,0 +1,89 @@
+// Package prompt words the question that asks a person to approve a call.
+//
+// An agent writes the arguments, and may try to make them read as part of the
+// question. So each is one line of JSON, with everything invisible escaped.
+package prompt
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/callgate/callgate/internal/jsonval"
+)
+
+// Bounds on what is shown, in bytes and lines.
+const (
+	maxArguments = 4000
+	maxLines     = 40
+	maxName      = 200
+	maxReason    = 600
+)
+
+// Text returns the question.
+func Text(tool, reason string, args map[string]any) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "An agent wants to call the tool %s. Do you approve?\n", cut(quote(tool), maxName))
+	if reason != "" {
+		// A reason from Rego may hold the agent's text too.
+		fmt.Fprintf(&b, "Reason for asking: %s\n", cut(quote(reason), maxReason))
+	}
+	if len(args) == 0 {
+		return b.String() + "The call has no arguments."
+	}
+
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(args)) {
+		lines = append(lines, quote(name)+": "+quote(args[name]))
+	}
+	width := widthToFit(lines[:min(len(lines), maxLines)])
+	if len(lines) > maxLines || width < maxArguments {
+		b.WriteString("WARNING: the arguments are too long to show in full. Approving also approves what is not shown.\n")
+	}
+	b.WriteString("Arguments, as the agent wrote them:")
+	for _, line := range lines[:min(len(lines), maxLines)] {
+		b.WriteString("\n  " + cut(line, width))
+	}
+	if len(lines) > maxLines {
+		fmt.Fprintf(&b, "\n[%d more arguments not shown]", len(lines)-maxLines)
+	}
+	return b.String()
+}
+
+// widthToFit returns the length at which to cut lines so that together they
+// fit. Short lines stay whole, so a long argument cannot push another out of sight.
+func widthToFit(lines []string) int {
+	room := maxArguments
+	for i, line := range slices.SortedFunc(slices.Values(lines), func(a, b string) int { return len(a) - len(b) }) {
+		if share := room / (len(lines) - i); len(line) > share {
+			return min(share, maxArguments-1)
+		}
+		room -= len(line)
+	}
+	return maxArguments
+}
+
+func cut(text string, width int) string {
+	if len(text) <= width {
+		return text
+	}
+	shown := strings.ToValidUTF8(text[:width], "")
+	return fmt.Sprintf("%s [cut: %d more bytes not shown]", shown, len(text)-len(shown))
+}
+
+func quote(v any) string {
+	var b strings.Builder
+	for _, r := range string(jsonval.Encode(v)) {
+		if unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,120 @@
+package callgate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/callgate/callgate/internal/amount"
+	"github.com/callgate/callgate/internal/args"
+	"github.com/callgate/callgate/internal/counter"
+	"github.com/callgate/callgate/internal/policyfile"
+)
+
+// A Limit bounds what calls may spend on a counter. Counter, Window and Max are
+// required:
+//
+//	callgate.Limit{Counter: "calls", Window: time.Minute, Max: 10 * callgate.Unit}
+//
+// Limits that agree in Counter, Kind, Window, Scope and Per share a counter. A
+// call that meets a counter twice is charged once, by the stricter of each term.
+type Limit struct {
+	Counter string
+	Window  time.Duration // Month, or whole milliseconds from 1 second to 366 days
+	Max     Amount
+
+	Kind   Kind   // default: Fixed
+	Scope  Scope  // default: ScopeGrant
+	Policy string // for ScopePolicy, the name of the policy
+	Per    string // a separate counter for each value
+	Cost   Amount // default: Unit
+	Burst  Amount // for a Bucket; default: Max
+	Refund bool   // give the cost back if the handler fails; only for Fixed and Sliding
+
+	// Rule names the limit in refusals and events, and Reason is a refusal's text.
+	Rule, Reason string
+
+	// Only a limit written in JSON has these.
+	per, costFrom *args.Path
+	free          bool        // its increment is 0
+	reads         *args.Reads // the paths above, unless a Policy checks them with its own
+}
+
+// ParseLimit compiles one limit object as policy.json has it. Such a limit can
+// take its cost and its per value from the call's arguments.
+func ParseLimit(rule string, src []byte) (Limit, error) {
+	source, err := policyfile.ParseLimit(rule, src)
+	if err != nil {
+		return Limit{}, err
+	}
+	reads := &args.Reads{}
+	l := compileLimit(source, "", reads)
+	l.reads = reads
+	return l, nil
+}
+
+func compileLimit(l policyfile.Limit, policyName string, reads *args.Reads) Limit {
+	reads.Add(l.Per, true)
+	reads.Add(l.CostFrom, true)
+	return Limit{
+		Counter: l.Counter, Window: l.Window, Max: Amount(l.Max), Kind: Kind(l.Kind), Scope: Scope(l.Scope),
+		Policy: policyName, Cost: Amount(l.Cost), Burst: Amount(l.Burst), Refund: l.Refund, Rule: l.Rule, Reason: l.Reason,
+		per: l.Per, costFrom: l.CostFrom, free: l.Cost == 0,
+	}
+}
+
+// validate catches the mistakes of an evaluator that builds its own limits.
+func (l *Limit) validate() error {
+	switch {
+	case l.Counter == "":
+		return errors.New("it has no Counter")
+	case !counter.ValidWindow(l.Window), l.Window == Month && cmp.Or(l.Kind, Fixed) != Fixed:
+		return fmt.Errorf("its Window %v is out of range for its Kind", l.Window)
+	case min(l.Max, l.Burst, l.Cost) < 0, max(l.Max, l.Burst, l.Cost) > amount.Max:
+		return errors.New("its Max, Burst and Cost must be from 0 to 9,000,000,000 units")
+	}
+	return nil
+}
+
+// An Amount is a cost or a maximum, in millionths. Write 10 as 10 * Unit.
+type Amount int64
+
+// Unit is the amount 1, which is what a call costs unless its limit says otherwise.
+const Unit Amount = 1_000_000
+
+// String returns the amount in units, as a decimal number.
+func (a Amount) String() string { return amount.Format(int64(a)) }
+
+// Month is the window of a calendar month. No other window has this length.
+const Month time.Duration = 31*24*time.Hour + 1
+
+// A Kind is a way to count.
+type Kind string
+
+// The kinds of counter.
+const (
+	// Fixed admits Max in each window of the UTC calendar. Weeks start on Monday;
+	// other lengths count from the Unix epoch.
+	Fixed Kind = "fixed"
+	// Sliding admits Max in any interval of the window's length. Spent quota is
+	// back after the window, at most 5% late.
+	Sliding Kind = "sliding"
+	// Bucket starts with Burst, and refills Max a window.
+	Bucket Kind = "bucket"
+	// Concurrent admits Max at a time. The window is the longest that a call may
+	// run: its context ends then, and its slot is free again.
+	Concurrent Kind = "concurrent"
+)
+
+// A Scope says who shares a counter. All but ScopeGlobal lie within [Options.Server].
+type Scope string
+
+// The scopes.
+const (
+	ScopeGrant   Scope = "grant"   // one caller
+	ScopeSession Scope = "session" // one connection of a caller
+	ScopePolicy  Scope = "policy"  // all callers under policies of one name
+	ScopeServer  Scope = "server"  // all callers
+	ScopeGlobal  Scope = "global"  // all callers of every server on the store
+)

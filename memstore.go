@@ -1,0 +1,249 @@
+package callgate
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/callgate/callgate/internal/counter"
+)
+
+// MemoryOptions bounds the memory of [NewMemoryStore].
+type MemoryOptions struct {
+	// MaxCounters is the most counters that may be live. The default is 2,000,000.
+	MaxCounters int
+
+	// MaxPerGrant is the most live counters that one grant may create through
+	// sessions and per values, which clients choose. The default is 10,000, or a
+	// tenth of MaxCounters if that is less.
+	MaxPerGrant int
+}
+
+// NewMemoryStore returns the store that a guard has by default. Its counters
+// last as long as the process. It runs no goroutine and needs no closing.
+//
+// At a bound it refuses calls that need a new counter. It never drops a live
+// one, since that would reset a spending cap. The options may be nil.
+func NewMemoryStore(opts *MemoryOptions) Store {
+	m := &memoryStore{seed: maphash.MakeSeed(), created: map[string]*creator{}}
+	if opts != nil {
+		m.bounds = *opts
+	}
+	m.bounds.MaxCounters = cmp.Or(m.bounds.MaxCounters, 2_000_000)
+	m.bounds.MaxPerGrant = cmp.Or(m.bounds.MaxPerGrant, min(10_000, max(1, m.bounds.MaxCounters/10)))
+	m.floor, m.lastPurge = math.MinInt64/2, math.MinInt64/2
+	return m
+}
+
+// errStoreFull never fails open, or filling the store would lift every limit.
+var errStoreFull = errors.New("the memory store is full")
+
+// memoryStore has one lock, which makes all-or-none plain. The counters lie in
+// many small maps only so that reclaiming one map holds that lock briefly.
+type memoryStore struct {
+	bounds MemoryOptions
+	seed   maphash.Seed
+
+	mu        sync.Mutex
+	segments  [256]segment
+	next      uint8 // the segment to consider for reclaiming
+	live      int
+	created   map[string]*creator // by grant
+	floor     int64               // the latest expiry reclaimed: no new counter starts before it
+	lastPurge int64
+}
+
+type segment struct {
+	entries map[string]entry
+	due     int64 // no entry expires before it
+}
+
+type entry struct {
+	counter.Counter
+	creator *creator // nil unless the client chose the key
+}
+
+// creator counts the live counters that one grant chose.
+type creator struct {
+	grant string
+	live  int
+}
+
+// Encoded keys are built on the stack; one that does not fit is hashed.
+type keyBuffer [192]byte
+
+func (m *memoryStore) locate(k *Key, buf *keyBuffer) (*segment, []byte) {
+	name := k.append(buf[:0])
+	if len(name) > len(buf) {
+		sum := sha256.Sum256(name)
+		name = append(append(buf[:0], 0), sum[:]...) // no window is 0, so no other name starts so
+	}
+	return &m.segments[uint8(maphash.Bytes(m.seed, name))], name
+}
+
+func (m *memoryStore) Reserve(_ context.Context, r Reservation) (Receipt, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := r.Time.UnixMicro()
+	m.reclaimSome(now)
+	receipt, err := m.reserve(&r, now)
+	if err != nil && errors.Is(err, errStoreFull) && m.purge(now) {
+		return m.reserve(&r, now)
+	}
+	return receipt, err
+}
+
+func (m *memoryStore) reserve(r *Reservation, now int64) (Receipt, error) {
+	type found struct {
+		counter.Counter
+		isNew bool
+	}
+	var (
+		buf           keyBuffer
+		counters      = make([]found, 0, 8)
+		receipt       Receipt
+		added, chosen int
+	)
+	for i := range r.Charges {
+		c := &r.Charges[i]
+		segment, name := m.locate(&c.Key, &buf)
+		e, ok := segment.entries[string(name)]
+		if !ok {
+			var err error
+			if e.Counter, err = counter.New(string(c.Key.Kind), m.floor); err != nil {
+				return Receipt{}, err
+			}
+			added++
+			chosen += int(bit(c.Key.chosenByClient()))
+		}
+		counters = append(counters, found{e.Counter, !ok})
+		if wait := time.Duration(e.Wait(c.at(r.ID, now))) * time.Microsecond; wait > receipt.Wait {
+			receipt = Receipt{Index: i, Wait: wait}
+		}
+	}
+	if receipt.Wait > 0 {
+		return receipt, nil
+	}
+	if err := m.checkRoom(r.Grant, added, chosen); err != nil {
+		return Receipt{}, err
+	}
+	for i := 0; i < len(counters) && !r.Probe; i++ {
+		counters[i].Take(r.Charges[i].at(r.ID, now))
+		if counters[i].isNew {
+			m.insert(&r.Charges[i].Key, r.Grant, counters[i].Counter)
+		}
+	}
+	return Receipt{Admitted: true}, nil
+}
+
+func (m *memoryStore) Release(_ context.Context, r Reservation) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var buf keyBuffer
+	for i := range r.Charges {
+		c := &r.Charges[i]
+		segment, name := m.locate(&c.Key, &buf)
+		if e, ok := segment.entries[string(name)]; ok {
+			e.Give(c.at(r.ID, r.Time.UnixMicro()))
+			segment.due = min(segment.due, e.Expiry())
+		}
+	}
+	return nil
+}
+
+func (c *Charge) at(id [16]byte, now int64) counter.Charge {
+	return counter.Charge{ID: id, Time: now, Window: c.Key.Window, Cost: int64(c.Cost), Max: int64(c.Max), Burst: int64(c.Burst)}
+}
+
+func (m *memoryStore) checkRoom(grant string, added, chosen int) error {
+	if added > 0 && m.live+added > m.bounds.MaxCounters {
+		return fmt.Errorf("%w: it has %d live counters (MemoryOptions.MaxCounters)", errStoreFull, m.live)
+	}
+	if chosen == 0 {
+		return nil
+	}
+	if c := m.created[grant]; c != nil {
+		chosen += c.live
+	}
+	if chosen > m.bounds.MaxPerGrant {
+		return fmt.Errorf("%w for this grant: it may have %d counters for sessions and per values (MemoryOptions.MaxPerGrant)", errStoreFull, m.bounds.MaxPerGrant)
+	}
+	return nil
+}
+
+func (m *memoryStore) insert(k *Key, grant string, c counter.Counter) {
+	e := entry{Counter: c}
+	if k.chosenByClient() {
+		if e.creator = m.created[grant]; e.creator == nil {
+			e.creator = &creator{grant: grant}
+			m.created[grant] = e.creator
+		}
+		e.creator.live++
+	}
+	var buf keyBuffer
+	segment, name := m.locate(k, &buf)
+	if segment.entries == nil {
+		segment.entries, segment.due = map[string]entry{}, math.MaxInt64
+	}
+	segment.entries[string(name)] = e
+	segment.due = min(segment.due, c.Expiry())
+	m.live++
+}
+
+// reclaimSome gives one segment its turn. The gap between the two times lets
+// expired counters gather, so that no segment is swept more than once a minute.
+func (m *memoryStore) reclaimSome(now int64) {
+	grace := counter.Grace.Microseconds()
+	m.next++
+	if s := &m.segments[m.next]; s.entries != nil && s.due <= now-2*grace {
+		m.sweep(s, now-grace)
+	}
+}
+
+// purge reclaims all that has expired, and reports whether there was any. It
+// works at most once a second, so that a full store refuses quickly.
+func (m *memoryStore) purge(now int64) bool {
+	if since := now - m.lastPurge; since >= 0 && since < time.Second.Microseconds() {
+		return false
+	}
+	before := m.live
+	for i := range m.segments {
+		if s := &m.segments[i]; s.entries != nil && s.due <= now {
+			m.sweep(s, now)
+			m.lastPurge = now
+		}
+	}
+	return m.live < before
+}
+
+func (m *memoryStore) sweep(s *segment, expiredBy int64) {
+	before := len(s.entries)
+	s.due = math.MaxInt64
+	for name, e := range s.entries {
+		expiry := e.Expiry()
+		if expiry > expiredBy {
+			s.due = min(s.due, expiry)
+			continue
+		}
+		delete(s.entries, name)
+		m.floor = max(m.floor, expiry)
+		m.live--
+		if c := e.creator; c != nil {
+			if c.live--; c.live == 0 {
+				delete(m.created, c.grant)
+			}
+		}
+	}
+	// A map never shrinks by itself.
+	if kept := s.entries; len(kept) <= before/2 {
+		s.entries = make(map[string]entry, len(kept))
+		maps.Copy(s.entries, kept)
+	}
+}

@@ -1,0 +1,320 @@
+package callgate
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/callgate/callgate/internal/args"
+)
+
+// A passage is one request on its way through the guard. Passages are pooled,
+// so that an allowed call allocates nothing.
+type passage struct {
+	progress
+	bill bill
+
+	// lastContext is immutable, so a loop that calls Do with one context and caller can share it.
+	lastContext *callerContext
+}
+
+// progress is the part of a passage that starts from zero for each request.
+type progress struct {
+	guard *Guard
+	call  Call
+	round round // zero for Do
+	start time.Time
+	id    [16]byte // of this round's reservation
+
+	identified bool
+	decision   Decision
+	resumed    *ticket // the valid ticket that the request came with
+	approved   bool
+	question   *Question // to put to the client instead of running
+	refusal    *Refusal  // in a dry run, the one that would have been
+
+	reserved   bool
+	storeError error // the one that the call failed open on
+	runStart   time.Time
+	ending     Ending
+}
+
+// round is what the protocol adds to a call.
+type round struct {
+	session      string
+	ticket       *ticket // not yet verified
+	handlerState string  // the requestState without the ticket
+	answer       *Answer
+	ask          func(context.Context, Question) (Answer, error)
+	askInReply   bool
+}
+
+func (g *Guard) begin(call *Call) *passage {
+	p, ok := g.passages.Get().(*passage)
+	if !ok {
+		p = &passage{}
+	}
+	p.guard, p.call, p.start, p.id = g, *call, g.opts.Now(), newID()
+	p.call.Time, p.call.checked, p.call.flaw = p.start, false, nil
+	return p
+}
+
+// admit takes the call through every check, and returns why it may not run, or nil.
+func (p *passage) admit(ctx context.Context) *Refusal {
+	if p.refusal = p.identify(ctx); p.refusal != nil {
+		return p.refusal
+	}
+	p.call.check()
+	refusal := p.decide(ctx)
+	if refusal == nil && p.round.ticket != nil {
+		refusal = p.resume(ctx)
+	}
+	if refusal == nil && p.decision.Outcome == Unapproved && !p.approved {
+		refusal = p.approve(ctx)
+	}
+	if refusal == nil {
+		refusal = p.reserve(ctx, false)
+	}
+	if p.refusal = refusal; p.guard.opts.DryRun {
+		return nil
+	}
+	return refusal
+}
+
+func (p *passage) identify(ctx context.Context) *Refusal {
+	if err := p.guard.identify(ctx, &p.call.Caller, p.round.session); err != nil {
+		return p.fail(err)
+	}
+	p.identified = true
+	return nil
+}
+
+// identify fills in what is not yet known of the caller.
+func (g *Guard) identify(ctx context.Context, caller *Caller, session string) (err error) {
+	switch {
+	case !caller.isZero():
+	case g.opts.Identify == nil:
+		*caller, _ = CallerFrom(ctx)
+	default:
+		defer catch("Identify", &err)
+		found, err := g.opts.Identify(ctx)
+		if err != nil {
+			return fmt.Errorf("identifying the caller: %w", err)
+		}
+		// A call made from inside a handler stays in that handler's session.
+		if outer, _ := CallerFrom(ctx); outer.Grant == found.Grant {
+			session = cmp.Or(session, outer.Session)
+		}
+		*caller = found
+	}
+	caller.Session = cmp.Or(caller.Session, session)
+	return nil
+}
+
+// decide asks the evaluator, and draws up the bill.
+func (p *passage) decide(ctx context.Context) *Refusal {
+	if err := p.evaluate(ctx); err != nil {
+		return p.fail(fmt.Errorf("evaluating the policy: %w", err))
+	}
+	d := &p.decision
+	switch d.Outcome {
+	case Allowed, Unapproved:
+	case "", Denied, Hidden:
+		return p.refuse(cmp.Or(d.Outcome, Denied), d.Rule, d.Reason)
+	default:
+		return p.fail(fmt.Errorf("an evaluator cannot decide %q", d.Outcome))
+	}
+	// A person must be shown what the handler will act on, whatever the rules read.
+	if flaw := p.call.flaw; flaw != nil && (d.Outcome == Unapproved || errors.Is(flaw, args.ErrNotObject)) {
+		return p.refuse(Denied, ruleArguments, ambiguous(flaw))
+	}
+	for i := range d.Limits {
+		if reads := d.Limits[i].reads; reads != nil {
+			if flaw := p.call.ambiguity(reads); flaw != nil {
+				return p.refuse(Denied, ruleArguments, ambiguous(flaw))
+			}
+			d.Defaults = union(d.Defaults, reads.Defaults(p.call.Args, p.call.Schema))
+		}
+	}
+	return p.tally()
+}
+
+func (p *passage) evaluate(ctx context.Context) (err error) {
+	defer catch("the evaluator", &err)
+	p.decision, err = (*p.guard.evaluator.Load()).Evaluate(ctx, p.call)
+	return err
+}
+
+// reserve charges the bill, or with probe only asks whether it would fit.
+func (p *passage) reserve(ctx context.Context, probe bool) *Refusal {
+	if err := ctx.Err(); err != nil {
+		return p.fail(err)
+	}
+	charges := p.due()
+	if len(charges) == 0 {
+		return nil
+	}
+	receipt, err := p.guard.opts.Store.Reserve(ctx, p.reservation(p.id, charges, probe))
+	switch {
+	case err != nil && p.guard.opts.FailOpen && ctx.Err() == nil && isOutage(err):
+		p.storeError = err
+		return nil
+	case err != nil:
+		return p.fail(fmt.Errorf("reserving: %w", err))
+	case !receipt.Admitted:
+		c := &charges[min(max(receipt.Index, 0), len(charges)-1)]
+		l := p.bill.limitOf(c)
+		return p.limited(l.Rule, cmp.Or(l.Reason, c.describe()), receipt.Wait)
+	}
+	p.reserved = !probe
+	return nil
+}
+
+// due returns the charges that this round must make.
+func (p *passage) due() []Charge {
+	if p.resumed.paid() {
+		return p.bill.pick(isSlot) // the rest was charged in the first round
+	}
+	return p.bill.charges
+}
+
+// isOutage tells a store that is down from one that is up and cannot count this call.
+func isOutage(err error) bool {
+	return !errors.Is(err, errStoreFull) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, errPanic)
+}
+
+func (p *passage) reservation(id [16]byte, charges []Charge, probe bool) Reservation {
+	return Reservation{ID: id, Time: p.call.Time, Grant: p.call.Caller.Grant, Charges: charges, Probe: probe}
+}
+
+// defaults returns what must be written into the arguments before the handler runs.
+func (p *passage) defaults() map[string]any {
+	if p.guard.opts.DryRun {
+		return nil
+	}
+	return p.decision.Defaults
+}
+
+// run calls the handler of an admitted call, and notes how it ended.
+func (p *passage) run(ctx context.Context, handler func(context.Context) Result) Result {
+	ctx = p.withCaller(ctx)
+	g := p.guard
+	if lease := p.bill.lease(); lease > 0 && !g.opts.DryRun {
+		var cancel context.CancelFunc
+		// The store frees the slot one lease after the reservation's time, not after now.
+		ctx, cancel = context.WithTimeout(ctx, lease-max(0, g.opts.Now().Sub(p.call.Time)))
+		defer cancel()
+	}
+	if g.opts.Observe != nil {
+		p.runStart = g.opts.Now()
+	}
+	p.ending = Panicked // unless it returns
+	result := handler(ctx)
+	p.ending = result.ending(ctx)
+	return result
+}
+
+func (p *passage) withCaller(ctx context.Context) context.Context {
+	caller := &p.call.Caller
+	if p.lastContext.extends(ctx, caller) {
+		return p.lastContext
+	}
+	if stored, ok := CallerFrom(ctx); ok && stored.same(caller) {
+		return ctx
+	}
+	p.lastContext = &callerContext{ctx, *caller}
+	return p.lastContext
+}
+
+// finish gives back what is due, reports the request, and ends the passage.
+func (p *passage) finish(ctx context.Context) {
+	var refunded []Charge
+	if p.reserved || p.resumed.paid() {
+		refunded = p.settle(ctx)
+	}
+	if p.storeError != nil || p.refusal != nil && p.refusal.cause != nil {
+		p.logFault(ctx)
+	}
+	g := p.guard
+	if g.opts.Observe != nil {
+		g.observe(ctx, p.event(refunded))
+	}
+	p.progress = progress{}
+	p.bill.reset()
+	g.passages.Put(p)
+}
+
+// settle frees the call's slots, and refunds a failed call. It returns the refunds.
+func (p *passage) settle(ctx context.Context) (refunded []Charge) {
+	var slots []Charge
+	if p.reserved {
+		slots = p.bill.pick(isSlot)
+	}
+	if p.ending == Failed {
+		refunded = p.bill.pick(isRefundable)
+	}
+	if len(slots)+len(refunded) == 0 {
+		return nil
+	}
+	r := p.reservation(p.id, append(slots, refunded...), false)
+	if t := p.resumed; t.paid() {
+		// This round took the slots, and the first paid the rest.
+		p.release(ctx, p.reservation(p.id, slots, false))
+		r.ID, r.Time, r.Charges = t.Payment.ID, time.UnixMicro(t.Payment.Time), refunded
+		if t.Payment.Digest != p.bill.digest() {
+			return nil // a reload changed the bill, and only what was paid may come back
+		}
+	}
+	if !p.release(ctx, r) {
+		return nil
+	}
+	return refunded
+}
+
+func (p *passage) release(ctx context.Context, r Reservation) bool {
+	if len(r.Charges) == 0 {
+		return true
+	}
+	// A cancelled call must still free its slot.
+	err := p.guard.opts.Store.Release(context.WithoutCancel(ctx), r)
+	if err != nil {
+		p.guard.logger().ErrorContext(ctx, "callgate: could not release a call's charges", "tool", clip(p.call.Tool), "error", err)
+	}
+	return err == nil
+}
+
+func (p *passage) logFault(ctx context.Context) {
+	log := p.guard.logger().With("tool", clip(p.call.Tool), "grant", clip(p.call.Caller.Grant))
+	if p.storeError != nil {
+		log.ErrorContext(ctx, "callgate: the store failed; failing open", "error", p.storeError)
+	}
+	// A client that gave up is no fault of the server's.
+	if r := p.refusal; r != nil && r.cause != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		log.ErrorContext(ctx, "callgate: could not judge a call", "error", r.cause)
+	}
+}
+
+func (p *passage) refuse(outcome Outcome, rule, reason string) *Refusal {
+	return &Refusal{Tool: p.call.Tool, Outcome: outcome, Rule: rule, Reason: reason}
+}
+
+func (p *passage) limited(rule, reason string, wait time.Duration) *Refusal {
+	r := p.refuse(Limited, rule, reason)
+	r.RetryAfter = max(time.Second, (wait + time.Second - 1).Truncate(time.Second))
+	return r
+}
+
+func (p *passage) fail(cause error) *Refusal {
+	return &Refusal{Tool: p.call.Tool, Outcome: Error, cause: cause}
+}
+
+// newID returns an id that is unique but need not be secret.
+func newID() (id [16]byte) {
+	binary.LittleEndian.PutUint64(id[:8], rand.Uint64())
+	binary.LittleEndian.PutUint64(id[8:], rand.Uint64())
+	return id
+}

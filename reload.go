@@ -1,0 +1,78 @@
+package callgate
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/callgate/callgate/internal/fingerprint"
+)
+
+const (
+	watchInterval = 250 * time.Millisecond
+
+	// maxRestlessLooks keeps a file that never stops changing from holding up a reload.
+	maxRestlessLooks = 5
+)
+
+// Watch reloads the policy whenever the file or directory at path changes, and
+// once at the start, so that an earlier change is not lost. If loading fails it
+// logs that once and keeps the last good policy. It blocks until ctx ends, and
+// returns ctx.Err(). A nil load means [Load].
+//
+// Watch compares contents, so it sees an edit, a rename and a swapped symbolic
+// link alike. In a directory it ignores names that start with a dot.
+func (g *Guard) Watch(ctx context.Context, path string, load func(string) (Evaluator, error)) error {
+	if load == nil {
+		load = func(path string) (Evaluator, error) { return Load(path) }
+	}
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+
+	var tried fingerprint.Sum
+	seen, restless := fingerprint.Of(path), 0
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-ticker.C:
+		}
+		previous := seen
+		if seen = fingerprint.Of(path); seen == tried {
+			restless = 0
+			continue
+		}
+		// Half of a file can be a valid and laxer policy, so it must be at rest before and after it is read.
+		restless++
+		impatient := restless >= maxRestlessLooks
+		if seen != previous && !impatient {
+			continue
+		}
+		e, err := loadSafely(load, path)
+		if fingerprint.Of(path) == seen || impatient {
+			tried, restless = seen, 0
+			g.adopt(ctx, path, e, err)
+		}
+	}
+}
+
+func loadSafely(load func(string) (Evaluator, error), path string) (e Evaluator, err error) {
+	defer catch("the loader", &err)
+	if e, err = load(path); err == nil && isNil(e) {
+		err = errors.New("the loader returned no evaluator")
+	}
+	return e, err
+}
+
+func (g *Guard) adopt(ctx context.Context, path string, e Evaluator, err error) {
+	if err != nil {
+		g.logger().ErrorContext(ctx, "callgate: could not reload the policy; keeping the last good one", "path", path, "error", err)
+		return
+	}
+	current, _ := (*g.evaluator.Load()).(*Policy)
+	if next, ok := e.(*Policy); ok && current != nil && next.digest == current.digest {
+		return
+	}
+	g.SetEvaluator(e)
+	g.logger().InfoContext(ctx, "callgate: loaded the policy", "path", path)
+}
