@@ -41,13 +41,14 @@ func newFakeServer() *server.MCPServer {
 	return s
 }
 
+// lifeline stays open as long as the process runs. A local would be collected, and so closed.
+var lifeline net.Conn
+
 // fakeServer is the fake-server program. An argument makes it misbehave.
 func fakeServer() {
 	mode := append(os.Args, "")[1]
 	if address := os.Getenv("WATCHER"); address != "" {
-		if conn, err := net.Dial("tcp", address); err == nil {
-			defer conn.Close()
-		}
+		lifeline, _ = net.Dial("tcp", address)
 	}
 	switch mode {
 	case "":

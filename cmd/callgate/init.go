@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/scaffold"
 	"github.com/callgate/callgate/internal/termtext"
 )
@@ -41,12 +42,19 @@ The ratings are a heuristic, so read the result before you rely on it.
 			notef(cmd, "warning: there are no tools, so the policy refuses every call")
 		}
 		for _, name := range policy.Unlisted {
-			notef(cmd, "warning: %q stays refused: a policy would read its name as a pattern", name)
+			notef(cmd, "warning: %q stays refused: a policy cannot name a tool that has a *, or blanks around it", name)
+		}
+		text, err := termtext.JSON(policy)
+		if err != nil {
+			return err
+		}
+		if _, err := callgate.Parse(*path, text); err != nil {
+			return fmt.Errorf("the policy for these tools would not load, so it was not written:\n%w", err)
 		}
 		if *path == "-" {
-			return printJSON(cmd, policy)
+			return printText(cmd, string(text))
 		}
-		if err := writePolicy(*path, policy, *force); err != nil {
+		if err := writeFile(*path, text, *force); err != nil {
 			return err
 		}
 		if format.name == "json" {
@@ -58,11 +66,7 @@ The ratings are a heuristic, so read the result before you rely on it.
 	return cmd
 }
 
-func writePolicy(path string, policy scaffold.Policy, overwrite bool) error {
-	text, err := termtext.JSON(policy)
-	if err != nil {
-		return err
-	}
+func writeFile(path string, text []byte, overwrite bool) error {
 	ifExists := os.O_EXCL // it may have appeared while the server started
 	if overwrite {
 		ifExists = os.O_TRUNC

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/risk"
 	"github.com/callgate/callgate/internal/toollist"
 )
@@ -19,7 +20,8 @@ type Policy struct {
 	Tools   map[string]rules `json:"tools"`
 
 	// Unlisted are the tools that have no rule of their own, and so are refused,
-	// because a policy would read the * in their names as a pattern.
+	// because a policy cannot name them: it reads * as a pattern, and blanks
+	// around a name as a slip.
 	Unlisted []string `json:"-"`
 }
 
@@ -52,6 +54,8 @@ func New(tools []toollist.Tool) Policy {
 	names := slices.Sorted(maps.Keys(categories))
 	for _, name := range names {
 		switch category := categories[name]; {
+		case !loads(name):
+			p.Unlisted = append(p.Unlisted, name)
 		case strings.Contains(name, "*"):
 			p.Unlisted = append(p.Unlisted, name)
 			// As a pattern the name may refuse too much, but must never allow.
@@ -65,6 +69,13 @@ func New(tools []toollist.Tool) Policy {
 		}
 	}
 	return p
+}
+
+// loads asks the loader itself whether a name can stand in a policy.
+func loads(name string) bool {
+	src := toollist.Compact(Policy{Version: "1", Default: "deny", Hide: []string{name}, Tools: map[string]rules{}})
+	_, err := callgate.Parse("", []byte(src))
+	return err == nil
 }
 
 func rulesFor(name string, category risk.Category) rules {

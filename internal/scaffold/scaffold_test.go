@@ -1,0 +1,103 @@
+package scaffold_test
+
+import (
+	"context"
+	"encoding/json"
+	"math/rand/v2"
+	"os"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/risk"
+	"github.com/callgate/callgate/internal/scaffold"
+	"github.com/callgate/callgate/internal/termtext"
+	"github.com/callgate/callgate/internal/toollist"
+)
+
+func text(t *testing.T, tools ...toollist.Tool) []byte {
+	t.Helper()
+	src, err := termtext.JSON(scaffold.New(tools))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return src
+}
+
+// admitted loads the scaffold, and counts how many of 100 calls at one instant would run.
+func admitted(t *testing.T, tools []toollist.Tool) func(name string) int {
+	t.Helper()
+	src := text(t, tools...)
+	policy, err := callgate.Parse("policy.json", src)
+	if err != nil {
+		t.Fatalf("%v\n%s", err, src)
+	}
+	guard := callgate.New(policy, &callgate.Options{Now: func() time.Time { return time.Unix(1_900_000_000, 0) }})
+	return func(name string) (ran int) {
+		for range 100 {
+			_ = guard.Do(t.Context(), callgate.Call{Tool: name}, func(context.Context) error {
+				ran++
+				return nil
+			})
+		}
+		return ran
+	}
+}
+
+func TestPolicyFollowsTheRecommendations(t *testing.T) {
+	want := map[string]int{"get_a": 100, "frobnicate": 60, "add_a": 30, "add_b": 30, "run_a": 10, "pay_a": 0, "drop_a": 0, "get_*": 0, "*": 0}
+	var tools []toollist.Tool
+	for name := range want {
+		tools = append(tools, toollist.Tool{Name: name})
+	}
+	tools = append(tools, toollist.Tool{Name: "twice", Definition: map[string]any{"description": "Runs it."}}, toollist.Tool{Name: "twice"})
+	want["twice"], want["get_added_later"] = 10, 0
+
+	count := admitted(t, tools)
+	for name, n := range want {
+		if got := count(name); got != n {
+			t.Errorf("%s ran %d times, want %d", name, got, n)
+		}
+	}
+}
+
+func TestAnyNamesGiveAPolicyThatLoads(t *testing.T) {
+	pieces := []string{"get", "run", "drop", "pay", "_", "_rate", "*", "/", "~", " ", `"`, "\n", "\u202e", "é", "A", "a"}
+	rng := rand.New(rand.NewPCG(5, 6))
+	for range 100 {
+		var tools []toollist.Tool
+		for range rng.IntN(8) {
+			var name string
+			for range 1 + rng.IntN(3) {
+				name += pieces[rng.IntN(len(pieces))]
+			}
+			tools = append(tools, toollist.Tool{Name: name})
+		}
+		count := admitted(t, tools)
+		for _, tool := range append(tools, toollist.Tool{Name: "get_drop_unlisted"}) {
+			if risk.Rate(tool).Category >= risk.Financial && count(tool.Name) > 0 {
+				t.Errorf("%q ran under\n%s", tool.Name, text(t, tools...))
+			}
+		}
+	}
+}
+
+func TestRunPythonMatchesThePublishedPolicy(t *testing.T) {
+	limits := func(src []byte) []any {
+		var policy struct {
+			Tools map[string]struct{ Limits []any }
+		}
+		if err := json.Unmarshal(src, &policy); err != nil {
+			t.Fatal(err)
+		}
+		return policy.Tools["run_python"].Limits
+	}
+	published, err := os.ReadFile("../../testdata/policies/run_python.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := limits(text(t, toollist.Tool{Name: "run_python"})), limits(published); len(got) != 1 || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
