@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/callgate/callgate"
+)
+
+//go:embed policy.json
+var builtinPolicy []byte
+
+// newGuard enforces the policy file at path, and follows changes to it until
+// ctx ends. Without a path it enforces the built-in policy.
+func newGuard(ctx context.Context, path string) (*callgate.Guard, error) {
+	policy, err := loadPolicy(path)
+	if err != nil {
+		return nil, err
+	}
+	guard := callgate.New(policy, &callgate.Options{
+		Server:  "python",
+		Observe: callgate.LogTo(nil), // to stderr, which clients keep as the server's log
+	})
+	if path != "" {
+		go guard.Watch(ctx, path, nil) //nolint:errcheck // it fails only when ctx ends
+	}
+	return guard, nil
+}
+
+func loadPolicy(path string) (*callgate.Policy, error) {
+	if path == "" {
+		return callgate.Parse("policy.json", builtinPolicy)
+	}
+	return callgate.Load(path)
+}
+
+// guarded does what a tool does, if the policy would allow that call. It is for
+// the ways to a tool's action that Guard.Install cannot see: resources and save_as.
+func guarded[A, R any](ctx context.Context, guard *callgate.Guard, tool mcp.Tool, args map[string]any, act action[A, R]) (result R, err error) {
+	// Without the schema, a rule would not see the default of an omitted argument.
+	schema, err := decodedSchema(tool)
+	if err != nil {
+		return result, err
+	}
+	call := callgate.Call{Tool: tool.Name, Args: args, Schema: schema}
+	err = guard.Do(ctx, call, func(ctx context.Context) (err error) {
+		result, err = invoke(ctx, tool, args, act)
+		return err
+	})
+	return result, err
+}
+
+func decodedSchema(tool mcp.Tool) (schema map[string]any, err error) {
+	data, err := json.Marshal(tool.InputSchema)
+	if err == nil {
+		err = json.Unmarshal(data, &schema)
+	}
+	return schema, err
+}

@@ -1,0 +1,94 @@
+package main
+
+import "testing"
+
+func TestRunToolsShareTheirLimit(t *testing.T) {
+	t.Parallel()
+	u := connect(t, setup{})
+	u.put("a.py", "")
+	for range 5 {
+		u.ok("run_python_code", args{"code": "1"})
+		u.ok("run_python_file", args{"file_path": "a.py"})
+	}
+	u.fails("run_python_code", args{"code": "open('ran', 'w')", "save_as": "saved.py"}, "ten runs a minute")
+	u.fails("run_python_file", args{"file_path": "a.py"}, "ten runs a minute")
+	u.wantNoFile("ran")
+	u.wantNoFile("saved.py")
+}
+
+func TestOverwriteAsks(t *testing.T) {
+	for _, protocol := range []string{"2025-11-25", "2026-07-28"} {
+		t.Run(protocol, func(t *testing.T) {
+			t.Parallel()
+			u := connect(t, setup{protocol: protocol})
+			u.ok("write_file", args{"file_path": "f", "content": "old"})
+			for _, disguise := range []args{{}, {"overwrite": nil}, {"overwrite": "true"}, {"overwrite": 1}, {"Overwrite": true}} {
+				disguise["file_path"], disguise["content"] = "f", "new"
+				u.fails("write_file", disguise)
+			}
+			equal(t, u.asked.Load(), 0)
+
+			replace := args{"file_path": "f", "content": "new", "overwrite": true}
+			u.fails("write_file", replace, "declined")
+			u.wantFile("f", "old")
+			u.agrees.Store(true)
+			u.ok("write_file", replace)
+			u.wantFile("f", "new")
+			equal(t, u.asked.Load(), 2)
+		})
+	}
+}
+
+func TestResourcesFollowThePolicy(t *testing.T) {
+	t.Parallel()
+	u := connect(t, setup{policy: `{"version": "1", "default": "deny", "hide": ["list_python_environments"], "tools": {
+		"list_installed_packages": {"deny_if": [{"conditions": [{"path": "args.environment", "op": "eq", "value": "system"}], "on_deny": "Not system."}]},
+		"list_directory": {"action": "require_approval"},
+		"read_file": {
+			"require": [{"conditions": [{"path": "args.file_path", "op": "under", "value": "public"}], "on_deny": "Only public."}],
+			"rate_limit": {"max": 2, "window": "day", "kind": "sliding", "on_deny": "Two a day."}
+		}
+	}}`})
+	u.put("public/a", "open")
+	u.put("private", "closed")
+
+	u.read("python://environments").check(t, true)
+	u.read("python://packages/system").check(t, true, "Not system.")
+	u.read("python://packages/default").check(t, false, "packages")
+	u.read("python://directory/public").check(t, true, "approval")
+	for _, path := range []string{"private", "public/../private", "public%2F%2E%2E%2Fprivate"} {
+		u.read(fileURI+path).check(t, true, "Only public.")
+	}
+	u.read("python://file/public/a").check(t, false, "open")
+	u.ok("read_file", args{"file_path": "public/a"}, "open")
+	u.read("python://file/public/a").check(t, true, "Two a day.")
+}
+
+func TestResourcesAreJudgedWithTheToolsDefaults(t *testing.T) {
+	t.Parallel()
+	u := connect(t, setup{policy: `{"version": "1", "default": "deny", "tools": {
+		"read_file": {"deny_if": [{"conditions": [{"path": "args.max_size_kb", "op": "gt", "value": 100}], "on_deny": "Too much."}]},
+		"list_directory": {"require": [{"conditions": [{"path": "args.directory_path", "op": "eq", "value": "."}]}]}
+	}}`})
+	u.put("a", "text")
+	u.ok("read_file", args{"file_path": "a", "max_size_kb": 100})
+	u.fails("read_file", args{"file_path": "a"}, "Too much.")
+	u.fails("read_file", args{"file_path": "a", "max_size_kb": nil}, "Too much.")
+	u.read("python://file/a").check(t, true, "Too much.")
+	u.read("python://directory/").check(t, false, `"a"`)
+}
+
+func TestSaveAsFollowsTheRulesOfWriteFile(t *testing.T) {
+	t.Parallel()
+	u := connect(t, setup{policy: `{"version": "1", "default": "deny", "tools": {"run_python_code": {}}}`})
+	u.fails("run_python_code", args{"code": "1", "save_as": "a.py"}, "did not run", "write_file")
+	u.wantNoFile("a.py")
+}
+
+func TestPolicyFileIsReloaded(t *testing.T) {
+	t.Parallel()
+	u := connect(t, setup{policy: allowAll})
+	u.ok("list_sessions", nil)
+	put(t, u.policyFile, `{"version": "1", "default": "deny"}`)
+	eventually(t, "the new policy applies", func() bool { return u.call(t.Context(), "list_sessions", nil).failed })
+}

@@ -1,0 +1,69 @@
+// Python is an MCP server, on stdin and stdout, that runs Python code under a
+// callgate policy. The code is not sandboxed: see README.md.
+//
+// Usage:
+//
+//	python --dir DIR [--python-path PYTHON] [--policy FILE]
+//
+// All that it does with callgate is in guard.go and policy.json.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/mark3labs/mcp-go/server"
+)
+
+func main() {
+	dir := flag.String("dir", "", "the `directory` that code runs in and that the file tools stay inside (required)")
+	python := flag.String("python-path", "", "the `interpreter` of the \"default\" environment (default: the one on the PATH)")
+	policy := flag.String("policy", "", "a policy `file` to use in place of the built-in one; reloaded when it changes")
+	flag.Parse()
+	if *dir == "" || flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "usage: %s --dir DIR [--python-path PYTHON] [--policy FILE]\n", os.Args[0])
+		flag.PrintDefaults()
+		os.Exit(2)
+	}
+	if err := serve(*dir, *python, *policy); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// serve returns when the client hangs up or a signal arrives, with all of its
+// Python processes ended.
+func serve(dir, python, policy string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// By default an answer to a client that has gone would end us on the spot.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	guard, err := newGuard(ctx, policy)
+	if err != nil {
+		return err
+	}
+	files, err := openWorkspace(dir)
+	if err != nil {
+		return fmt.Errorf("--dir: %w", err)
+	}
+	defer files.root.Close()
+	envs, err := newEnvironments(ctx, files.dir, python)
+	if err != nil {
+		return err
+	}
+	svc := &service{guard: guard, files: files, envs: envs, sessions: newSessions(files.dir)}
+	defer svc.sessions.close()
+
+	stdio := server.NewStdioServer(svc.mcpServer())
+	// With the default of five, a few long runs would hold up clear_session.
+	server.WithWorkerPoolSize(32)(stdio)
+	if err := stdio.Listen(ctx, os.Stdin, os.Stdout); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"net/url"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/callgate/callgate"
+)
+
+const (
+	packagesURI  = "python://packages/"
+	fileURI      = "python://file/"
+	directoryURI = "python://directory/"
+)
+
+func (s *service) addResources(srv *server.MCPServer) {
+	srv.AddResource(
+		mcp.NewResource("python://environments", "Python environments",
+			mcp.WithResourceDescription("The interpreters that code can run in."), mcp.WithMIMEType("application/json")),
+		resource(s.guard, listEnvironmentsTool, "", s.envs.list))
+	srv.AddResourceTemplate(
+		mcp.NewResourceTemplate(packagesURI+"{env_name}", "Installed packages",
+			mcp.WithTemplateDescription("The packages of a Python environment."), mcp.WithTemplateMIMEType("application/json")),
+		resource(s.guard, listPackagesTool, "environment", s.listPackages))
+	srv.AddResourceTemplate(
+		mcp.NewResourceTemplate(fileURI+"{file_path}", "File",
+			mcp.WithTemplateDescription("A file in the working directory.")),
+		resource(s.guard, readFileTool, "file_path", s.files.read))
+	srv.AddResourceTemplate(
+		mcp.NewResourceTemplate(directoryURI+"{directory_path}", "Directory",
+			mcp.WithTemplateDescription("The entries of a directory in the working directory."), mcp.WithTemplateMIMEType("application/json")),
+		resource(s.guard, listDirectoryTool, "directory_path", s.files.list))
+}
+
+// resource serves a read as a guarded call of a tool. The variable part of the
+// URI, if there is one, becomes the tool's parameter of the given name.
+func resource[A, R any](guard *callgate.Guard, tool mcp.Tool, parameter string, act action[A, R]) func(context.Context, mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
+	return func(ctx context.Context, request mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
+		uri := request.Params.URI
+		args := make(map[string]any)
+		if _, value := splitURI(uri); value != "" {
+			args[parameter] = value
+		}
+		result, err := guarded(ctx, guard, tool, args, act)
+		if err != nil {
+			return nil, err
+		}
+		if file, ok := any(result).(fileContent); ok {
+			return []mcp.ResourceContents{file.resource(uri)}, nil
+		}
+		text, err := json.Marshal(result)
+		return []mcp.ResourceContents{mcp.TextResourceContents{URI: uri, MIMEType: "application/json", Text: string(text)}}, err
+	}
+}
+
+// escapeResourceURI lets people write python://file/src/app.py. A template's
+// variable matches only the escaped form, python://file/src%2Fapp.py.
+func escapeResourceURI(_ context.Context, _ any, request *mcp.ReadResourceRequest) {
+	prefix, value := splitURI(request.Params.URI)
+	request.Params.URI = prefix + strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+}
+
+// splitURI returns the fixed part of a resource's URI and the value after it.
+func splitURI(uri string) (prefix, value string) {
+	for _, prefix := range []string{packagesURI, fileURI, directoryURI} {
+		if value, ok := strings.CutPrefix(uri, prefix); ok {
+			if unescaped, err := url.PathUnescape(value); err == nil {
+				value = unescaped
+			}
+			return prefix, value
+		}
+	}
+	return uri, ""
+}
