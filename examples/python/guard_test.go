@@ -46,7 +46,7 @@ func TestResourcesFollowThePolicy(t *testing.T) {
 		"list_directory": {"action": "require_approval"},
 		"read_file": {
 			"require": [{"conditions": [{"path": "args.file_path", "op": "under", "value": "public"}], "on_deny": "Only public."}],
-			"rate_limit": {"max": 2, "window": "day", "kind": "sliding", "on_deny": "Two a day."}
+			"rate_limit": {"max": 2, "window": "day", "kind": "sliding", "scope": "session", "on_deny": "Two a day."}
 		}
 	}}`})
 	u.put("public/a", "open")

@@ -5,7 +5,7 @@
 //
 //	python --dir DIR [--python-path PYTHON] [--policy FILE]
 //
-// All that it does with callgate is in guard.go and policy.json.
+// For its use of callgate, read guard.go and policy.json.
 package main
 
 import (
@@ -17,6 +17,8 @@ import (
 	"syscall"
 
 	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/callgate/callgate"
 )
 
 func main() {
@@ -59,6 +61,8 @@ func serve(dir, python, policy string) error {
 	svc := &service{guard: guard, files: files, envs: envs, sessions: newSessions(files.dir)}
 	defer svc.sessions.close()
 
+	// One client, so one session for tools and resources alike.
+	ctx = callgate.WithCaller(ctx, callgate.Caller{Session: "stdio"})
 	stdio := server.NewStdioServer(svc.mcpServer())
 	// With the default of five, a few long runs would hold up clear_session.
 	server.WithWorkerPoolSize(32)(stdio)

@@ -30,6 +30,7 @@ func TestCodeCannotUpsetTheServer(t *testing.T) {
 		{"writes descriptor 1", `import os; n = os.write(1, b'{"jsonrpc":"2.0","id":1,"result":{}}\n')`, false, `{"jsonrpc"`},
 		{"child uses the streams", "import subprocess, sys; p = subprocess.run([sys.executable, '-c', 'import sys; print([sys.stdin.read()])'])", false, "['']"},
 		{"closes the streams", "import sys; print('bye'); sys.stdin.close(); sys.stdout.close(); sys.stderr.close()", false, "bye"},
+		{"replaces stdout", "import io, sys; sys.stdout = io.StringIO(); 1 / 0", true, "ZeroDivisionError"},
 		{"closes the descriptors", "import os; print('bye'); os.closerange(0, 3)", false, "bye"},
 		{"exit", "print('bye'); exit()", false, "bye"},
 		{"exit with a message", "import sys; sys.exit('no good')", true, "no good"},

@@ -57,10 +57,9 @@ def reset_streams(output: int) -> None:
     os.dup2(output, 1)
     os.dup2(output, 2)
     for fd, name in enumerate(("stdin", "stdout", "stderr")):
-        stream = getattr(sys, name)
-        if stream is None or getattr(stream, "closed", False):
-            raw = io.FileIO(fd, "w" if fd else "r", closefd=False)
-            setattr(sys, name, io.TextIOWrapper(raw, "utf-8", write_through=True))
+        raw = io.FileIO(fd, "w" if fd else "r", closefd=False)
+        stream = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+        setattr(sys, name, stream)
 
 
 def main() -> None:
