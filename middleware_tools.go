@@ -12,6 +12,16 @@ import (
 	"github.com/callgate/callgate/internal/jsonval"
 )
 
+// NewCall returns a call to an mcp-go tool, with its schema and annotations. Use
+// it with [Guard.Do] to judge a resource or a prompt as the tool that it mirrors.
+func NewCall(tool mcp.Tool, args map[string]any) Call {
+	call := newDefinition(&tool).call()
+	if call.Args = args; args == nil {
+		call.Args = map[string]any{}
+	}
+	return call
+}
+
 // A definition is an mcp-go tool as clients see it.
 type definition struct {
 	source              mcp.Tool

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/callgate/callgate/internal/args"
@@ -19,6 +20,7 @@ import (
 type Policy struct {
 	name, digest string
 	tools        *toolIndex
+	rules        map[string]jsonfile.Position
 }
 
 // Load reads and compiles a policy file.
@@ -38,8 +40,25 @@ func Parse(name string, src []byte) (*Policy, error) {
 		return nil, err
 	}
 	// Comments, layout and encoding do not change the digest.
-	sum := sha256.Sum256(doc.Root.JSON())
-	return &Policy{name: doc.Name, digest: hex.EncodeToString(sum[:8]), tools: newToolIndex(doc)}, nil
+	sum := sha256.Sum256(doc.Compact)
+	return &Policy{name: doc.Name, digest: hex.EncodeToString(sum[:8]), tools: newToolIndex(doc), rules: doc.Rules}, nil
+}
+
+// A Rule is a part of a [Policy] that can refuse a call, and where it stands.
+type Rule struct {
+	Name         string // its JSON Pointer, as decisions and refusals give it
+	File         string
+	Line, Column int
+}
+
+// Rules returns the policy's rules in file order.
+func (p *Policy) Rules() []Rule {
+	rules := make([]Rule, 0, len(p.rules))
+	for name, at := range p.rules {
+		rules = append(rules, Rule{name, at.File, at.Line, at.Column})
+	}
+	slices.SortFunc(rules, func(a, b Rule) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
+	return rules
 }
 
 // Visible reports whether the policy lets the tool be listed.

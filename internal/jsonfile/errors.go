@@ -36,6 +36,9 @@ type file struct {
 	lines   []int
 	faults  []*Error
 	dropped int
+
+	last       Position
+	lastOffset int
 }
 
 func (f *file) lineStarts() []int {
@@ -53,7 +56,17 @@ func (f *file) lineStarts() []int {
 func (f *file) position(offset int) Position {
 	starts := f.lineStarts()
 	line, _ := slices.BinarySearch(starts, offset+1)
-	return Position{f.name, line, utf8.RuneCount(f.text[starts[line-1]:offset]) + 1}
+	// Counting from the last answer keeps a file that is one long line from costing its square.
+	if f.last.Line != line {
+		f.last, f.lastOffset = Position{f.name, line, 1}, starts[line-1]
+	}
+	if offset >= f.lastOffset {
+		f.last.Column += utf8.RuneCount(f.text[f.lastOffset:offset])
+	} else {
+		f.last.Column -= utf8.RuneCount(f.text[offset:f.lastOffset])
+	}
+	f.lastOffset = offset
+	return f.last
 }
 
 func (f *file) errorAt(offset int, message string) *Error {

@@ -33,12 +33,12 @@ const (
 // Absent reports whether the node stands for a key that is not there.
 func (n Node) Absent() bool { return n.value == nil }
 
-// Position returns where a node that is present starts.
-func (n Node) Position() Position { return n.file.position(n.value.StartOffset) }
-
-// Find returns the node at a JSON Pointer, or an absent one.
-func (n Node) Find(pointer string) Node {
-	return Node{n.file, n.value.Find(pointer), pointer}
+// Position returns where the node starts, or the zero Position if it is absent.
+func (n Node) Position() Position {
+	if n.Absent() {
+		return Position{}
+	}
+	return n.file.position(n.value.StartOffset)
 }
 
 // Kind returns the node's type, or "" if it is absent.

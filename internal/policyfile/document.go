@@ -20,14 +20,17 @@ type Document struct {
 	Tools        []*Block // in file order
 	AllTools     *Block
 
-	// Root gives the position of a rule: Root.Find(rule).Position().
-	Root jsonfile.Node
+	// Rules says where each rule that can refuse a call stands.
+	Rules map[string]jsonfile.Position
+	// Compact is the document without comments or layout.
+	Compact []byte
 }
 
 // Block is the rules under one key of "tools", or under "all_tools".
 type Block struct {
 	Key       string // a name or a pattern
 	Rule      string // the block's JSON Pointer
+	At        jsonfile.Position
 	Action    string // "", "allow", "deny" or "require_approval"
 	Reason    string
 	Require   []Entry
@@ -72,10 +75,16 @@ func Parse(name string, src []byte) (*Document, error) {
 		Name:         top.Get("name").Text(),
 		DefaultAllow: top.Need("default").Keyword("default", "allow", "deny") == "allow",
 		HideDenied:   top.Get("hide_denied").Bool(),
-		Root:         root,
+		Rules:        map[string]jsonfile.Position{},
 	}
-	for _, pattern := range top.Get("hide").Optional().Elements() {
-		doc.Hide = append(doc.Hide, toolName(pattern))
+	if !doc.DefaultAllow {
+		doc.Rules["/default"] = top.Get("default").Position()
+	}
+	if doc.HideDenied {
+		doc.Rules["/hide_denied"] = top.Get("hide_denied").Position()
+	}
+	for i, pattern := range top.Get("hide").Optional().Elements() {
+		doc.Hide, doc.Rules[HideRule(i)] = append(doc.Hide, toolName(pattern)), pattern.Position()
 	}
 	for _, tool := range top.Get("tools").Optional().Members() {
 		if key := toolName(tool.Key); key != "" && strings.Trim(key, "*") == "" {
@@ -85,13 +94,14 @@ func Parse(name string, src []byte) (*Document, error) {
 			tool.Value.Errorf(`the rules of %s are null; write {} to allow the tool, or {"action": "deny"}`, jsonfile.Quote(tool.Name))
 			continue
 		}
-		doc.Tools = append(doc.Tools, readBlock(tool.Value.Object(toolKeys...), tool.Name, jsonval.Pointer("/tools", tool.Name)))
+		doc.Tools = append(doc.Tools, doc.readBlock(tool.Value.Object(toolKeys...), tool.Name, jsonval.Pointer("/tools", tool.Name)))
 	}
-	doc.AllTools = readBlock(top.Get("all_tools").Optional().Object(allToolsKeys...), "*", "/all_tools")
+	doc.AllTools = doc.readBlock(top.Get("all_tools").Optional().Object(allToolsKeys...), "*", "/all_tools")
 	checkSharedCounters(doc)
 	if err := root.Err(); err != nil {
 		return nil, err
 	}
+	doc.Compact = root.JSON()
 	return doc, nil
 }
 
@@ -121,33 +131,39 @@ func toolName(n jsonfile.Node) string {
 
 func isBlank(r rune) bool { return r == ' ' || !strconv.IsPrint(r) }
 
-func readBlock(o jsonfile.Object, key, rule string) *Block {
+func (doc *Document) readBlock(o jsonfile.Object, key, rule string) *Block {
 	o.Get("description").Optional().Text()
 	b := &Block{
 		Key:       key,
 		Rule:      rule,
+		At:        o.Position(),
 		Action:    o.Get("action").Keyword("action", actions...),
 		Reason:    o.Get("reason").Optional().Text(),
-		Require:   readEntries(o, rule, "require"),
-		DenyIf:    readEntries(o, rule, "deny_if"),
-		ApproveIf: readEntries(o, rule, "approve_if"),
+		Require:   doc.readEntries(o, rule, "require"),
+		DenyIf:    doc.readEntries(o, rule, "deny_if"),
+		ApproveIf: doc.readEntries(o, rule, "approve_if"),
 	}
 	if b.Reason != "" && o.Get("action").Absent() {
 		o.Get("reason").Errorf(`"reason" needs an "action"; without one the tool is allowed`)
 	}
+	if b.Action != "" && b.Action != "allow" {
+		doc.Rules[rule+"/action"] = o.Get("action").Position()
+	}
 	for i, n := range o.Get("limits").Optional().Elements() {
-		b.Limits = append(b.Limits, readLimit(n, element(rule+"/limits", i)))
+		l := readLimit(n, element(rule+"/limits", i))
+		b.Limits, doc.Rules[l.Rule] = append(b.Limits, l), n.Position()
 	}
 	if n := o.Get("rate_limit").Optional(); !n.Absent() {
 		if rule == "/all_tools" {
 			key = "all_tools"
 		}
-		b.Limits = append(b.Limits, readRateLimit(n, rule+"/rate_limit", key))
+		l := readRateLimit(n, rule+"/rate_limit", key)
+		b.Limits, doc.Rules[l.Rule] = append(b.Limits, l), n.Position()
 	}
 	return b
 }
 
-func readEntries(block jsonfile.Object, rule, key string) (entries []Entry) {
+func (doc *Document) readEntries(block jsonfile.Object, rule, key string) (entries []Entry) {
 	for i, n := range block.Get(key).Optional().Elements() {
 		o := n.Object(entryKeys...)
 		o.Get("description").Optional().Text()
@@ -163,7 +179,7 @@ func readEntries(block jsonfile.Object, rule, key string) (entries []Entry) {
 		if key == "require" && conditions.Kind() == jsonfile.List && len(entry.Conditions) == 0 {
 			conditions.Errorf(`"conditions" cannot be empty in require, where it would pass every call`)
 		}
-		entries = append(entries, entry)
+		entries, doc.Rules[entry.Rule] = append(entries, entry), n.Position()
 	}
 	return entries
 }
