@@ -1,0 +1,227 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/cel-go/cel"
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+	"golang.org/x/time/rate"
+
+	"github.com/callgate/callgate"
+)
+
+func BenchmarkDecision(b *testing.B) {
+	for _, tools := range []int{50, 10_000} {
+		b.Run(fmt.Sprintf("callgate-%d", tools), func(b *testing.B) {
+			policy := mustParse(b, workloadSource(tools))
+			ctx, call := context.Background(), callgate.Call{Tool: "create_charge", Args: chargeArgs()}
+			b.ReportAllocs()
+			for b.Loop() {
+				if d, err := policy.Evaluate(ctx, call); err != nil || d.Outcome != callgate.Allowed {
+					b.Fatal(d, err)
+				}
+			}
+		})
+	}
+	b.Run("cel-go", func(b *testing.B) {
+		programs, args := celPrograms(b, 50), chargeArgs()
+		b.ReportAllocs()
+		for b.Loop() {
+			if out, _, err := programs["create_charge"].Eval(map[string]any{"args": args}); err != nil || out.Value() != true {
+				b.Fatal(out, err)
+			}
+		}
+	})
+}
+
+func celPrograms(b *testing.B, tools int) map[string]cel.Program {
+	env, err := cel.NewEnv(cel.Variable("args", cel.MapType(cel.StringType, cel.DynType)))
+	if err != nil {
+		b.Fatal(err)
+	}
+	ast, issues := env.Compile(`args.amount <= 50000.0 && args.currency in ["usd", "eur"] && has(args.reason)`)
+	if issues.Err() != nil {
+		b.Fatal(issues.Err())
+	}
+	programs := map[string]cel.Program{}
+	for i := range tools {
+		if programs[toolName(i)], err = env.Program(ast); err != nil {
+			b.Fatal(err)
+		}
+	}
+	return programs
+}
+
+// steppingClock reads the real clock, as a server would, and adds a day for each
+// million calls, so that the daily cap never fills.
+func steppingClock() func() time.Time {
+	var calls int64
+	return func() time.Time {
+		calls++
+		return time.Now().Add(time.Duration(calls>>20) * 24 * time.Hour)
+	}
+}
+
+// handWritten is the workload's checks as an author would write them without a library.
+type handWritten struct {
+	now      func() time.Time
+	tools    map[string]bool
+	mu       sync.Mutex
+	counters map[handKey]*handCounter
+}
+
+type handKey struct{ grant, counter string }
+
+type handCounter struct {
+	window int64
+	spent  float64
+}
+
+func newHandWritten() *handWritten {
+	h := &handWritten{now: steppingClock(), tools: map[string]bool{}, counters: map[handKey]*handCounter{}}
+	for i := range 50 {
+		h.tools[toolName(i)] = true
+	}
+	return h
+}
+
+func (h *handWritten) counter(key handKey, window int64) *handCounter {
+	c := h.counters[key]
+	if c == nil {
+		c = &handCounter{}
+		h.counters[key] = c
+	}
+	if c.window != window {
+		*c = handCounter{window: window}
+	}
+	return c
+}
+
+func (h *handWritten) do(ctx context.Context, call callgate.Call, run func(context.Context) error) error {
+	amount, isNumber := call.Args["amount"].(float64)
+	currency, _ := call.Args["currency"].(string)
+	if !h.tools[call.Tool] || !isNumber || amount > 50000 || currency != "usd" && currency != "eur" || call.Args["reason"] == nil {
+		return errors.New("denied")
+	}
+	now := h.now().Unix()
+	h.mu.Lock()
+	calls, spend := h.counter(handKey{call.Caller.Grant, "calls"}, now/60), h.counter(handKey{call.Caller.Grant, "spend"}, now/86400)
+	fits := calls.spent+1 <= 9e9 && spend.spent+amount <= 9e9
+	if fits {
+		calls.spent++
+		spend.spent += amount
+	}
+	h.mu.Unlock()
+	if !fits {
+		return errors.New("limited")
+	}
+	return run(ctx)
+}
+
+func BenchmarkDo(b *testing.B) {
+	measure := func(do func(context.Context, callgate.Call, func(context.Context) error) error) func(*testing.B) {
+		return func(b *testing.B) {
+			ctx := context.Background()
+			call := callgate.Call{Tool: "create_charge", Args: chargeArgs(), Caller: callgate.Caller{Grant: "alice"}}
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := do(ctx, call, func(context.Context) error { return nil }); err != nil {
+					b.Fatal(err)
+				}
+			}
+		}
+	}
+	b.Run("callgate", measure(workloadGuard(b).Do))
+	b.Run("hand-written", measure(newHandWritten().do))
+}
+
+func workloadGuard(b *testing.B) *callgate.Guard {
+	return callgate.New(mustParse(b, workloadSource(50)), &callgate.Options{Now: steppingClock()})
+}
+
+// BenchmarkHandleMessage takes turns between the two servers, since the
+// difference is smaller than a machine's drift between two runs.
+func BenchmarkHandleMessage(b *testing.B) {
+	const turn = 500
+	ctx := callgate.WithCaller(context.Background(), callgate.Caller{Grant: "alice"})
+	message := []byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"create_charge","arguments":` + chargeJSON + `}}`)
+	servers := [2]*server.MCPServer{workloadServer(), workloadServer(workloadGuard(b).Install)}
+	var spent [2]time.Duration
+	for b.Loop() {
+		for i, s := range servers {
+			start := time.Now()
+			for range turn {
+				response, _ := s.HandleMessage(ctx, message).(mcp.JSONRPCResponse)
+				if result, ok := response.Result.(*mcp.CallToolResult); !ok || result.IsError {
+					b.Fatal(response)
+				}
+			}
+			spent[i] += time.Since(start)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(spent[0])/float64(b.N*turn), "bare-ns")
+	b.ReportMetric(float64(spent[1])/float64(b.N*turn), "guarded-ns")
+	b.ReportMetric(float64(spent[1])/float64(spent[0]), "ratio")
+}
+
+func workloadServer(options ...server.ServerOption) *server.MCPServer {
+	s := server.NewMCPServer("payments", "1", options...)
+	for i := range 50 {
+		tool := mcp.NewTool(toolName(i), mcp.WithNumber("amount"), mcp.WithString("currency"), mcp.WithString("customer"), mcp.WithString("reason"))
+		s.AddTool(tool, func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return mcp.NewToolResultText("ok"), nil
+		})
+	}
+	return s
+}
+
+func BenchmarkMillionCounters(b *testing.B) {
+	const n = 1_000_000
+	measure := func(fill func() any) func(*testing.B) {
+		return func(b *testing.B) {
+			for b.Loop() {
+				before := liveHeap()
+				kept := fill()
+				b.ReportMetric(float64(liveHeap()-before)/n, "B/counter")
+				runtime.KeepAlive(kept)
+			}
+		}
+	}
+	grant := func(i int) string { return "grant-" + strconv.Itoa(i) }
+	b.Run("callgate", measure(func() any {
+		policy := mustParse(b, []byte(`{"version": "1", "default": "deny", "tools": {"calls": {"rate_limit": "10/day"}}}`))
+		now := time.Now()
+		guard := callgate.New(policy, &callgate.Options{Now: func() time.Time { return now }})
+		for i := range n {
+			call := callgate.Call{Tool: "calls", Caller: callgate.Caller{Grant: grant(i)}}
+			if err := guard.Do(context.Background(), call, func(context.Context) error { return nil }); err != nil {
+				b.Fatal(err)
+			}
+		}
+		return guard
+	}))
+	b.Run("rate.Limiter", measure(func() any {
+		limiters := map[string]*rate.Limiter{}
+		for i := range n {
+			limiters[grant(i)] = rate.NewLimiter(1, 10)
+		}
+		return limiters
+	}))
+}
+
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // pools last for two collections
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
