@@ -1,0 +1,160 @@
+// These tests hold the stores to one another and to their stored formats.
+package store_test
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/counter"
+	"github.com/callgate/callgate/internal/redistest"
+	"github.com/callgate/callgate/store/redisstore"
+	"github.com/callgate/callgate/store/sqlitestore"
+)
+
+var (
+	start = time.Date(2030, time.January, 7, 12, 0, 0, 0, time.UTC)
+	kinds = []callgate.Kind{callgate.Fixed, callgate.Sliding, callgate.Bucket, callgate.Concurrent}
+)
+
+func openSQLite(t *testing.T, path string) callgate.Store {
+	t.Helper()
+	store, err := sqlitestore.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { store.Close() })
+	return store
+}
+
+// eachStore runs the test for each kind of store, with a way to make empty ones.
+func eachStore(t *testing.T, test func(t *testing.T, newStore func(*testing.T) callgate.Store)) {
+	prefix := func() *redisstore.Options { return &redisstore.Options{Prefix: fmt.Sprint(rand.Uint64(), ":")} }
+	t.Run("sqlite", func(t *testing.T) {
+		test(t, func(t *testing.T) callgate.Store { return openSQLite(t, filepath.Join(t.TempDir(), "counters.db")) })
+	})
+	t.Run("redis", func(t *testing.T) {
+		client := redistest.Start(t).Client()
+		test(t, func(*testing.T) callgate.Store { return redisstore.New(client, prefix()) })
+	})
+	t.Run("cluster", func(t *testing.T) {
+		client := redistest.StartCluster(t).Client()
+		test(t, func(*testing.T) callgate.Store { return redisstore.New(client, prefix()) })
+	})
+}
+
+func TestStoresAgreeWithMemory(t *testing.T) {
+	eachStore(t, func(t *testing.T, newStore func(*testing.T) callgate.Store) {
+		for seed := range uint64(12) {
+			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { play(t, seed, newStore(t)) })
+		}
+	})
+}
+
+// play takes the same random steps on the store and on a memory store.
+func play(t *testing.T, seed uint64, store callgate.Store) {
+	var (
+		g        = newGenerator(seed)
+		memory   = callgate.NewMemoryStore(nil)
+		open     []callgate.Reservation // admitted, with the charges not yet released
+		verdicts = map[bool]int{}
+	)
+	const steps = 400
+	for step := range steps {
+		if len(open) > 0 && g.IntN(4) == 0 {
+			i := len(open) - 1 - g.IntN(min(len(open), 5))
+			r, cut := open[i], 1+g.IntN(len(open[i].Charges))
+			r.Charges, open[i].Charges = r.Charges[:cut], r.Charges[cut:]
+			if len(open[i].Charges) == 0 {
+				open = slices.Delete(open, i, i+1)
+			}
+			for _, s := range []callgate.Store{memory, store} {
+				if err := s.Release(t.Context(), r); err != nil {
+					t.Fatal(err)
+				}
+			}
+			continue
+		}
+		r := g.reservation()
+		want, wantErr := memory.Reserve(t.Context(), r)
+		got, err := store.Reserve(t.Context(), r)
+		if err != nil || wantErr != nil || !sameReceipt(r, got, want) {
+			t.Fatalf("step %d: got %+v, %v; memory has %+v, %v\n%+v", step, got, err, want, wantErr, r)
+		}
+		verdicts[got.Admitted]++
+		r.Charges = slices.DeleteFunc(r.Charges, isBucket)
+		if got.Admitted && !r.Probe && len(r.Charges) > 0 {
+			open = append(open, r)
+		}
+	}
+	if min(verdicts[true], verdicts[false]) < steps/20 {
+		t.Errorf("the steps are one-sided: %v", verdicts)
+	}
+}
+
+func isBucket(c callgate.Charge) bool { return c.Key.Kind == callgate.Bucket }
+
+func sameReceipt(r callgate.Reservation, got, want callgate.Receipt) bool {
+	if got.Admitted || want.Admitted || !isBucket(r.Charges[got.Index]) && !isBucket(r.Charges[want.Index]) {
+		return got == want
+	}
+	return (got.Wait - want.Wait).Abs() <= 2*time.Microsecond+want.Wait/1e9 // a bucket counts in floats
+}
+
+type generator struct {
+	*rand.Rand
+	keys   []callgate.Key
+	scale  callgate.Amount
+	pace   time.Duration
+	latest time.Time
+}
+
+func newGenerator(seed uint64) *generator {
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), latest: start}
+	g.scale = []callgate.Amount{callgate.Unit, 70_001, 900_000_000*callgate.Unit - 1}[seed%3]
+	g.pace = []time.Duration{1001 * time.Millisecond, time.Minute, 7 * 24 * time.Hour, callgate.Month}[seed%4]
+	for i := range 8 {
+		key := callgate.Key{Kind: kinds[i%4], Window: g.pace, Counter: fmt.Sprint(i), Scope: callgate.ScopeGrant, Owner: fmt.Sprint(i % 3)}
+		if key.Kind != callgate.Fixed {
+			key.Window = key.Window.Truncate(time.Millisecond)
+		}
+		g.keys = append(g.keys, key)
+	}
+	return g
+}
+
+func (g *generator) reservation() callgate.Reservation {
+	switch g.IntN(40) {
+	case 0:
+		g.latest = g.keys[0].WindowEnd(g.latest)
+	case 1:
+		g.latest = g.latest.Add(g.pace.Truncate(time.Millisecond))
+	default:
+		g.latest = g.latest.Add(time.Duration(g.Int64N(int64(g.pace / 15))))
+	}
+	r := callgate.Reservation{Time: g.latest, Probe: g.IntN(8) == 0}
+	if g.IntN(5) == 0 { // no further than the stores keep expired counters, which they drop at different times
+		r.Time = r.Time.Add(-time.Duration(g.Int64N(int64(min(2*g.pace, counter.Grace)))))
+	}
+	binary.LittleEndian.PutUint64(r.ID[g.IntN(9):], g.Uint64())
+	for _, i := range g.Perm(len(g.keys))[:1+g.IntN(3)] {
+		c := callgate.Charge{Key: g.keys[i], Cost: g.amount(1, 4), Max: g.amount(4, 10)}
+		if c.Burst = c.Max; isBucket(c) {
+			c.Burst = g.amount(4, 6)
+		}
+		if g.IntN(50) == 0 {
+			c.Cost = c.Burst + g.scale/2
+		}
+		r.Charges = append(r.Charges, c)
+	}
+	return r
+}
+
+func (g *generator) amount(least, most int) callgate.Amount {
+	return callgate.Amount(least+g.IntN(most-least+1)) * g.scale
+}

@@ -1,0 +1,152 @@
+package redisstore_test
+
+import (
+	"context"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/redistest"
+	"github.com/callgate/callgate/store/redisstore"
+)
+
+// lossyConn breaks after Redis has answered, when lose holds a function, and calls that.
+type lossyConn struct {
+	net.Conn
+	lose   *atomic.Pointer[func()]
+	broken bool
+}
+
+func (c *lossyConn) Read(p []byte) (int, error) {
+	if c.broken {
+		return 0, io.EOF
+	}
+	n, err := c.Conn.Read(p)
+	if meanwhile := c.lose.Swap(nil); meanwhile != nil {
+		(*meanwhile)()
+		c.broken = true
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func TestLostReply(t *testing.T) {
+	server := redistest.Start(t)
+	var lose atomic.Pointer[func()]
+	client := redis.NewClient(&redis.Options{Addr: server.Addr, Dialer: func(_ context.Context, network, addr string) (net.Conn, error) {
+		conn, err := net.Dial(network, addr)
+		return &lossyConn{Conn: conn, lose: &lose}, err
+	}})
+	defer client.Close()
+	store, other := redisstore.New(client, nil), redisstore.New(server.Client(), nil)
+	warm := call(start, charge(callgate.Fixed, "warm", 1)) // connects, and loads the scripts
+	admits(t, store, warm)
+	must(t, store.Release(t.Context(), warm))
+
+	for _, kind := range kinds {
+		c := charge(kind, "a", 4)
+		anotherCall := func() { admits(t, other, call(start, c)) }
+		lose.Store(&anotherCall)
+		r := call(start, c)
+		if !admits(t, store, r) {
+			t.Fatal("refused")
+		}
+		wantRoom(t, other, start, c, 2)
+
+		lose.Store(new(func() {}))
+		if !admits(t, store, call(start, charge(kind, "ticket", 1))) {
+			t.Errorf("the repeat of a %s charge was refused by the charge itself", kind)
+		}
+
+		if kind != callgate.Bucket {
+			lose.Store(&anotherCall)
+			must(t, store.Release(t.Context(), r))
+			must(t, store.Release(t.Context(), r))
+			wantRoom(t, other, start, c, 0)
+			wantRoom(t, other, start, charge(kind, "a", 5), 1)
+		}
+	}
+}
+
+func TestSurvives(t *testing.T) {
+	for name, mishap := range map[string]func(*testing.T, *redistest.Server){
+		"SCRIPT FLUSH": func(t *testing.T, s *redistest.Server) { must(t, s.Client().ScriptFlush(t.Context()).Err()) },
+		"a dropped connection": func(t *testing.T, s *redistest.Server) {
+			must(t, s.Client().ClientKillByFilter(t.Context(), "TYPE", "normal").Err())
+		},
+		"a restart": func(_ *testing.T, s *redistest.Server) { s.Stop(); s.Restart() },
+		"a crash":   func(_ *testing.T, s *redistest.Server) { s.Kill(); s.Restart() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := redistest.Start(t, "--appendonly", "yes", "--appendfsync", "always")
+			store := redisstore.New(server.Client(), nil)
+			for _, kind := range kinds {
+				admits(t, store, call(start, charge(kind, "a", 3)))
+			}
+			r := call(start, charge(callgate.Fixed, "a", 3))
+			admits(t, store, r)
+			mishap(t, server)
+			must(t, store.Release(t.Context(), r))
+			for _, kind := range kinds {
+				wantRoom(t, store, start, charge(kind, "a", 3), 2)
+			}
+		})
+	}
+}
+
+func TestHungServerFailsByTheDeadline(t *testing.T) {
+	server := redistest.Start(t)
+	var stores []callgate.Store
+	for _, heedsDeadline := range []bool{false, true} {
+		client := redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: -1, ContextTimeoutEnabled: heedsDeadline})
+		defer client.Close()
+		stores = append(stores, redisstore.New(client, nil))
+		must(t, client.Ping(t.Context()).Err())
+	}
+	server.Hang(20 * time.Second) // a store that waited for this would succeed
+	for _, store := range stores {
+		r := call(start, charge(callgate.Fixed, "a", 9))
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		if receipt, err := store.Reserve(ctx, r); err == nil || receipt.Admitted {
+			t.Errorf("got %+v, %v", receipt, err)
+		}
+		ctx, cancel = context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		if err := store.Release(ctx, r); err == nil {
+			t.Error("Release succeeded")
+		}
+	}
+}
+
+func TestFullServerFails(t *testing.T) {
+	client := redistest.Start(t, "--maxmemory", "1").Client()
+	receipt, err := redisstore.New(client, nil).Reserve(t.Context(), call(start, charge(callgate.Fixed, "a", 9)))
+	if receipt.Admitted || err == nil || !strings.Contains(err.Error(), "OOM") {
+		t.Errorf("got %+v, %v", receipt, err)
+	}
+}
+
+func TestDamagedValueFailsAndChargesNothing(t *testing.T) {
+	client := redistest.Start(t).Client()
+	store := redisstore.New(client, nil)
+	for _, kind := range kinds {
+		damaged, sound := charge(kind, "a", 9), charge(kind, "b", 1)
+		admits(t, store, call(start, damaged))
+		key := client.Keys(t.Context(), "*"+damaged.Key.String()).Val()[0]
+		for _, value := range []string{"", "0", strings.Repeat("\x00", 35)} {
+			must(t, client.Set(t.Context(), key, value, 0).Err())
+			receipt, err := store.Reserve(t.Context(), call(start, sound, damaged))
+			if receipt.Admitted || err == nil || !strings.Contains(err.Error(), key) {
+				t.Errorf("%s, %q: got %+v, %v", kind, value, receipt, err)
+			}
+		}
+		wantRoom(t, store, start, sound, 1)
+	}
+}

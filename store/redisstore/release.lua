@@ -1,0 +1,60 @@
+-- Gives charges back. The states are those of reserve.lua.
+--
+-- KEYS  the counters, then for each a key for the note that it was given back
+-- ARGV  the charges (see script.go), the reservation's ID, and a note's
+--       lifetime in milliseconds
+
+local pack, read, call = struct.pack, struct.unpack, redis.call
+local FIXED, SLIDING, BUCKET, CONCURRENT = 1, 2, 3, 4
+local PARTS = 20
+
+local count, cursor = #KEYS / 2, 1
+for i = 1, count do
+  local kind, time, window, windowEnd, cost, _
+  kind, time, window, windowEnd, cost, _, _, cursor = read('<Bdddddd', ARGV[1], cursor)
+  local old, state = call('GET', KEYS[i]), nil
+
+  if not old then
+    -- It has expired.
+
+  elseif kind == FIXED then
+    local ends, spent = read('<dd', old)
+    if ends == windowEnd then
+      state = pack('<dd', ends, math.max(0, spent - cost))
+    end
+
+  elseif kind == BUCKET then
+    -- Only to undo a charge just made. What has flowed in since may have paid
+    -- for it already, and must not come back twice.
+    local last, slowUntil, refill, debt = read('<dddd', old)
+    local unpaid = math.max(0, cost - math.max(0, last - time) / 1e6 * refill)
+    state = pack('<dddd', last, slowUntil, refill, math.max(0, debt - unpaid))
+
+  elseif kind == SLIDING then
+    local last, held = read('<dd', old)
+    local length = window / PARTS
+    for at = 17, #old, 16 do
+      local ends, spent = read('<dd', old, at)
+      if ends == time - time % length + length + window then
+        cost = math.min(cost, spent)
+        state = pack('<dd', last, held - cost) .. old:sub(17, at - 1) .. pack('<dd', ends, spent - cost) .. old:sub(at + 16)
+      end
+    end
+
+  else
+    local at = 0
+    repeat -- the ID's bytes count only where an entry has its ID
+      at = old:find(ARGV[2], at + 1, true)
+    until not at or at > 1 and at % 32 == 1
+    if at then
+      local last, held = read('<dd', old)
+      state = pack('<dd', last, held - read('<d', old, at - 8)) .. old:sub(17, at - 17) .. old:sub(at + 16)
+    end
+  end
+
+  -- A slot needs no note: a repeat does not find its ID.
+  if state and (kind == CONCURRENT or call('SET', KEYS[count + i], '', 'NX', 'PX', ARGV[3])) then
+    call('SET', KEYS[i], state, 'KEEPTTL')
+  end
+end
+return 0

@@ -1,0 +1,209 @@
+package sqlitestore
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+)
+
+const (
+	applicationID = 0x63676174 // "cgat"
+	schemaVersion = 1
+
+	// lockTimeout is the longest wait for another process, where no context ends it sooner.
+	lockTimeout = 10 * time.Second
+)
+
+const schema = `
+CREATE TABLE counters (
+	key    TEXT PRIMARY KEY,
+	state  BLOB NOT NULL,
+	expiry INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX counters_by_expiry ON counters (expiry);
+CREATE TABLE swept (expiry INTEGER NOT NULL) STRICT;
+INSERT INTO swept VALUES (-1 << 62);`
+
+var errForeign = errors.New("the file is not a callgate database")
+
+// Open opens the store in the file at path. If there is none it creates one that
+// only its owner may read; the folder must exist. The path is never read as a URI.
+//
+// Open leaves a file as it is, and fails, if the file is damaged, is another
+// program's, or comes from a newer release.
+func Open(path string) (*Store, error) {
+	s := &Store{path: path, turn: make(chan struct{}, 1)}
+	if err := s.open(); err != nil {
+		return nil, s.explain(err)
+	}
+	return s, nil
+}
+
+func (s *Store) open() error {
+	if s.path == "" {
+		return errors.New("the path is empty")
+	}
+	path, err := filepath.Abs(s.path) // so that ":memory:" is a file like any other
+	if err != nil {
+		return err
+	}
+	if err := createOrRecognize(path); err != nil {
+		return err
+	}
+	// SQLite does not wait for every lock that it needs to set up a file.
+	for deadline := time.Now().Add(lockTimeout); ; time.Sleep(rand.N(10 * time.Millisecond)) {
+		s.db, err = connect(path)
+		if !errors.Is(err, sqlite3.BUSY) && !errors.Is(err, sqlite3.PROTOCOL) || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+// createOrRecognize reads the header itself, because SQLite writes to a file
+// that it opens if the file's own program has left a journal.
+func createOrRecognize(path string) error {
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return errors.Join(err, errForeign)
+	}
+	var header [100]byte
+	switch n, err := io.ReadFull(f, header[:]); {
+	case errors.Is(err, io.EOF):
+		return nil
+	case err != nil && n == 0:
+		return err
+	case !bytes.HasPrefix(header[:], []byte("SQLite format 3\x00")):
+		return errForeign
+	case n < len(header):
+		return sqlite3.CORRUPT
+	}
+	return checkIdentity(int64(binary.BigEndian.Uint32(header[68:])), int64(binary.BigEndian.Uint32(header[60:])))
+}
+
+func checkIdentity(application, version int64) error {
+	switch {
+	case application != applicationID:
+		return errForeign
+	case version != schemaVersion:
+		return fmt.Errorf("the file has schema version %d and this release reads version %d; upgrade callgate", version, schemaVersion)
+	}
+	return nil
+}
+
+func connect(path string) (_ *database, err error) {
+	conn, err := sqlite3.OpenFlags(path, sqlite3.OPEN_READWRITE)
+	if err != nil {
+		return nil, err
+	}
+	db := &database{conn: conn}
+	defer func() {
+		if err != nil {
+			db.close()
+		}
+	}()
+	if err := conn.BusyTimeout(lockTimeout); err != nil {
+		return nil, err
+	}
+	// The schema comes before WAL, so that the file's header names it from the start.
+	for _, step := range []func() error{db.createSchema, db.verify, db.useWAL, db.prepare, db.protectJournal} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	return db, nil
+}
+
+func (db *database) createSchema() (err error) {
+	tx, err := db.conn.BeginImmediate()
+	if err != nil {
+		return err
+	}
+	defer tx.End(&err)
+	var application, version, tables int64
+	err = db.queryRow(`SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+		FROM pragma_application_id, pragma_user_version`, func(row *sqlite3.Stmt) {
+		application, version, tables = row.ColumnInt64(0), row.ColumnInt64(1), row.ColumnInt64(2)
+	})
+	switch {
+	case err != nil:
+		return err
+	case application != 0 || version != 0 || tables != 0:
+		return checkIdentity(application, version)
+	}
+	return db.conn.Exec(fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d; %s", applicationID, schemaVersion, schema))
+}
+
+func (db *database) verify() error {
+	var verdict string
+	err := db.queryRow("PRAGMA quick_check(1)", func(row *sqlite3.Stmt) { verdict = row.ColumnText(0) })
+	if err == nil && verdict != "ok" {
+		return sqlite3.CORRUPT
+	}
+	return err
+}
+
+func (db *database) useWAL() error {
+	var mode string
+	if err := db.queryRow("PRAGMA journal_mode = WAL", func(row *sqlite3.Stmt) { mode = row.ColumnText(0) }); err != nil {
+		return err
+	}
+	if mode != "wal" {
+		return fmt.Errorf("SQLite has no WAL mode on this system: %w", errors.ErrUnsupported)
+	}
+	// The first read creates the journal's files.
+	return db.conn.Exec("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608; SELECT * FROM swept")
+}
+
+// protectJournal gives the journal's files the database's permissions. The
+// driver creates them readable by all.
+func (db *database) protectJournal() error {
+	path := db.conn.Filename("main").String()
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	for _, suffix := range []string{"-wal", "-shm"} {
+		// In a database that users share, they may be another user's.
+		if err := os.Chmod(path+suffix, info.Mode().Perm()); err != nil && !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (db *database) queryRow(query string, read func(*sqlite3.Stmt)) error {
+	stmt, _, err := db.conn.Prepare(query)
+	if err != nil {
+		return err
+	}
+	if stmt.Step() {
+		read(stmt)
+	}
+	return errors.Join(stmt.Err(), stmt.Close())
+}
+
+// explain names the file, and the cause where SQLite's words do not.
+func (s *Store) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, sqlite3.CORRUPT), errors.Is(err, sqlite3.NOTADB):
+		err = fmt.Errorf("the file is damaged; restore it, or delete it to start with empty counters: %w", err)
+	case errors.Is(err, sqlite3.READONLY), errors.Is(err, fs.ErrPermission):
+		err = fmt.Errorf("the file and its folder must be writable: %w", err)
+	}
+	return fmt.Errorf("sqlitestore: %q: %w", s.path, err)
+}

@@ -1,0 +1,149 @@
+package sqlitestore_test
+
+import (
+	"bytes"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/callgate/callgate/store/sqlitestore"
+)
+
+func TestAnyPath(t *testing.T) {
+	t.Chdir(t.TempDir())
+	names := []string{"a b.db", "a#b", "100%", "%41", "o'clock", "zähler.db", "-x"}
+	if runtime.GOOS != "windows" {
+		names = append(names, "a?mode=memory", "file:a?mode=ro", ":memory:", "a\nb")
+	}
+	for _, name := range names {
+		for _, want := range []bool{true, false} {
+			store := open(t, name)
+			if got := admits(t, store, call(start, 1, "c")); got != want {
+				t.Errorf("%q: admitted %t, want %t", name, got, want)
+			}
+			must(t, store.Close())
+		}
+		_, err := os.Stat(name)
+		must(t, err)
+	}
+}
+
+func TestFilesArePrivate(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a file has its folder's access list")
+	}
+	path, link := newPath(t), newPath(t)
+	must(t, os.Symlink(path, link))
+	for _, name := range []string{path, link} {
+		store := open(t, name)
+		admits(t, store, call(start, 9, "c"))
+		for _, suffix := range []string{"", "-wal", "-shm"} {
+			info, err := os.Stat(path + suffix)
+			must(t, err)
+			if info.Mode().Perm() != 0o600 {
+				t.Errorf("%s has the mode %v", info.Name(), info.Mode())
+			}
+		}
+		must(t, store.Close())
+	}
+}
+
+func snapshot(t *testing.T, dir string) map[string]string {
+	files := map[string]string{}
+	entries, err := os.ReadDir(dir)
+	must(t, err)
+	for _, entry := range entries {
+		data, _ := os.ReadFile(filepath.Join(dir, entry.Name())) // a folder has none
+		files[entry.Name()] = string(data)
+	}
+	return files
+}
+
+func TestUnusableFileIsLeftUntouched(t *testing.T) {
+	ours := func(t *testing.T, path string) []byte {
+		store := open(t, path)
+		admits(t, store, call(start, 1, "c"))
+		must(t, store.Close())
+		data, err := os.ReadFile(path)
+		must(t, err)
+		return data
+	}
+	execute := func(t *testing.T, path, sql string) {
+		conn := connect(t, path)
+		must(t, conn.Exec(sql))
+		must(t, conn.Close())
+	}
+	readOnly := func(t *testing.T, path string) {
+		if runtime.GOOS == "windows" || os.Geteuid() == 0 {
+			t.Skip("permissions do not bind this user")
+		}
+		must(t, os.Chmod(path, 0o500))
+		t.Cleanup(func() { must(t, os.Chmod(path, 0o700)) })
+	}
+	for _, test := range []struct {
+		name, want string
+		prepare    func(t *testing.T, path string)
+	}{
+		{"newer version", "schema version 2", func(t *testing.T, path string) {
+			ours(t, path)
+			execute(t, path, "PRAGMA user_version = 2")
+		}},
+		{"another program's", "not a callgate database", func(t *testing.T, path string) {
+			execute(t, path, "CREATE TABLE counters (n); PRAGMA user_version = 1")
+		}},
+		{"another program's, after its crash", "not a callgate database", func(t *testing.T, path string) {
+			live := newPath(t)
+			must(t, connect(t, live).Exec("PRAGMA journal_mode = WAL; CREATE TABLE notes (text)"))
+			files := snapshot(t, filepath.Dir(live))
+			for _, suffix := range []string{"", "-wal"} {
+				must(t, os.WriteFile(path+suffix, []byte(files[filepath.Base(live)+suffix]), 0o600))
+			}
+		}},
+		{"text", "not a callgate database", func(t *testing.T, path string) { must(t, os.WriteFile(path, []byte("{"), 0o600)) }},
+		{"cut in the header", "damaged", func(t *testing.T, path string) { must(t, os.WriteFile(path, ours(t, path)[:50], 0o600)) }},
+		{"cut short", "damaged", func(t *testing.T, path string) { must(t, os.WriteFile(path, ours(t, path)[:6000], 0o600)) }},
+		{"a page overwritten", "damaged", func(t *testing.T, path string) {
+			data := ours(t, path)
+			copy(data[4096:], bytes.Repeat([]byte{0xAA}, 4096))
+			must(t, os.WriteFile(path, data, 0o600))
+		}},
+		{"a table dropped", "no such table", func(t *testing.T, path string) {
+			ours(t, path)
+			execute(t, path, "DROP TABLE counters")
+		}},
+		{"a folder", "is a directory", func(t *testing.T, path string) { must(t, os.Mkdir(path, 0o700)) }},
+		{"read-only folder, no file", "must be writable", func(t *testing.T, path string) { readOnly(t, filepath.Dir(path)) }},
+		{"read-only folder", "must be writable", func(t *testing.T, path string) {
+			ours(t, path)
+			readOnly(t, filepath.Dir(path))
+		}},
+		{"read-only file", "must be writable", func(t *testing.T, path string) {
+			ours(t, path)
+			readOnly(t, path)
+		}},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			path := newPath(t)
+			test.prepare(t, path)
+			before := snapshot(t, filepath.Dir(path))
+			_, err := sqlitestore.Open(path)
+			if err == nil || !strings.Contains(err.Error(), test.want) || !strings.Contains(err.Error(), filepath.Base(path)) {
+				t.Errorf("got %v, want the file's name and %q", err, test.want)
+			}
+			if !maps.Equal(before, snapshot(t, filepath.Dir(path))) {
+				t.Error("the folder's files have changed")
+			}
+		})
+	}
+}
+
+func TestPathThatCannotBeCreated(t *testing.T) {
+	for _, path := range []string{"", filepath.Join(t.TempDir(), "missing", "counters.db")} {
+		if _, err := sqlitestore.Open(path); err == nil {
+			t.Errorf("%q was opened", path)
+		}
+	}
+}
