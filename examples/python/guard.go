@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	_ "embed"
-	"encoding/json"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -40,23 +39,10 @@ func loadPolicy(path string) (*callgate.Policy, error) {
 // guarded does what a tool does, if the policy would allow that call. It is for
 // the ways to a tool's action that Guard.Install cannot see: resources and save_as.
 func guarded[A, R any](ctx context.Context, guard *callgate.Guard, tool mcp.Tool, args map[string]any, act action[A, R]) (result R, err error) {
-	// Without the schema, a rule would not see the default of an omitted argument.
-	schema, err := decodedSchema(tool)
-	if err != nil {
-		return result, err
-	}
-	call := callgate.Call{Tool: tool.Name, Args: args, Schema: schema}
-	err = guard.Do(ctx, call, func(ctx context.Context) (err error) {
+	// NewCall adds the tool's schema, so that rules see the defaults of omitted arguments.
+	err = guard.Do(ctx, callgate.NewCall(tool, args), func(ctx context.Context) (err error) {
 		result, err = invoke(ctx, tool, args, act)
 		return err
 	})
 	return result, err
-}
-
-func decodedSchema(tool mcp.Tool) (schema map[string]any, err error) {
-	data, err := json.Marshal(tool.InputSchema)
-	if err == nil {
-		err = json.Unmarshal(data, &schema)
-	}
-	return schema, err
 }

@@ -1,6 +1,18 @@
 package main
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/callgate/callgate/policytest"
+)
+
+func TestPolicy(t *testing.T) {
+	policytest.RunFile(t, "policy_test.json", &policytest.Options{
+		Tools: []mcp.Tool{runCodeTool, runFileTool, installPackageTool, writeFileTool},
+	})
+}
 
 func TestRunToolsShareTheirLimit(t *testing.T) {
 	t.Parallel()
