@@ -17,8 +17,6 @@ import (
 	"syscall"
 
 	"github.com/mark3labs/mcp-go/server"
-
-	"github.com/callgate/callgate"
 )
 
 func main() {
@@ -61,8 +59,6 @@ func serve(dir, python, policy string) error {
 	svc := &service{guard: guard, files: files, envs: envs, sessions: newSessions(files.dir)}
 	defer svc.sessions.close()
 
-	// One client, so one session for tools and resources alike.
-	ctx = callgate.WithCaller(ctx, callgate.Caller{Session: "stdio"})
 	stdio := server.NewStdioServer(svc.mcpServer())
 	// With the default of five, a few long runs would hold up clear_session.
 	server.WithWorkerPoolSize(32)(stdio)

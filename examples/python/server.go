@@ -98,6 +98,9 @@ func invoke[A, R any](ctx context.Context, tool mcp.Tool, args map[string]any, a
 // dropNulls reads a null argument as an omitted one. Models often send them,
 // and the schemas would refuse them.
 func dropNulls(_ context.Context, _ any, request *mcp.CallToolRequest) {
+	if request.Params.Arguments == nil {
+		request.Params.RawArguments = nil // "arguments": null
+	}
 	args := request.GetArguments()
 	for name, value := range args {
 		if value == nil {
