@@ -1,0 +1,133 @@
+package rego
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/jsonval"
+)
+
+const maxDepth = 256
+
+var (
+	errTooDeep = fmt.Errorf("a value is nested deeper than %d levels", maxDepth)
+	errNotJSON = errors.New("a value is out of range or is not JSON")
+)
+
+var (
+	keyTool        = ast.StringTerm("tool")
+	keyArgs        = ast.StringTerm("args")
+	keyCaller      = ast.StringTerm("caller")
+	keyGrant       = ast.StringTerm("grant")
+	keySession     = ast.StringTerm("session")
+	keyClaims      = ast.StringTerm("claims")
+	keyAnnotations = ast.StringTerm("annotations")
+)
+
+// newInput returns the input without args.
+func newInput(call *callgate.Call) (ast.Object, error) {
+	claims, err := objectTerm(call.Caller.Claims, 0)
+	if err != nil {
+		return nil, fmt.Errorf("the caller's claims: %w", err)
+	}
+	annotations, err := objectTerm(call.Annotations, 0)
+	if err != nil {
+		return nil, fmt.Errorf("the tool's annotations: %w", err)
+	}
+	caller := ast.ObjectTerm(
+		ast.Item(keyGrant, ast.StringTerm(call.Caller.Grant)),
+		ast.Item(keySession, ast.StringTerm(call.Caller.Session)),
+		ast.Item(keyClaims, claims),
+	)
+	return ast.NewObject(
+		ast.Item(keyTool, ast.StringTerm(call.Tool)),
+		ast.Item(keyCaller, caller),
+		ast.Item(keyAnnotations, annotations),
+	), nil
+}
+
+func addArgs(input ast.Object, args map[string]any) error {
+	term, err := objectTerm(args, 0)
+	if err == nil {
+		input.Insert(keyArgs, term)
+	}
+	return err
+}
+
+// objectTerm leaves null members out: to a handler they are missing, and to Rego they would be true.
+func objectTerm(members map[string]any, depth int) (*ast.Term, error) {
+	if len(members) == 0 {
+		return ast.InternedEmptyObject, nil
+	}
+	items := make([][2]*ast.Term, 0, 8)
+	for key, member := range members {
+		if v := jsonval.Of(member); v.Kind != jsonval.Null {
+			term, err := termOf(v, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			items = append(items, ast.Item(ast.StringTerm(key), term))
+		}
+	}
+	return ast.ObjectTerm(items...), nil
+}
+
+func termOf(v jsonval.Value, depth int) (_ *ast.Term, err error) {
+	if depth > maxDepth {
+		return nil, errTooDeep
+	}
+	switch v.Kind {
+	case jsonval.Null:
+		return ast.NullTerm(), nil
+	case jsonval.Bool:
+		return ast.InternedTerm(v.Float != 0), nil
+	case jsonval.Number:
+		return ast.NumberTerm(json.Number(spell(v))), nil
+	case jsonval.String:
+		return ast.StringTerm(v.Text), nil
+	case jsonval.Object:
+		return objectTerm(v.Object(), depth)
+	case jsonval.List:
+		terms := make([]*ast.Term, len(v.List()))
+		for i, element := range v.List() {
+			if terms[i], err = termOf(jsonval.Of(element), depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return ast.ArrayTerm(terms...), nil
+	}
+	return nil, errNotJSON
+}
+
+// spell gives each number one spelling, so that 1.0 and 1e0 are 1 to every
+// built-in. An integer that was written out keeps all its digits.
+func spell(number jsonval.Value) string {
+	switch {
+	case isWrittenOut(number):
+		return number.Text
+	case number.Float == 0: // also -0
+		return "0"
+	case number.Float == math.Trunc(number.Float) && math.Abs(number.Float) < 1<<53:
+		return strconv.FormatInt(int64(number.Float), 10)
+	}
+	return strconv.FormatFloat(number.Float, 'f', -1, 64)
+}
+
+func isWrittenOut(number jsonval.Value) bool {
+	return number.Text != "" && !strings.ContainsAny(number.Text, ".eE")
+}
+
+// isRounded reports whether spell drops digits of the number. Some handlers would keep them.
+func isRounded(number jsonval.Value) bool {
+	if number.Text == "" || isWrittenOut(number) {
+		return false
+	}
+	return number.Decimal().Compare(jsonval.Value{Kind: jsonval.Number, Float: number.Float}.Decimal()) != 0
+}
