@@ -7,9 +7,10 @@ func TestStopKeepsDataAndKillLosesIt(t *testing.T) {
 	s.Client().Set(t.Context(), "k", "saved", 0)
 	s.Stop()
 	s.Restart()
-	if got := s.Client().GetSet(t.Context(), "k", "unsaved"); got.Val() != "saved" {
+	if got := s.Client().Get(t.Context(), "k"); got.Val() != "saved" {
 		t.Errorf("after Stop: %v", got)
 	}
+	s.Client().Set(t.Context(), "k", "unsaved", 0)
 	s.Kill()
 	s.Restart()
 	if got := s.Client().Get(t.Context(), "k"); got.Val() != "saved" {

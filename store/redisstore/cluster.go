@@ -8,44 +8,38 @@ import (
 	"github.com/callgate/callgate"
 )
 
-// reserveAcross reserves batches that no one script can reach. It asks the
-// others before it charges the first, so it has something to undo only when
-// another call takes the room in between, or a node fails.
-func (s *Store) reserveAcross(ctx context.Context, batches []batch, id [16]byte, probe bool) (callgate.Receipt, error) {
+// reserveAll charges every batch or none. It asks the others before it charges
+// the first, so it has something to undo only when another call takes the room
+// in between, or a node fails.
+func (s *Store) reserveAll(ctx context.Context, batches []batch, id [16]byte, probe bool) (callgate.Receipt, error) {
 	// The caller's own counters go first: a charge that is undone there was in nobody else's way.
 	if own := slices.IndexFunc(batches, batch.isCallers); own > 0 {
 		batches[0], batches[own] = batches[own], batches[0]
 	}
-	verdict := callgate.Receipt{Admitted: true}
+	var (
+		verdict = callgate.Receipt{Admitted: true}
+		failure error
+	)
 	for i, b := range slices.Backward(batches) {
-		receipt, err := s.reserve(ctx, b, id, probe || i > 0 || !verdict.Admitted)
-		if err != nil {
-			return callgate.Receipt{}, err
+		receipt, err := s.reserve(ctx, b, id, probe || i > 0 || !verdict.Admitted || failure != nil)
+		if failure = errors.Join(failure, err); err == nil {
+			verdict = stricter(verdict, receipt)
 		}
-		verdict = stricter(verdict, receipt)
 	}
-	if probe || !verdict.Admitted {
+	switch {
+	case !verdict.Admitted: // a refusal outranks an error, on which a guard may fail open
 		return verdict, nil
+	case failure != nil:
+		return callgate.Receipt{}, failure
 	}
-	for i := 1; i < len(batches); i++ {
+	for i := 1; i < len(batches) && !probe; i++ {
 		if receipt, err := s.reserve(ctx, batches[i], id, false); !receipt.Admitted {
-			// The refusal stands even if the undoing fails: an error could fail open.
-			if undoErr := s.undo(ctx, batches[:i], id); err != nil {
-				err = errors.Join(err, undoErr)
-				return callgate.Receipt{}, err
-			}
-			return receipt, nil
+			// What this fails to give back stays spent, which is safe.
+			_ = s.release(context.WithoutCancel(ctx), batches[:i], id, randomName())
+			return receipt, err
 		}
 	}
 	return verdict, nil
-}
-
-// undo gives the batches back, also when the caller has stopped waiting.
-func (s *Store) undo(ctx context.Context, batches []batch, id [16]byte) (err error) {
-	for _, b := range batches {
-		err = errors.Join(err, s.release(context.WithoutCancel(ctx), b, id, randomName()))
-	}
-	return err
 }
 
 func (b batch) isCallers() bool {

@@ -91,4 +91,22 @@ func TestCluster(t *testing.T) {
 		}
 		wantRoom(t, rival, later, own, 2)
 	})
+
+	t.Run("a refusal outranks another slot's error", func(t *testing.T) {
+		own, shared := charge(callgate.Fixed, "a", 1), charge(callgate.Fixed, "", 9)
+		store := interrupted(t.Name(), shared, func(key string) { client.Set(t.Context(), key, "damaged", time.Minute) })
+		wantRoom(t, store, start, own, 1)
+		for range 2 { // the second meets the damage
+			if admits(t, store, call(start, shared, own)) {
+				t.Error("admitted")
+			}
+		}
+	})
+
+	t.Run("least rights", func(t *testing.T) { // last, since it cannot be undone
+		for _, node := range cluster.Nodes {
+			restrict(t, node, "+cluster", "+command")
+		}
+		wantEveryCommandToWork(t, redisstore.New(cluster.Client(), nil))
+	})
 }

@@ -10,7 +10,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -33,85 +32,47 @@ type Options struct {
 // meets several owners' counters charges them in turn. It never admits too
 // much, and gives back what it took if a later one refuses.
 type Store struct {
-	client        redis.UniversalClient
-	prefix        string
-	oneServer     bool
-	heedsDeadline bool
+	client    redis.UniversalClient
+	prefix    string
+	oneServer bool
 }
 
 // New returns a store that uses the client, which stays the caller's to close.
 // The options may be nil.
 //
-// The store returns by its context's deadline with any client. That costs a
-// goroutine for each call, unless the client has ContextTimeoutEnabled.
+// A guard stops waiting after its StoreTimeout with any client. Set the client's
+// ContextTimeoutEnabled for the command to end then too.
 func New(client redis.UniversalClient, opts *Options) *Store {
 	if opts == nil {
 		opts = &Options{}
 	}
-	s := &Store{client: client, prefix: cmp.Or(opts.Prefix, "callgate:") + "v1:"}
-	switch client := client.(type) {
-	case interface{ Options() *redis.Options }:
-		s.oneServer, s.heedsDeadline = true, client.Options().ContextTimeoutEnabled
-	case interface{ Options() *redis.ClusterOptions }:
-		s.heedsDeadline = client.Options().ContextTimeoutEnabled
-	}
-	return s
+	_, oneServer := client.(interface{ Options() *redis.Options }) // a *redis.Client, perhaps embedded
+	return &Store{client: client, prefix: cmp.Or(opts.Prefix, "callgate:") + "v1:", oneServer: oneServer}
 }
 
 // Reserve implements [callgate.Store]. After an error the charges may have been made.
 func (s *Store) Reserve(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
-	return s.run(ctx, r, func(batches []batch) (callgate.Receipt, error) {
-		if len(batches) == 1 {
-			return s.reserve(ctx, batches[0], r.ID, r.Probe)
-		}
-		return s.reserveAcross(ctx, batches, r.ID, r.Probe)
-	})
-}
-
-// Release implements [callgate.Store].
-func (s *Store) Release(ctx context.Context, r callgate.Reservation) error {
-	r.Charges = slices.DeleteFunc(slices.Clone(r.Charges), func(c callgate.Charge) bool { return c.Key.Kind == callgate.Bucket })
-	_, err := s.run(ctx, r, func(batches []batch) (_ callgate.Receipt, err error) {
-		for _, b := range batches {
-			err = errors.Join(err, s.release(ctx, b, r.ID, nameOf(r.ID)))
-		}
-		return callgate.Receipt{}, err
-	})
-	return err
-}
-
-// run gives the reservation's batches to the operation, and waits no longer than ctx allows.
-func (s *Store) run(ctx context.Context, r callgate.Reservation, operation func([]batch) (callgate.Receipt, error)) (_ callgate.Receipt, err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("redisstore: %w", err)
-		}
-	}()
 	if err := check(r); err != nil {
-		return callgate.Receipt{}, err
+		return callgate.Receipt{}, wrap(err)
 	}
-	batches := s.split(r)
-	switch {
-	case len(batches) == 0:
-		return callgate.Receipt{Admitted: true}, nil
-	case len(batches) == 1 && (s.heedsDeadline || ctx.Done() == nil):
-		return operation(batches)
+	receipt, err := s.reserveAll(ctx, s.split(r), r.ID, r.Probe)
+	return receipt, wrap(err)
+}
+
+// Release implements [callgate.Store]. A repeat within 15 minutes gives nothing more back.
+func (s *Store) Release(ctx context.Context, r callgate.Reservation) error {
+	if err := check(r); err != nil {
+		return wrap(err)
 	}
-	type result struct {
-		receipt callgate.Receipt
-		err     error
+	r.Charges = slices.DeleteFunc(slices.Clone(r.Charges), func(c callgate.Charge) bool { return c.Key.Kind == callgate.Bucket })
+	return wrap(s.release(ctx, s.split(r), r.ID, nameOf(r.ID)))
+}
+
+func wrap(err error) error {
+	if err != nil {
+		return fmt.Errorf("redisstore: %w", err)
 	}
-	done := make(chan result, 1)
-	go func() {
-		receipt, err := operation(batches)
-		done <- result{receipt, err}
-	}()
-	select {
-	case r := <-done:
-		return r.receipt, r.err
-	case <-ctx.Done():
-		return callgate.Receipt{}, ctx.Err()
-	}
+	return nil
 }
 
 // split copies the charges into as few batches as Redis allows.

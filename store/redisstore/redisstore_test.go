@@ -165,3 +165,24 @@ func TestTimeOutOfRange(t *testing.T) {
 		t.Errorf("got %+v, %v", receipt, err)
 	}
 }
+
+// restrict gives the default user only the rights that docs/stores.md lists.
+func restrict(t *testing.T, server *redistest.Server, more ...string) {
+	rules := strings.Fields("-@all resetkeys ~callgate:* +eval +evalsha +mget +get +set +psetex +ping")
+	must(t, server.Client().ACLSetUser(t.Context(), "default", append(rules, more...)...).Err())
+}
+
+func wantEveryCommandToWork(t *testing.T, store callgate.Store) {
+	own, shared := charge(callgate.Fixed, "a", 1), charge(callgate.Concurrent, "", 1)
+	r := call(start, own, shared)
+	admits(t, store, r)
+	must(t, store.Release(t.Context(), r))
+	wantRoom(t, store, start, own, 1)
+	wantRoom(t, store, start, shared, 1)
+}
+
+func TestLeastRights(t *testing.T) {
+	server := redistest.Start(t)
+	restrict(t, server)
+	wantEveryCommandToWork(t, redisstore.New(server.Client(), nil))
+}

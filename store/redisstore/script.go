@@ -117,15 +117,18 @@ func (s *Store) reserve(ctx context.Context, b batch, id [16]byte, probe bool) (
 	return callgate.Receipt{}, fmt.Errorf("unexpected reply %q", reply)
 }
 
-// release runs release.lua. It gives a counter's charge back once for each name.
-func (s *Store) release(ctx context.Context, b batch, id [16]byte, name string) error {
+// release runs release.lua for each batch. It gives a counter's charge back once for each name.
+func (s *Store) release(ctx context.Context, batches []batch, id [16]byte, name string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, releaseNoteLife/10) // no retry may outlast the note
 	defer cancel()
-	keys := b.keys(len(b.charges))
-	for i := range b.charges {
-		keys = append(keys, b.charges[i].key+":"+name)
+	for _, b := range batches {
+		keys := b.keys(len(b.charges))
+		for i := range b.charges {
+			keys = append(keys, b.charges[i].key+":"+name)
+		}
+		err = errors.Join(err, releaseScript.Run(ctx, s.client, keys, b.pack(), id[:], releaseNoteLife.Milliseconds()).Err())
 	}
-	return releaseScript.Run(ctx, s.client, keys, b.pack(), id[:], releaseNoteLife.Milliseconds()).Err()
+	return err
 }
 
 func nameOf(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }

@@ -62,7 +62,13 @@ func snapshot(t *testing.T, dir string) map[string]string {
 	return files
 }
 
+// dropRoot makes permissions bind a test that runs as root, where the system has a way.
+var dropRoot = func(*testing.T) {}
+
 func TestUnusableFileIsLeftUntouched(t *testing.T) {
+	if os.Geteuid() == 0 {
+		dropRoot(t)
+	}
 	ours := func(t *testing.T, path string) []byte {
 		store := open(t, path)
 		admits(t, store, call(start, 1, "c"))

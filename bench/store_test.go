@@ -1,0 +1,165 @@
+package bench
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/go-redis/redis_rate/v10"
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/redistest"
+	"github.com/callgate/callgate/store/redisstore"
+	"github.com/callgate/callgate/store/sqlitestore"
+)
+
+const storeLargestMax = 9_000_000_000 * callgate.Unit
+
+// A storeContender is one way to make a call.
+type storeContender struct {
+	name string
+	call func() error
+}
+
+// storeRace lets the contenders take short turns, so that a busy machine slows
+// all alike. It reports each one's mean, which includes checkpoints and other
+// rare work, and its ratio to the first one's.
+func storeRace(b *testing.B, contenders ...storeContender) {
+	const turn = 50 // calls
+	totals := make([]float64, len(contenders))
+	for b.Loop() {
+		for i, c := range contenders {
+			began := time.Now()
+			for range turn {
+				if err := c.call(); err != nil {
+					b.Fatal(c.name, ": ", err)
+				}
+			}
+			totals[i] += float64(time.Since(began))
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for i, c := range contenders {
+		b.ReportMetric(totals[i]/float64(b.N*turn), c.name+"-ns")
+		if i > 0 {
+			b.ReportMetric(totals[i]/totals[0], c.name+"/"+contenders[0].name)
+		}
+	}
+}
+
+// storeCall charges one grant's counters for a minute and for a day. Its clock
+// moves fast enough for every call to fit.
+func storeCall(ctx context.Context, store callgate.Store, kind callgate.Kind, maximum callgate.Amount) func() error {
+	r := callgate.Reservation{Time: time.Date(2030, time.January, 7, 12, 0, 0, 0, time.UTC), Grant: "grant"}
+	for _, window := range []time.Duration{time.Minute, 24 * time.Hour} {
+		key := callgate.Key{Kind: kind, Window: window, Counter: "calls", Scope: callgate.ScopeGrant, Owner: r.Grant}
+		limit := min(maximum/callgate.Unit*callgate.Amount(window/time.Minute), storeLargestMax/callgate.Unit) * callgate.Unit
+		r.Charges = append(r.Charges, callgate.Charge{Key: key, Cost: callgate.Unit, Max: limit, Burst: limit})
+	}
+	pace := max(70*time.Second/time.Duration(maximum/callgate.Unit), time.Millisecond)
+	return func() error {
+		r.Time = r.Time.Add(pace)
+		binary.LittleEndian.PutUint64(r.ID[:], uint64(r.Time.UnixMicro()))
+		receipt, err := store.Reserve(ctx, r)
+		if err == nil && !receipt.Admitted {
+			return fmt.Errorf("refused: %+v", receipt)
+		}
+		return err
+	}
+}
+
+func storeSQLite(b *testing.B) callgate.Store {
+	store, err := sqlitestore.Open(filepath.Join(b.TempDir(), "counters.db"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { store.Close() })
+	return store
+}
+
+var storeKinds = []callgate.Kind{callgate.Fixed, callgate.Sliding, callgate.Bucket}
+
+func BenchmarkStoreRedis(b *testing.B) {
+	client := redistest.Start(b).Client()
+	peer, limit := redis_rate.NewLimiter(client), redis_rate.Limit{Rate: 1000, Burst: 1e9, Period: time.Minute}
+	for _, kind := range storeKinds {
+		b.Run(string(kind), func(b *testing.B) {
+			ctx := b.Context()
+			storeRace(b,
+				storeContender{"ping", func() error { return client.Ping(ctx).Err() }},
+				storeContender{"callgate", storeCall(ctx, redisstore.New(client, nil), kind, storeLargestMax)},
+				storeContender{"redis_rate", func() error {
+					for _, key := range []string{"calls", "spend"} {
+						if result, err := peer.Allow(ctx, key, limit); err != nil || result.Allowed != 1 {
+							return fmt.Errorf("got %+v: %w", result, err)
+						}
+					}
+					return nil
+				}},
+			)
+		})
+	}
+}
+
+func BenchmarkStoreSQLite(b *testing.B) {
+	for _, kind := range storeKinds {
+		b.Run(string(kind), func(b *testing.B) {
+			storeRace(b,
+				storeContender{"bare", storeBareTransaction(b)},
+				storeContender{"callgate", storeCall(b.Context(), storeSQLite(b), kind, storeLargestMax)},
+			)
+		})
+	}
+}
+
+// storeBareTransaction adds to two rows, with the store's driver and settings.
+func storeBareTransaction(b *testing.B) func() error {
+	conn, err := sqlite3.OpenFlags(filepath.Join(b.TempDir(), "bare.db"), sqlite3.OPEN_READWRITE|sqlite3.OPEN_CREATE)
+	if err == nil {
+		b.Cleanup(func() { conn.Close() })
+		err = conn.Exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+			CREATE TABLE counters (key TEXT PRIMARY KEY, n INTEGER) WITHOUT ROWID;
+			INSERT INTO counters VALUES ('calls', 0), ('spend', 0)`)
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
+	var statements []*sqlite3.Stmt
+	for _, text := range []string{
+		"BEGIN IMMEDIATE", "UPDATE counters SET n = n + 1 WHERE key = 'calls'", "UPDATE counters SET n = n + 1 WHERE key = 'spend'", "COMMIT",
+	} {
+		stmt, _, err := conn.Prepare(text)
+		if err != nil {
+			b.Fatal(err)
+		}
+		b.Cleanup(func() { stmt.Close() })
+		statements = append(statements, stmt)
+	}
+	return func() error {
+		for _, stmt := range statements {
+			if err := stmt.Exec(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// BenchmarkStoreMax shows that a sliding counter takes no longer for a larger max.
+func BenchmarkStoreMax(b *testing.B) {
+	for name, newStore := range map[string]func(*testing.B) callgate.Store{
+		"sqlite": storeSQLite,
+		"redis":  func(b *testing.B) callgate.Store { return redisstore.New(redistest.Start(b).Client(), nil) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			storeRace(b,
+				storeContender{"max100", storeCall(b.Context(), newStore(b), callgate.Sliding, 100*callgate.Unit)},
+				storeContender{"max9e9", storeCall(b.Context(), newStore(b), callgate.Sliding, storeLargestMax)},
+			)
+		})
+	}
+}

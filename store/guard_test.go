@@ -1,0 +1,80 @@
+package store_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/redistest"
+	"github.com/callgate/callgate/policytest"
+	"github.com/callgate/callgate/store/redisstore"
+)
+
+func TestLimitCases(t *testing.T) {
+	eachStore(t, func(t *testing.T, newStore func(*testing.T) callgate.Store) {
+		policytest.RunFile(t, "../testdata/cases/limits.json", &policytest.Options{NewStore: func() callgate.Store { return newStore(t) }})
+	})
+}
+
+func TestGuardWithoutRedis(t *testing.T) {
+	policy, err := callgate.Parse("policy.json", []byte(`{
+		"version": "1", "default": "allow", "tools": {"limited": {"rate_limit": "1/hour"}}
+	}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, outage := range []string{"stopped", "hung"} {
+		t.Run(outage, func(t *testing.T) {
+			server := redistest.Start(t)
+			var (
+				log   strings.Builder
+				event callgate.Event
+			)
+			opts := callgate.Options{
+				Store:   redisstore.New(server.Client(), nil),
+				Now:     func() time.Time { return start },
+				Logger:  slog.New(slog.NewTextHandler(&log, nil)),
+				Observe: func(_ context.Context, e callgate.Event) { event = e },
+			}
+			expect := func(tool string, want callgate.Outcome, failedOpen bool) {
+				t.Helper()
+				log.Reset()
+				ran, got := false, callgate.Allowed
+				err := callgate.New(policy, &opts).Do(t.Context(), callgate.Call{Tool: tool}, func(context.Context) error {
+					ran = true
+					return nil
+				})
+				if refusal, ok := errors.AsType[*callgate.Refusal](err); ok {
+					got = refusal.Outcome
+				}
+				if got != want || ran != (want == callgate.Allowed) || event.FailedOpen != failedOpen {
+					t.Fatalf("%s: got %v and ran %t, want %s; the event is %+v", tool, err, ran, want, event)
+				}
+				if logged := strings.Contains(log.String(), "store"); logged != (failedOpen || want == callgate.Error) {
+					t.Errorf("%s: the log has %q", tool, &log)
+				}
+			}
+
+			expect("limited", callgate.Allowed, false)
+			if outage == "hung" {
+				server.Hang(time.Minute)
+			} else {
+				server.Stop()
+			}
+			expect("free", callgate.Allowed, false)
+			expect("limited", callgate.Error, false) // by the default timeout
+			opts.FailOpen, opts.StoreTimeout = true, 50*time.Millisecond
+			expect("limited", callgate.Allowed, true)
+			expect("limited", callgate.Allowed, true)
+			if outage == "stopped" {
+				server.Restart()
+				opts.StoreTimeout = 0
+				expect("limited", callgate.Limited, false)
+			}
+		})
+	}
+}

@@ -1,0 +1,27 @@
+package redisstore_test
+
+import (
+	"log"
+
+	"github.com/mark3labs/mcp-go/server"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store/redisstore"
+)
+
+func ExampleNew() {
+	policy, err := callgate.Load("policy.json")
+	if err != nil {
+		log.Fatal(err)
+	}
+	client := redis.NewClient(&redis.Options{Addr: "localhost:6379", ContextTimeoutEnabled: true})
+	defer client.Close()
+
+	// Every replica with this Redis and this name shares the limits.
+	guard := callgate.New(policy, &callgate.Options{Server: "shop", Store: redisstore.New(client, nil)})
+	s := server.NewMCPServer("shop", "1.0.0", guard.Install)
+	if err := server.NewStreamableHTTPServer(s).Start("localhost:8080"); err != nil {
+		log.Print(err)
+	}
+}
