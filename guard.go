@@ -3,7 +3,6 @@ package callgate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"sync"
@@ -106,15 +105,13 @@ func New(e Evaluator, opts *Options) *Guard {
 func (g *Guard) Do(ctx context.Context, call Call, run func(context.Context) error) error {
 	p := g.begin(&call)
 	defer p.finish(ctx) // gives back what is due and reports the event, also after a panic
+	// From an mcp-go resource or prompt, count in the same session as the connection's tool calls.
+	p.round.session, p.round.nowhereToFill = sessionID(ctx), call.Args == nil
 
 	if refusal := p.admit(ctx); refusal != nil {
 		return refusal
 	}
 	if defaults := p.defaults(); len(defaults) > 0 {
-		if call.Args == nil {
-			p.refusal = p.fail(errors.New("the decision relied on schema defaults, and Call.Args is nil and cannot take them"))
-			return p.refusal
-		}
 		maps.Copy(call.Args, args.Fill(call.Args, defaults))
 	}
 	return p.run(ctx, func(ctx context.Context) Result { return Result{Err: run(ctx)} }).Err

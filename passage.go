@@ -26,7 +26,7 @@ type passage struct {
 type progress struct {
 	guard *Guard
 	call  Call
-	round round // zero for Do
+	round round
 	start time.Time
 	id    [16]byte // of this round's reservation
 
@@ -43,14 +43,15 @@ type progress struct {
 	ending     Ending
 }
 
-// round is what the protocol adds to a call.
+// round is what comes with a call from the way that it arrived.
 type round struct {
-	session      string
-	ticket       *ticket // not yet verified
-	handlerState string  // the requestState without the ticket
-	answer       *Answer
-	ask          func(context.Context, Question) (Answer, error)
-	askInReply   bool
+	session       string
+	ticket        *ticket // not yet verified
+	handlerState  string  // the requestState without the ticket
+	answer        *Answer
+	ask           func(context.Context, Question) (Answer, error)
+	askInReply    bool
+	nowhereToFill bool // Do was given no map to write defaults into
 }
 
 func (g *Guard) begin(call *Call) *passage {
@@ -139,6 +140,9 @@ func (p *passage) decide(ctx context.Context) *Refusal {
 			}
 			d.Defaults = union(d.Defaults, reads.Defaults(p.call.Args, p.call.Schema))
 		}
+	}
+	if p.round.nowhereToFill && len(d.Defaults) > 0 {
+		return p.fail(errors.New("the decision relied on schema defaults, and Call.Args is nil and cannot take them"))
 	}
 	return p.tally()
 }

@@ -1,0 +1,120 @@
+package callgate_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/callgate/callgate"
+)
+
+// Approval through real clients of both SDKs is tested in internal/adaptertest.
+
+const needsApproval = `{"action": "require_approval", "reason": "It moves money", "limits": [
+	{"counter": "c", "window": "day", "max": 2, "refund": true},
+	{"counter": "running", "window": "hour", "max": 1, "kind": "concurrent"}]}`
+
+var yes = &callgate.Answer{Action: "accept", Content: map[string]any{"approve": true}}
+
+// serve makes one round of a call, whose handler ends as given.
+func (f *fixture) serve(t *testing.T, state string, answer *callgate.Answer, result callgate.Result) callgate.Reply {
+	req := callgate.Request{Call: callT, State: state, Answer: answer, AskInReply: true}
+	return f.Serve(t.Context(), req, func(context.Context, callgate.Admission) callgate.Result { return result })
+}
+
+func TestApproverTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(policyFor(t, needsApproval), callgate.Options{Approve: func(context.Context, callgate.Call, callgate.Decision) (bool, error) {
+			<-t.Context().Done()
+			return true, nil
+		}})
+		if err := wantDo(t, f, callT, callgate.Unapproved); !strings.Contains(err.Error(), "It moves money. No answer came in time.") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestPolicyAndLimitsAreCheckedAgainAfterAYes(t *testing.T) {
+	for rules, want := range map[string]callgate.Outcome{
+		`{"action": "deny"}`: callgate.Denied,
+		`{"limits": [{"counter": "c", "window": "day", "max": 0}]}`: callgate.Denied,
+		needsApproval: callgate.Allowed,
+	} {
+		var f *fixture
+		f = newFixture(policyFor(t, needsApproval), callgate.Options{Approve: func(context.Context, callgate.Call, callgate.Decision) (bool, error) {
+			f.SetEvaluator(policyFor(t, rules))
+			return true, nil
+		}})
+		wantDo(t, f, callT, want)
+	}
+}
+
+func TestNobodyApprovesAmbiguousArguments(t *testing.T) {
+	f := newFixture(policyFor(t, needsApproval), callgate.Options{Approve: func(context.Context, callgate.Call, callgate.Decision) (bool, error) { return true, nil }})
+	wantDo(t, f, callgate.Call{Tool: "t", RawArgs: []byte(`{"opts": {"force": true}, "opts": {}}`)}, callgate.Denied)
+}
+
+func TestRoundsAreChargedOnceAndRefundedOnce(t *testing.T) {
+	f := newFixture(policyFor(t, needsApproval), callgate.Options{})
+	needsInput := callgate.Result{NeedsInput: true, State: "handler's"}
+	asked := f.serve(t, "", nil, callgate.Result{})
+	second := f.serve(t, asked.State, yes, needsInput)
+	third := f.serve(t, second.State, nil, needsInput)
+	f.serve(t, third.State, nil, callgate.Result{IsError: true})
+	f.serve(t, third.State, nil, callgate.Result{IsError: true})
+	f.wantOutcomes(t, "pending pending pending allowed unapproved")
+	for i, want := range [][2]int{{0, 0}, {2, 0}, {1, 0}, {1, 1}, {0, 0}} {
+		if e := f.events[i]; len(e.Charged) != want[0] || len(e.Refunded) != want[1] || e.ID != f.events[0].ID {
+			t.Errorf("round %d: %+v", i, e)
+		}
+	}
+}
+
+func TestEndlessRoundsAreChargedAgain(t *testing.T) {
+	f := newFixture(policyFor(t, `{"rate_limit": "1/day"}`), callgate.Options{})
+	rounds := 0
+	for reply := (callgate.Reply{}); reply.Refusal == nil && rounds < 100; rounds++ {
+		reply = f.serve(t, reply.State, nil, callgate.Result{NeedsInput: true})
+	}
+	if rounds != 34 {
+		t.Errorf("refused in round %d", rounds)
+	}
+}
+
+func TestTicketsHoldOnlyBetweenLikeGuards(t *testing.T) {
+	key, store, policy := []byte("0123456789abcdef"), callgate.NewMemoryStore(nil), policyFor(t, needsApproval)
+	no := func(context.Context, callgate.Call, callgate.Decision) (bool, error) { return false, nil }
+	for name, c := range map[string]struct {
+		opts callgate.Options
+		late time.Duration
+		want string
+	}{
+		"a replica":      {callgate.Options{TicketKey: key, Store: store}, 0, "allowed"},
+		"too late":       {callgate.Options{TicketKey: key, Store: store}, 5 * time.Minute, "unapproved"},
+		"another key":    {callgate.Options{Store: store}, 0, "unapproved"},
+		"another server": {callgate.Options{TicketKey: key, Store: store, Server: "other"}, 0, "unapproved"},
+		"an approver":    {callgate.Options{TicketKey: key, Store: store, Approve: no}, 0, "unapproved"},
+		"a store that is down": {callgate.Options{TicketKey: key, FailOpen: true, Store: reserveFunc(func(context.Context, callgate.Reservation) (callgate.Receipt, error) {
+			return callgate.Receipt{}, context.DeadlineExceeded
+		})}, 0, "error"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			asked := newFixture(policy, callgate.Options{TicketKey: key}).serve(t, "", nil, callgate.Result{})
+			f := newFixture(policy, c.opts)
+			f.add(c.late)
+			f.serve(t, asked.State, yes, callgate.Result{})
+			f.wantOutcomes(t, c.want)
+		})
+	}
+}
+
+func TestShortTicketKeyIsNotUsed(t *testing.T) {
+	opts, policy := callgate.Options{TicketKey: []byte("secret")}, policyFor(t, needsApproval)
+	a, b := newFixture(policy, opts), newFixture(policy, opts)
+	b.serve(t, a.serve(t, "", nil, callgate.Result{}).State, yes, callgate.Result{})
+	if b.wantOutcomes(t, "unapproved"); b.logged("TicketKey") != 1 {
+		t.Errorf("log: %s", b.log.String())
+	}
+}

@@ -1,0 +1,73 @@
+package callgate_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/callgate/callgate"
+)
+
+func TestAuditFormat(t *testing.T) {
+	var log bytes.Buffer
+	policy := parse(t, `{"version": "1", "default": "deny", "name": "shop", "tools": {"t": {"action": "require_approval",
+		"limits": [{"counter": "spend", "window": "day", "max": 10, "increment_from": "args.amount", "per": "args.card", "refund": true}]}}}`)
+	f := newFixture(policy, callgate.Options{
+		Server:  "payments",
+		Observe: callgate.LogTo(slog.New(slog.NewJSONHandler(&log, nil))),
+		Approve: func(context.Context, callgate.Call, callgate.Decision) (bool, error) { return true, nil },
+	})
+	call := callgate.Call{Tool: "t", Args: map[string]any{"card": "4242", "amount": 7.5}, Caller: callgate.Caller{Grant: "alice", Session: "s"}}
+	_ = f.Do(t.Context(), call, func(context.Context) error {
+		f.add(1500 * time.Microsecond)
+		wantDo(t, f, call, callgate.Limited)
+		return errors.New("card 4242 declined")
+	})
+
+	const (
+		head   = `"level":"INFO","msg":"tool call","callgate":1,"id":"ID","server":"payments","grant":"alice","session":"s","tool":"t","args":["amount","card"],`
+		charge = `[{"counter":"spend","kind":"fixed","window":"day","scope":"grant","per":"0315b4020af3ecca","cost":7.5}]`
+		tail   = `"policy":"shop","digest":"DIGEST"}` + "\n"
+	)
+	want := `{"time":"2030-01-07T12:00:00.0015Z",` + head + `"outcome":"limited","guard_ms":0,"rule":"/tools/t/limits/0","retry_after_seconds":43200,` + tail +
+		`{"time":"2030-01-07T12:00:00Z",` + head + `"outcome":"allowed","guard_ms":0,"rule":"/tools/t/action","approved":true,` +
+		`"charged":` + charge + `,"refunded":` + charge + `,"handler":"failed","handler_ms":1.5,` + tail
+	got := regexp.MustCompile(`[0-9a-f]{32}`).ReplaceAllString(strings.ReplaceAll(log.String(), f.events[0].Digest, "DIGEST"), "ID")
+	if got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestAuditLineIsBounded(t *testing.T) {
+	var log bytes.Buffer
+	hostile := strings.Repeat("\n\x1b\xff\u2028\"", 1<<16)
+	call := callgate.Call{Tool: hostile, Args: map[string]any{}, Caller: callgate.Caller{Grant: hostile, Session: hostile}}
+	for i := range 1000 {
+		call.Args[fmt.Sprint(i, hostile[:500])] = "hunter2"
+	}
+	guard := callgate.New(policyFor(t, `{}`), &callgate.Options{Observe: callgate.LogTo(slog.New(slog.NewJSONHandler(&log, nil)))})
+	if err := wantDo(t, guard, call, callgate.Denied); len(err.Error()) > 1000 || strings.ContainsAny(err.Error(), "\n\x1b") {
+		t.Errorf("the refusal reads %q", err)
+	}
+	line := log.Bytes()
+	if len(line) > 16<<10 || bytes.Count(line, []byte("\n")) != 1 || !json.Valid(line) || bytes.Contains(line, []byte("hunter2")) {
+		t.Errorf("a line of %d bytes: %.300q", len(line), line)
+	}
+}
+
+func TestPanickingObserverChangesNothing(t *testing.T) {
+	f := newFixture(policyFor(t, `{"rate_limit": "1/day"}`), callgate.Options{Observe: func(context.Context, callgate.Event) { panic("observer") }})
+	wantDo(t, f, callT, callgate.Allowed)
+	wantDo(t, f, callT, callgate.Limited)
+	f.wantOutcomes(t, "allowed limited") // the fixture's own observer comes second
+	if n := f.logged("an observer failed"); n != 2 {
+		t.Errorf("logged %d times", n)
+	}
+}

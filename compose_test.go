@@ -1,0 +1,83 @@
+package callgate_test
+
+import (
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/policytest"
+)
+
+func TestAllGivesTheStrictestAnswer(t *testing.T) {
+	laxestFirst := []callgate.Outcome{callgate.Allowed, callgate.Unapproved, callgate.Denied, callgate.Error, callgate.Hidden}
+	answering := func(o callgate.Outcome) decide {
+		if o == callgate.Error {
+			return func(callgate.Call) (callgate.Decision, error) { return callgate.Decision{}, errors.New("broken") }
+		}
+		return always(callgate.Decision{Outcome: o})
+	}
+	for i, a := range laxestFirst {
+		for j, b := range laxestFirst {
+			both, want := callgate.All(answering(a), answering(b)), laxestFirst[max(i, j)]
+			wantDo(t, newFixture(both, callgate.Options{}), callT, want)
+			if visible, _ := both.Visible(t.Context(), callT); visible != (max(i, j) < 3) {
+				t.Errorf("%s and %s: visible is %v", a, b, visible)
+			}
+		}
+	}
+	wantDo(t, callgate.New(callgate.All(allowAll(t), always(callgate.Decision{})), nil), callT, callgate.Denied)
+	wantDo(t, callgate.New(callgate.All(), nil), callT, callgate.Hidden)
+	wantDo(t, callgate.New(callgate.All(allowAll(t), nil), nil), callT, callgate.Hidden)
+}
+
+func TestAllChargesASharedCounterByTheStricterTerms(t *testing.T) {
+	org := policyFor(t, `{"limits": [{"counter": "c", "window": "day", "max": 4, "increment": 2}]}`)
+	team := policyFor(t, `{"limits": [{"counter": "c", "window": "day", "max": 100, "increment": 0, "refund": true}]}`)
+	for _, both := range []callgate.Evaluator{callgate.All(org, team), callgate.All(team, org)} {
+		policytest.Run(t, both, nil,
+			policytest.Step{Tool: "t", Fail: true, Times: 2, Want: callgate.Allowed},
+			policytest.Step{Tool: "t", Want: callgate.Limited, Reason: "allows 4 per day"},
+		)
+	}
+}
+
+func TestAnotherToolCannotRefillABucket(t *testing.T) {
+	bucket := func(tool, most string) *callgate.Policy {
+		return parse(t, `{"version": "1", "default": "allow", "tools": {"`+tool+`": {"limits": [{"counter": "c", "kind": "bucket", "window": "hour", "max": `+most+`}]}}}`)
+	}
+	policytest.Run(t, callgate.All(bucket("guarded", "2"), bucket("loose", "1e9")), nil,
+		policytest.Step{Tool: "guarded", Times: 2, Want: callgate.Allowed},
+		policytest.Step{Tool: "loose", After: time.Second, Want: callgate.Allowed},
+		policytest.Step{Tool: "loose", After: time.Second, Want: callgate.Allowed},
+		policytest.Step{Tool: "guarded", After: time.Second, Want: callgate.Limited},
+	)
+}
+
+func TestOneCallersListNeverReachesAnother(t *testing.T) {
+	only := func(tool string) *callgate.Policy {
+		return parse(t, `{"version": "1", "default": "deny", "hide_denied": true, "tools": {"`+tool+`": {}}}`)
+	}
+	roles := map[string]*callgate.Policy{"reader": only("read"), "writer": only("write")}
+	guard := callgate.New(callgate.Select(func(c callgate.Caller) callgate.Evaluator { return roles[c.Claims["role"].(string)] }), nil)
+	s := server.NewMCPServer("test", "1", guard.Install)
+	s.AddTool(mcp.NewTool("read"), new(runs).handle)
+	s.AddTool(mcp.NewTool("write"), new(runs).handle)
+
+	var callers sync.WaitGroup
+	for role, want := range map[string]string{"reader": "read", "writer": "write", "guest": ""} {
+		c := transports["HTTP 2026-07-28"](t, s, &callgate.Caller{Grant: role, Claims: map[string]any{"role": role}})
+		callers.Go(func() {
+			for range 30 {
+				if got := listed(t, c); got != want {
+					t.Errorf("%s saw %q", role, got)
+				}
+			}
+		})
+	}
+	callers.Wait()
+}

@@ -1,0 +1,184 @@
+package callgate_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/callgate/callgate"
+)
+
+const (
+	allowing = `{"version": "1", "default": "allow"}`
+	denying  = `{"version": "1", "default":  "deny"}` // of the same size
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+// pass lets time go by in a synctest bubble, where it is fake.
+func pass(d time.Duration) {
+	<-time.After(d)
+	synctest.Wait()
+}
+
+// watch starts a guard that allows everything, and watches the path until the test ends.
+func watch(t *testing.T, path string, load func(string) (callgate.Evaluator, error)) *fixture {
+	f := newFixture(parse(t, allowing), callgate.Options{})
+	go func() {
+		if err := f.Watch(t.Context(), path, load); !errors.Is(err, context.Canceled) {
+			t.Errorf("Watch returned %v", err)
+		}
+	}()
+	pass(2 * time.Second)
+	return f
+}
+
+func TestWatchSeesEveryKindOfChange(t *testing.T) {
+	// The layout of a Kubernetes ConfigMap.
+	setUp := func(t *testing.T) string {
+		dir := t.TempDir()
+		write(t, filepath.Join(dir, "..v1", "policy.json"), allowing)
+		if os.Symlink("..v1", filepath.Join(dir, "..data")) != nil {
+			t.Skip("this system does not allow symbolic links")
+		}
+		must(t, os.Symlink(filepath.Join("..data", "policy.json"), filepath.Join(dir, "policy.json")))
+		must(t, os.Symlink(".", filepath.Join(dir, "loop")))
+		return dir
+	}
+	for name, change := range map[string]func(t *testing.T, dir string){
+		"edit that keeps size and time": func(t *testing.T, dir string) {
+			path := filepath.Join(dir, "policy.json")
+			info, err := os.Stat(path)
+			must(t, err)
+			write(t, path, denying)
+			must(t, os.Chtimes(path, info.ModTime(), info.ModTime()))
+		},
+		"rename over": func(t *testing.T, dir string) {
+			write(t, filepath.Join(dir, ".new"), denying)
+			must(t, os.Rename(filepath.Join(dir, ".new"), filepath.Join(dir, "policy.json")))
+		},
+		"link swap": func(t *testing.T, dir string) {
+			write(t, filepath.Join(dir, "..v2", "policy.json"), denying)
+			must(t, os.Symlink("..v2", filepath.Join(dir, "..tmp")))
+			must(t, os.Rename(filepath.Join(dir, "..tmp"), filepath.Join(dir, "..data")))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				dir := setUp(t)
+				file := watch(t, filepath.Join(dir, "policy.json"), nil)
+				whole := watch(t, dir, func(dir string) (callgate.Evaluator, error) { return callgate.Load(filepath.Join(dir, "policy.json")) })
+				wantDo(t, file, callT, callgate.Allowed)
+				change(t, dir)
+				pass(2 * time.Second)
+				wantDo(t, file, callT, callgate.Denied)
+				wantDo(t, whole, callT, callgate.Denied)
+				if n := file.logged("loaded the policy"); n != 1 {
+					t.Errorf("reloaded %d times", n)
+				}
+			})
+		})
+	}
+}
+
+func TestWatchKeepsTheLastGoodPolicy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "policy.json")
+		write(t, path, denying) // before Watch starts
+		f := watch(t, path, nil)
+		for i, spoil := range []func(){
+			func() { write(t, path, allowing[:20]) },
+			func() { write(t, path, "") },
+			func() { must(t, os.Remove(path)) },
+		} {
+			spoil()
+			pass(time.Minute)
+			wantDo(t, f, callT, callgate.Denied)
+			if n := f.logged("keeping the last good one"); n != i+1 {
+				t.Errorf("%d faults were logged %d times", i+1, n)
+			}
+		}
+		write(t, path, allowing)
+		pass(2 * time.Second)
+		wantDo(t, f, callT, callgate.Allowed)
+	})
+}
+
+func TestWatchSurvivesItsLoader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, load := range []func(string) (callgate.Evaluator, error){
+			func(string) (callgate.Evaluator, error) { panic("loader") },
+			func(string) (callgate.Evaluator, error) { return nil, nil },
+		} {
+			f := watch(t, t.TempDir(), load)
+			if wantDo(t, f, callT, callgate.Allowed); f.logged("keeping the last good one") != 1 {
+				t.Errorf("log: %s", f.log.String())
+			}
+		}
+	})
+}
+
+func TestWatchIsNotHeldUpByARestlessFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		path := filepath.Join(dir, "policy.json")
+		write(t, path, allowing)
+		f := watch(t, dir, func(string) (callgate.Evaluator, error) { return callgate.Load(path) })
+		write(t, path, denying)
+		for i := range 20 {
+			write(t, filepath.Join(dir, "log"), strings.Repeat("x", i))
+			pass(100 * time.Millisecond)
+		}
+		wantDo(t, f, callT, callgate.Denied)
+	})
+}
+
+func TestCallInFlightFinishesUnderItsPolicy(t *testing.T) {
+	limit := func(refund string) *callgate.Policy {
+		return policyFor(t, `{"limits": [{"counter": "c", "window": "day", "max": 1, "refund": `+refund+`}]}`)
+	}
+	f := newFixture(limit("false"), callgate.Options{})
+	_ = f.Do(t.Context(), callT, func(context.Context) error {
+		f.SetEvaluator(limit("true"))
+		return errors.New("failed")
+	})
+	wantDo(t, f, callT, callgate.Limited)
+	if f.events[0].Digest == f.events[1].Digest {
+		t.Error("two policies have one digest")
+	}
+}
+
+func TestClientsHearOfANewPolicy(t *testing.T) {
+	guard := callgate.New(allowAll(t), nil)
+	s := server.NewMCPServer("test", "1", guard.Install)
+	s.AddTool(mcp.NewTool("secret"), new(runs).handle)
+	c := transports["stdio"](t, s, nil)
+	heard := make(chan string, 1)
+	c.OnNotification(func(n mcp.JSONRPCNotification) { heard <- n.Method })
+	if got := listed(t, c); got != "secret" {
+		t.Errorf("listed %q", got)
+	}
+	guard.SetEvaluator(policyFor(t, `{}`))
+	if method := <-heard; method != string(mcp.MethodNotificationToolsListChanged) || listed(t, c) != "" {
+		t.Errorf("heard %s, and listed %q", method, listed(t, c))
+	}
+}
