@@ -1,7 +1,9 @@
 package callgate
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"reflect"
 )
 
@@ -22,16 +24,29 @@ type Caller struct {
 // WithCaller returns a context that says who is calling. Use it in HTTP
 // middleware: tool middleware runs too late to affect tools/list.
 func WithCaller(ctx context.Context, caller Caller) context.Context {
-	return &callerContext{ctx, caller}
+	return &callerContext{Context: ctx, caller: caller}
+}
+
+// WithCallerError returns a context that says why the caller is not known, for
+// code that cannot reject the request itself. Unless [Options.Identify] is set,
+// such a request sees no tool and its calls are refused, where without it the
+// caller would be anonymous.
+func WithCallerError(ctx context.Context, err error) context.Context {
+	return &callerContext{Context: ctx, err: cmp.Or(err, errors.New("the caller is not known"))}
 }
 
 // CallerFrom returns what [WithCaller] stored. In a guarded handler it returns
 // the caller that was judged.
 func CallerFrom(ctx context.Context) (Caller, bool) {
-	if c, ok := ctx.Value(callerKey{}).(*callerContext); ok {
-		return c.caller, true
+	if c := storedCaller(ctx); c != nil {
+		return c.caller, c.err == nil
 	}
 	return Caller{}, false
+}
+
+func storedCaller(ctx context.Context) *callerContext {
+	c, _ := ctx.Value(callerKey{}).(*callerContext)
+	return c
 }
 
 type callerKey struct{}
@@ -40,6 +55,7 @@ type callerKey struct{}
 type callerContext struct {
 	context.Context
 	caller Caller
+	err    error
 }
 
 func (c *callerContext) Value(key any) any {

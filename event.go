@@ -17,6 +17,9 @@ type Event struct {
 
 	Server, Grant, Session, Tool string
 
+	// Known says that the call came with the tool's schema. If not, the client may have made Tool up.
+	Known bool
+
 	// Args are the names of the arguments, sorted. An event has none of their values,
 	// except as a charge's Cost or Key.Value.
 	Args []string
@@ -86,7 +89,7 @@ func (p *passage) event(refunded []Charge) Event {
 	o, c, d, id := &p.guard.opts, &p.call, &p.decision, p.callID()
 	e := Event{
 		ID: hex.EncodeToString(id[:]), Time: p.start,
-		Server: o.Server, Grant: c.Caller.Grant, Session: c.Caller.Session, Tool: c.Tool,
+		Server: o.Server, Grant: c.Caller.Grant, Session: c.Caller.Session, Tool: c.Tool, Known: c.Schema != nil,
 		Args:    slices.Sorted(maps.Keys(c.Args)),
 		Outcome: Allowed, Rule: d.Rule, Approved: p.approved,
 		Refunded: refunded, Ending: p.ending, Policy: d.Policy, Digest: d.Digest,

@@ -14,8 +14,6 @@ import (
 	"github.com/callgate/callgate"
 )
 
-func succeed(context.Context) error { return nil }
-
 func outcomeOf(err error) callgate.Outcome {
 	if refusal, ok := errors.AsType[*callgate.Refusal](err); ok {
 		return refusal.Outcome
@@ -296,6 +294,17 @@ func TestWhoIsCalling(t *testing.T) {
 	if want := ",stored,identified,given,another"; strings.Join(got, ",") != want {
 		t.Errorf("got %q, want %s", got, want)
 	}
+}
+
+func TestCallerErrorIsNotAnonymous(t *testing.T) {
+	f := newFixture(allowAll(t), callgate.Options{})
+	unknown := callgate.WithCallerError(callgate.WithCaller(t.Context(), callgate.Caller{Grant: "earlier"}), errors.New("no subject"))
+	if _, ok := callgate.CallerFrom(unknown); ok {
+		t.Error("CallerFrom found a caller")
+	}
+	_ = f.Do(unknown, callT, succeed)
+	_ = f.Do(callgate.WithCaller(unknown, callgate.Caller{Grant: "later"}), callT, succeed)
+	f.wantOutcomes(t, "error allowed")
 }
 
 func TestScopesAcrossServers(t *testing.T) {

@@ -99,7 +99,11 @@ func (g *Guard) identify(ctx context.Context, caller *Caller, session string) (e
 	switch {
 	case !caller.isZero():
 	case g.opts.Identify == nil:
-		*caller, _ = CallerFrom(ctx)
+		if stored := storedCaller(ctx); stored != nil {
+			if *caller = stored.caller; stored.err != nil {
+				return fmt.Errorf("identifying the caller: %w", stored.err)
+			}
+		}
 	default:
 		defer catch("Identify", &err)
 		found, err := g.opts.Identify(ctx)
@@ -230,7 +234,7 @@ func (p *passage) withCaller(ctx context.Context) context.Context {
 	if stored, ok := CallerFrom(ctx); ok && stored.same(caller) {
 		return ctx
 	}
-	p.lastContext = &callerContext{ctx, *caller}
+	p.lastContext = &callerContext{Context: ctx, caller: *caller}
 	return p.lastContext
 }
 

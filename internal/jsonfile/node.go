@@ -41,6 +41,9 @@ func (n Node) Position() Position {
 	return n.file.position(n.value.StartOffset)
 }
 
+// Find returns the node at a JSON Pointer, or an absent one.
+func (n Node) Find(pointer string) Node { return Node{n.file, n.value.Find(pointer), pointer} }
+
 // Kind returns the node's type, or "" if it is absent.
 func (n Node) Kind() Kind {
 	if n.Absent() {
