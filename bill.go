@@ -19,7 +19,8 @@ import (
 // A bill is what a decision's limits come to for one call: one charge a counter.
 type bill struct {
 	charges []Charge
-	terms   []term // parallel to charges
+	terms   []term        // parallel to charges
+	lease   time.Duration // the longest that the call may run; 0 if it holds no slot
 }
 
 type term struct {
@@ -27,33 +28,31 @@ type term struct {
 	refund bool
 }
 
-func (b *bill) reset() {
-	clear(b.charges)
-	clear(b.terms)
-	b.charges, b.terms = b.charges[:0], b.terms[:0]
-}
+func (b *bill) reset() { b.charges, b.terms, b.lease = b.charges[:0], b.terms[:0], 0 }
 
 // tally turns the decision's limits into the bill, or refuses a call that cannot be charged.
 func (p *passage) tally() *Refusal {
-	p.bill.reset()
-	limits := p.decision.Limits
-	if len(limits) == 0 {
-		return nil
-	}
-	in := p.call.input(p.decision.Defaults)
+	b, limits := &p.bill, p.decision.Limits
+	var in args.Input
+	p.call.readInto(&in, p.decision.Defaults)
 	for i := range limits {
-		p.bill.charges = append(p.bill.charges, Charge{})
-		if refusal := p.price(&limits[i], &in, &p.bill.charges[len(p.bill.charges)-1]); refusal != nil {
+		b.charges = append(b.charges, Charge{})
+		if refusal := p.price(&limits[i], &in, &b.charges[len(b.charges)-1]); refusal != nil {
 			return refusal
 		}
-		p.bill.mergeLast(&limits[i])
+		b.mergeLast(&limits[i])
 	}
-	for i := range p.bill.charges {
-		if c, l := &p.bill.charges[i], p.bill.terms[i].limit; c.Cost > c.Burst {
+	for i := 0; i < len(b.charges); i++ {
+		switch c, l := &b.charges[i], b.terms[i].limit; {
+		case c.Cost > c.Burst:
 			return p.refuse(Denied, l.Rule, cmp.Or(l.Reason, "The call costs more than could ever fit. "+c.describe()))
+		case c.Cost == 0:
+			b.charges, b.terms = slices.Delete(b.charges, i, i+1), slices.Delete(b.terms, i, i+1)
+			i--
+		case c.Key.Kind == Concurrent && (b.lease == 0 || c.Key.Window < b.lease):
+			b.lease = c.Key.Window
 		}
 	}
-	p.bill.keep(func(c *Charge, _ term) bool { return c.Cost > 0 })
 	return nil
 }
 
@@ -63,11 +62,14 @@ func (p *passage) price(l *Limit, in *args.Input, c *Charge) *Refusal {
 		return p.fail(fmt.Errorf("limit %q: %w", l.Rule, err))
 	}
 	k := &c.Key
-	k.Kind, k.Window, k.Counter, k.Value = cmp.Or(l.Kind, Fixed), l.Window, l.Counter, l.Per
-	k.Scope, k.Server, k.DryRun = cmp.Or(l.Scope, ScopeGrant), p.guard.opts.Server, p.guard.opts.DryRun
+	k.Kind, k.Window, k.Counter, k.Value = l.Kind, l.Window, l.Counter, l.Per
+	k.Scope, k.Server, k.DryRun = l.Scope, p.guard.opts.Server, p.guard.opts.DryRun
+	if k.Kind == "" {
+		k.Kind = Fixed
+	}
 	switch k.Scope {
-	case ScopeGrant:
-		k.Owner = p.call.Caller.Grant
+	case ScopeGrant, "":
+		k.Scope, k.Owner = ScopeGrant, p.call.Caller.Grant
 	case ScopeSession:
 		k.Owner, k.Session = p.call.Caller.Grant, p.call.Caller.Session
 	case ScopePolicy:
@@ -100,11 +102,21 @@ func (l *Limit) cost(in *args.Input) (Amount, bool) {
 	switch {
 	case l.free:
 		return 0, true
-	case l.costFrom == nil:
-		return cmp.Or(l.Cost, Unit), true
+	case l.costFrom != nil:
+		return sumCosts(l.costFrom, in)
+	case l.Cost == 0:
+		return Unit, true
+	}
+	return l.Cost, true
+}
+
+func sumCosts(path *args.Path, in *args.Input) (Amount, bool) {
+	if number, ok := args.Whole(path.Direct(in.Args)); ok {
+		cost, ok := amount.FloatCost(number)
+		return Amount(cost), ok
 	}
 	sum, valid := int64(0), true
-	l.costFrom.Visit(in, func(v jsonval.Value) {
+	path.Visit(in, func(v jsonval.Value) {
 		cost, ok := v.Cost()
 		if valid = valid && ok && sum+cost <= amount.Max; valid {
 			sum += cost
@@ -153,21 +165,6 @@ func (b *bill) mergeLast(l *Limit) {
 	b.terms = append(b.terms, term{l, refund})
 }
 
-// keep drops the charges for which want is false.
-func (b *bill) keep(want func(*Charge, term) bool) {
-	n := 0
-	for i := range b.charges {
-		if !want(&b.charges[i], b.terms[i]) {
-			continue
-		}
-		if n != i {
-			b.charges[n], b.terms[n] = b.charges[i], b.terms[i]
-		}
-		n++
-	}
-	b.charges, b.terms = slices.Delete(b.charges, n, len(b.charges)), slices.Delete(b.terms, n, len(b.terms))
-}
-
 // pick returns a copy of the charges for which want is true.
 func (b *bill) pick(want func(*Charge, term) bool) (picked []Charge) {
 	for i := range b.charges {
@@ -180,16 +177,6 @@ func (b *bill) pick(want func(*Charge, term) bool) (picked []Charge) {
 
 func isSlot(c *Charge, _ term) bool       { return c.Key.Kind == Concurrent }
 func isRefundable(_ *Charge, t term) bool { return t.refund }
-
-// lease returns the longest that the call may run, or 0 if it holds no slot.
-func (b *bill) lease() (shortest time.Duration) {
-	for i := range b.charges {
-		if k := &b.charges[i].Key; k.Kind == Concurrent && (shortest == 0 || k.Window < shortest) {
-			shortest = k.Window
-		}
-	}
-	return shortest
-}
 
 // describe states the limit behind a charge.
 func (c *Charge) describe() string {

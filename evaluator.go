@@ -54,22 +54,24 @@ func (c *Call) check() {
 	c.checked = true
 }
 
+func (c *Call) isNotObject() bool { return c.flaw != nil && errors.Is(c.flaw, args.ErrNotObject) }
+
 // ambiguity returns why rules that read these arguments cannot judge the call, or nil.
 func (c *Call) ambiguity(reads *args.Reads) error {
 	switch {
-	case c.flaw != nil && (!reads.Empty() || errors.Is(c.flaw, args.ErrNotObject)):
-		return c.flaw
 	case reads.Empty():
 		return nil
+	case c.flaw != nil:
+		return c.flaw
 	}
 	return reads.Check(c.Args, c.Schema)
 }
 
-// input returns the call as paths read it.
-func (c *Call) input(defaults map[string]any) args.Input {
-	return args.Input{
-		Args: args.Fill(c.Args, defaults), Sent: c.Args, Schema: c.Schema,
-		Grant: c.Caller.Grant, Claims: c.Caller.Claims,
+// readInto sets in to the call as paths read it.
+func (c *Call) readInto(in *args.Input, defaults map[string]any) {
+	in.Args, in.Sent, in.Schema, in.Grant, in.Claims = c.Args, c.Args, c.Schema, c.Caller.Grant, c.Caller.Claims
+	if defaults != nil {
+		in.Args = args.Fill(c.Args, defaults)
 	}
 }
 

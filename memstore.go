@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -61,13 +62,14 @@ type memoryStore struct {
 }
 
 type segment struct {
-	entries map[string]entry
+	entries map[string]counter.Counter
 	due     int64 // no entry expires before it
 }
 
-type entry struct {
+// chosenCounter is a counter whose key a client chose.
+type chosenCounter struct {
 	counter.Counter
-	creator *creator // nil unless the client chose the key
+	creator *creator
 }
 
 // creator counts the live counters that one grant chose.
@@ -80,7 +82,14 @@ type creator struct {
 type keyBuffer [192]byte
 
 func (m *memoryStore) locate(k *Key, buf *keyBuffer) (*segment, []byte) {
-	name := k.append(buf[:0])
+	var name []byte
+	if k.Kind == Fixed && k.Scope == ScopeGrant && !k.DryRun && !k.chosenByClient() {
+		// The usual key gets a short name. Its first byte starts no other, since windows are longer.
+		name = binary.LittleEndian.AppendUint64(append(buf[:0], 1), uint64(k.Window))
+		name = append(appendText(appendText(name, k.Counter), k.Server), k.Owner...)
+	} else {
+		name = k.append(buf[:0])
+	}
 	if len(name) > len(buf) {
 		sum := sha256.Sum256(name)
 		name = append(append(buf[:0], 0), sum[:]...) // no window is 0, so no other name starts so
@@ -117,13 +126,13 @@ func (m *memoryStore) reserve(r *Reservation, now int64) (Receipt, error) {
 		e, ok := segment.entries[string(name)]
 		if !ok {
 			var err error
-			if e.Counter, err = counter.New(string(c.Key.Kind), m.floor); err != nil {
+			if e, err = counter.New(string(c.Key.Kind), m.floor); err != nil {
 				return Receipt{}, err
 			}
 			added++
 			chosen += int(bit(c.Key.chosenByClient()))
 		}
-		counters = append(counters, found{e.Counter, !ok})
+		counters = append(counters, found{e, !ok})
 		if wait := time.Duration(e.Wait(c.at(r.ID, now))) * time.Microsecond; wait > receipt.Wait {
 			receipt = Receipt{Index: i, Wait: wait}
 		}
@@ -179,20 +188,19 @@ func (m *memoryStore) checkRoom(grant string, added, chosen int) error {
 }
 
 func (m *memoryStore) insert(k *Key, grant string, c counter.Counter) {
-	e := entry{Counter: c}
 	if k.chosenByClient() {
-		if e.creator = m.created[grant]; e.creator == nil {
-			e.creator = &creator{grant: grant}
-			m.created[grant] = e.creator
+		if m.created[grant] == nil {
+			m.created[grant] = &creator{grant: grant}
 		}
-		e.creator.live++
+		m.created[grant].live++
+		c = &chosenCounter{c, m.created[grant]}
 	}
 	var buf keyBuffer
 	segment, name := m.locate(k, &buf)
 	if segment.entries == nil {
-		segment.entries, segment.due = map[string]entry{}, math.MaxInt64
+		segment.entries, segment.due = map[string]counter.Counter{}, math.MaxInt64
 	}
-	segment.entries[string(name)] = e
+	segment.entries[string(name)] = c
 	segment.due = min(segment.due, c.Expiry())
 	m.live++
 }
@@ -235,15 +243,15 @@ func (m *memoryStore) sweep(s *segment, expiredBy int64) {
 		delete(s.entries, name)
 		m.floor = max(m.floor, expiry)
 		m.live--
-		if c := e.creator; c != nil {
-			if c.live--; c.live == 0 {
-				delete(m.created, c.grant)
+		if c, ok := e.(*chosenCounter); ok {
+			if c.creator.live--; c.creator.live == 0 {
+				delete(m.created, c.creator.grant)
 			}
 		}
 	}
 	// A map never shrinks by itself.
 	if kept := s.entries; len(kept) <= before/2 {
-		s.entries = make(map[string]entry, len(kept))
+		s.entries = make(map[string]counter.Counter, len(kept))
 		maps.Copy(s.entries, kept)
 	}
 }

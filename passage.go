@@ -8,15 +8,15 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
-
-	"github.com/callgate/callgate/internal/args"
 )
 
 // A passage is one request on its way through the guard. Passages are pooled,
 // so that an allowed call allocates nothing.
 type passage struct {
 	progress
-	bill bill
+	guard *Guard
+	id    [16]byte // of this round's reservation; random at first, then counted up
+	bill  bill
 
 	// lastContext is immutable, so a loop that calls Do with one context and caller can share it.
 	lastContext *callerContext
@@ -24,11 +24,9 @@ type passage struct {
 
 // progress is the part of a passage that starts from zero for each request.
 type progress struct {
-	guard *Guard
 	call  Call
 	round round
 	start time.Time
-	id    [16]byte // of this round's reservation
 
 	identified bool
 	decision   Decision
@@ -57,9 +55,11 @@ type round struct {
 func (g *Guard) begin(call *Call) *passage {
 	p, ok := g.passages.Get().(*passage)
 	if !ok {
-		p = &passage{}
+		p = &passage{guard: g, id: newID()}
 	}
-	p.guard, p.call, p.start, p.id = g, *call, g.opts.Now(), newID()
+	binary.LittleEndian.PutUint64(p.id[:], binary.LittleEndian.Uint64(p.id[:])+1)
+	p.call = *call
+	p.start = g.opts.Now()
 	p.call.Time, p.call.checked, p.call.flaw = p.start, false, nil
 	return p
 }
@@ -116,12 +116,15 @@ func (g *Guard) identify(ctx context.Context, caller *Caller, session string) (e
 		}
 		*caller = found
 	}
-	caller.Session = cmp.Or(caller.Session, session)
+	if caller.Session == "" {
+		caller.Session = session
+	}
 	return nil
 }
 
 // decide asks the evaluator, and draws up the bill.
 func (p *passage) decide(ctx context.Context) *Refusal {
+	p.bill.reset()
 	if err := p.evaluate(ctx); err != nil {
 		return p.fail(fmt.Errorf("evaluating the policy: %w", err))
 	}
@@ -134,7 +137,7 @@ func (p *passage) decide(ctx context.Context) *Refusal {
 		return p.fail(fmt.Errorf("an evaluator cannot decide %q", d.Outcome))
 	}
 	// A person must be shown what the handler will act on, whatever the rules read.
-	if flaw := p.call.flaw; flaw != nil && (d.Outcome == Unapproved || errors.Is(flaw, args.ErrNotObject)) {
+	if flaw := p.call.flaw; flaw != nil && (d.Outcome == Unapproved || p.call.isNotObject()) {
 		return p.refuse(Denied, ruleArguments, ambiguous(flaw))
 	}
 	for i := range d.Limits {
@@ -153,7 +156,13 @@ func (p *passage) decide(ctx context.Context) *Refusal {
 
 func (p *passage) evaluate(ctx context.Context) (err error) {
 	defer catch("the evaluator", &err)
-	p.decision, err = (*p.guard.evaluator.Load()).Evaluate(ctx, p.call)
+	switch e := (*p.guard.evaluator.Load()).(type) {
+	case *Policy: // spares copying the call and the decision
+		p.decision = Decision{}
+		e.decide(&p.call, &p.decision)
+	default:
+		p.decision, err = e.Evaluate(ctx, p.call)
+	}
 	return err
 }
 
@@ -211,7 +220,7 @@ func (p *passage) defaults() map[string]any {
 func (p *passage) run(ctx context.Context, handler func(context.Context) Result) Result {
 	ctx = p.withCaller(ctx)
 	g := p.guard
-	if lease := p.bill.lease(); lease > 0 && !g.opts.DryRun {
+	if lease := p.bill.lease; lease > 0 && !g.opts.DryRun {
 		var cancel context.CancelFunc
 		// The store frees the slot one lease after the reservation's time, not after now.
 		ctx, cancel = context.WithTimeout(ctx, lease-max(0, g.opts.Now().Sub(p.call.Time)))
@@ -241,7 +250,7 @@ func (p *passage) withCaller(ctx context.Context) context.Context {
 // finish gives back what is due, reports the request, and ends the passage.
 func (p *passage) finish(ctx context.Context) {
 	var refunded []Charge
-	if p.reserved || p.resumed.paid() {
+	if (p.reserved || p.resumed.paid()) && (p.bill.lease > 0 || p.ending == Failed) {
 		refunded = p.settle(ctx)
 	}
 	if p.storeError != nil || p.refusal != nil && p.refusal.cause != nil {
@@ -252,7 +261,6 @@ func (p *passage) finish(ctx context.Context) {
 		g.observe(ctx, p.event(refunded))
 	}
 	p.progress = progress{}
-	p.bill.reset()
 	g.passages.Put(p)
 }
 

@@ -33,7 +33,7 @@ type toolIndex struct {
 	hide                     []string
 	named                    map[string]*namedTool
 	patterns                 []*block
-	allTools                 *block
+	allTools                 *block // nil if it has no rules
 
 	mu     sync.RWMutex
 	others map[string]*plan // for names that the policy does not list; clients choose these
@@ -54,7 +54,9 @@ func newToolIndex(doc *policyfile.Document) *toolIndex {
 	x := &toolIndex{
 		defaultAllow: doc.DefaultAllow, hideDenied: doc.HideDenied, hide: doc.Hide,
 		named: map[string]*namedTool{}, others: map[string]*plan{},
-		allTools: compileBlock(doc.AllTools, doc.Name),
+	}
+	if all := doc.AllTools; len(all.Require)+len(all.DenyIf)+len(all.ApproveIf)+len(all.Limits) > 0 {
+		x.allTools = compileBlock(all, doc.Name)
 	}
 	for _, source := range doc.Tools {
 		if b := compileBlock(source, doc.Name); strings.Contains(b.Key, "*") {
@@ -124,7 +126,9 @@ func (x *toolIndex) newPlan(name string, blocks ...*block) *plan {
 		}
 	}
 	unlisted := len(blocks) == 0 && !x.defaultAllow
-	blocks = append(blocks, x.allTools)
+	if x.allTools != nil {
+		blocks = append(blocks, x.allTools)
+	}
 	if x.hideDenied && (unlisted || slices.ContainsFunc(blocks, (*block).deniesAll)) {
 		return &plan{outcome: Hidden, rule: "/hide_denied"}
 	}

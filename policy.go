@@ -69,28 +69,39 @@ func (p *Policy) Visible(_ context.Context, call Call) (bool, error) {
 // Evaluate judges a call by the policy's rules. Whether its limits have room is
 // for a [Guard] to find out. The error is always nil.
 func (p *Policy) Evaluate(_ context.Context, call Call) (d Decision, _ error) {
+	p.decide(&call, &d)
+	return d, nil
+}
+
+// decide fills in a zero Decision.
+func (p *Policy) decide(call *Call, d *Decision) {
 	d.Policy, d.Digest = p.name, p.digest
 	plan := p.tools.plan(call.Tool)
 	if plan.outcome != Allowed {
 		d.Outcome, d.Rule, d.Reason = plan.outcome, plan.rule, plan.reason
-		return d, nil
+		return
 	}
 
-	call.check()
+	if call.check(); call.isNotObject() {
+		d.Outcome, d.Rule, d.Reason = Denied, ruleArguments, ambiguous(call.flaw)
+		return
+	}
 	var defaults map[string]any
 	for _, b := range plan.blocks {
 		if flaw := call.ambiguity(&b.reads); flaw != nil {
 			d.Outcome, d.Rule, d.Reason = Denied, ruleArguments, ambiguous(flaw)
-			return d, nil
+			return
 		}
-		defaults = union(defaults, b.reads.Defaults(call.Args, call.Schema))
+		if call.Schema != nil {
+			defaults = union(defaults, b.reads.Defaults(call.Args, call.Schema))
+		}
 	}
 
-	in := call.input(defaults)
+	var in args.Input
+	call.readInto(&in, defaults)
 	if d.Outcome, d.Rule, d.Reason = judge(plan.blocks, &in); d.Outcome != Denied {
 		d.Limits, d.Defaults = plan.limits, defaults
 	}
-	return d, nil
 }
 
 // judge runs each step over all blocks before the next step. The first refusal wins.

@@ -32,7 +32,7 @@ type Store interface {
 
 // A Reservation is what one call asks of a [Store].
 type Reservation struct {
-	ID      [16]byte  // random
+	ID      [16]byte  // no other reservation has it
 	Time    time.Time // the guard's time
 	Grant   string    // who is calling, for a store that bounds the counters one caller may create
 	Charges []Charge  // each for a different Key

@@ -28,6 +28,21 @@ func (p *Path) Visit(in *Input, f func(jsonval.Value)) {
 	p.walk(in, jsonval.Of(root[p.Steps[0].Key]), p.Steps[1:], f)
 }
 
+// Direct returns the argument that a path like args.key names, and nil for any
+// other path. It lets the common cases skip [Path.Visit].
+func (p *Path) Direct(args map[string]any) any {
+	if p.key == "" {
+		return nil
+	}
+	return args[p.key]
+}
+
+// Whole returns v if it is a float64 that holds a small integer. No getter reads that otherwise.
+func Whole(v any) (float64, bool) {
+	f, ok := v.(float64)
+	return f, ok && f == float64(int32(f))
+}
+
 // Value returns the value that a path without a star names.
 func (p *Path) Value(in *Input) (value jsonval.Value) {
 	p.Visit(in, func(v jsonval.Value) { value = v })

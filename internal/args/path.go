@@ -30,6 +30,8 @@ type Path struct {
 	Text  string // in one spelling, however it was written
 	Root  Root
 	Steps []Step
+
+	key string // set if the path is just args.key
 }
 
 // Step is one move into an object or a list.
@@ -75,6 +77,8 @@ func ParsePath(text string) (*Path, error) {
 		return nil, fmt.Errorf("it has more than %d steps", jsonfile.MaxDepth)
 	case p.Root != FromGrant && (len(p.Steps) == 0 || p.Steps[0].Index != ByKey):
 		return nil, fmt.Errorf("it must name a key, as in %s.name", strings.SplitN(p.Text, "[", 2)[0])
+	case p.Root == FromArgs && len(p.Steps) == 1:
+		p.key = p.Steps[0].Key
 	}
 	return p, nil
 }

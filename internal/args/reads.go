@@ -2,6 +2,7 @@ package args
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"unicode"
@@ -15,7 +16,8 @@ import (
 type Reads struct {
 	path    string // of this place, for messages
 	step    Step
-	relies  bool // a rule reads this value itself, or else its default
+	initial uint32 // of step.Key
+	relies  bool   // a rule reads this value itself, or else its default
 	members []*Reads
 	items   []*Reads
 	byFold  map[string][]*Reads // members, by folded key
@@ -47,7 +49,7 @@ func (r *Reads) child(step Step, path string) *Reads {
 			return sibling
 		}
 	}
-	child := &Reads{path: path, step: step}
+	child := &Reads{path: path, step: step, initial: initial(step.Key)}
 	if step.Index != ByKey {
 		r.items = append(r.items, child)
 		return child
@@ -79,14 +81,14 @@ func (r *Reads) Check(args, inputSchema map[string]any) error {
 
 func (r *Reads) checkObject(object map[string]any, s schema.Schema) error {
 	for key, value := range object {
-		candidates := r.members
+		candidates, first := r.members, initial(key)
 		if len(candidates) > 8 {
 			var buf [64]byte
 			candidates = r.byFold[string(fold(buf[:0], key))]
 		}
 		for _, read := range candidates {
 			switch {
-			case !mayFoldAlike(key, read.step.Key):
+			case read.initial&first == 0:
 			case key != read.step.Key:
 				if strings.EqualFold(key, read.step.Key) && !s.Declares(key) {
 					return fmt.Errorf("a key differs from %s only by letter case", read.path)
@@ -101,9 +103,12 @@ func (r *Reads) checkObject(object map[string]any, s schema.Schema) error {
 	return nil
 }
 
-// mayFoldAlike rules out most pairs of keys by their first letters.
-func mayFoldAlike(a, b string) bool {
-	return a == "" || b == "" || a[0]|0x20 == b[0]|0x20 || a[0]|b[0] >= utf8.RuneSelf
+// initial returns bits that overlap for keys that differ only by case, and seldom for others.
+func initial(key string) uint32 {
+	if key == "" || key[0] >= utf8.RuneSelf {
+		return math.MaxUint32
+	}
+	return 1 << (key[0] % 32)
 }
 
 func (r *Reads) check(v jsonval.Value, s schema.Schema) error {

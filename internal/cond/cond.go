@@ -32,7 +32,8 @@ type Condition struct {
 
 	want    jsonval.Value
 	test    test
-	missing jsonval.Truth // the answer when there is no value at Path
+	quick   func(any) jsonval.Truth // see shortcut
+	missing jsonval.Truth           // the answer when there is no value at Path
 }
 
 // A test judges a value that is present against the value that the condition wants.
@@ -76,12 +77,23 @@ func (c *Condition) Compile() (err error) {
 	case "max_size":
 		c.test = fits
 	}
+	c.quick = c.shortcut()
 	return err
 }
 
 // Eval judges a call. Where Path has a star, the condition must hold for every
 // element, or if every is false for any.
 func (c *Condition) Eval(in *args.Input, every bool) jsonval.Truth {
+	if c.quick != nil {
+		sent := c.Path.Direct(in.Sent)
+		if answer := c.quick(sent); answer != jsonval.Maybe {
+			return answer
+		}
+	}
+	return c.eval(in, every)
+}
+
+func (c *Condition) eval(in *args.Input, every bool) jsonval.Truth {
 	want := c.want
 	if c.From != nil {
 		if want = c.From.Value(in); want.Kind <= jsonval.Null {
