@@ -186,3 +186,15 @@ func TestLeastRights(t *testing.T) {
 	restrict(t, server)
 	wantEveryCommandToWork(t, redisstore.New(server.Client(), nil))
 }
+
+func TestIDThatLooksLikeOtherBytesFreesNoSlot(t *testing.T) {
+	client := redistest.Start(t).Client()
+	store, r := redisstore.New(client, nil), call(start, charge(callgate.Concurrent, "a", 1))
+	admits(t, store, r)
+	value := client.Get(t.Context(), client.Keys(t.Context(), "*"+r.Charges[0].Key.String()).Val()[0]).Val()
+	for at := range 32 {
+		copy(r.ID[:], value[at:])
+		must(t, store.Release(t.Context(), r))
+	}
+	wantRoom(t, store, start, r.Charges[0], 0)
+}
