@@ -1,0 +1,7 @@
+package proxy
+
+import "os"
+
+var otherSignals []os.Signal
+
+func pollableStdin() (stdin *os.File, restore func()) { return os.Stdin, func() {} }
