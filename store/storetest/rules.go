@@ -79,7 +79,7 @@ var commonRules = []rule{
 		t.fill(2, shared(c))
 		receipt := t.fill(2, c)
 		t.wantWait(t.probe(false, c), receipt.Wait, receipt.Wait)
-		t.at(2 * window)
+		t.at(receipt.Wait + margin) // no later, since any call may reclaim what has long expired
 		t.probe(true, c)
 		t.at(0)
 		t.refuse(c)
