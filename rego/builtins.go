@@ -1,7 +1,6 @@
 package rego
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
@@ -9,14 +8,16 @@ import (
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
-	"github.com/open-policy-agent/opa/v1/topdown"
 	opaprint "github.com/open-policy-agent/opa/v1/topdown/print"
 
 	"github.com/callgate/callgate/internal/jsonfile"
 )
 
-// outsideBuiltins reach the network or the environment.
-var outsideBuiltins = []string{ast.HTTPSend.Name, ast.NetLookupIPAddr.Name, ast.OPARuntime.Name}
+// outsideBuiltins reach the network, the environment or the file system.
+var outsideBuiltins = []string{
+	ast.HTTPSend.Name, ast.NetLookupIPAddr.Name, ast.OPARuntime.Name,
+	ast.JSONMatchSchema.Name, ast.JSONSchemaVerify.Name,
+}
 
 func capabilitiesWith(allowed []string) (*ast.Capabilities, error) {
 	for _, name := range allowed {
@@ -55,77 +56,25 @@ func (p printer) Print(at opaprint.Context, text string) error {
 // quickBuiltins take about as long as reading their operands. Any other may
 // outlast the deadline, and OPA cannot interrupt most of them.
 var quickBuiltins = strings.Fields(`
-	eq equal neq lt lte gt gte plus minus mul div rem and or abs ceil floor round
-	count sum min max internal.member_2 internal.member_3 object.get object.keys array.slice array.concat
+	eq equal neq lt lte gt gte plus minus mul div rem and or abs ceil floor round to_number
+	count sum min max sort internal.member_2 internal.member_3 object.get object.keys array.slice array.concat
 	is_array is_boolean is_null is_number is_object is_set is_string type_name
-	concat contains startswith endswith lower upper split sprintf substring trim_space trim_prefix trim_suffix
-	internal.template_string time.now_ns time.clock time.date time.weekday`)
+	concat contains startswith endswith indexof lower upper replace split sprintf substring
+	trim trim_space trim_prefix trim_suffix strings.any_prefix_match strings.any_suffix_match
+	internal.template_string net.cidr_contains time.now_ns time.clock time.date time.weekday`)
 
 func callsSlowBuiltin(rule *ast.Rule) (slow bool) {
-	ast.WalkRefs(rule, func(ref ast.Ref) bool {
-		name := ref.String()
-		slow = slow || ast.BuiltinMap[name] != nil && !slices.Contains(quickBuiltins, name)
+	ast.WalkExprs(rule, func(expr *ast.Expr) bool {
+		if !expr.IsCall() {
+			return false
+		}
+		switch name := strings.TrimPrefix(expr.Operator().String(), standInPrefix); {
+		case name == ast.RegexMatch.Name: // linear, unless a client supplies the pattern
+			slow = slow || !ast.IsScalar(expr.Operand(0).Value)
+		case ast.BuiltinMap[name] != nil:
+			slow = slow || !slices.Contains(quickBuiltins, name)
+		}
 		return slow
 	})
 	return slow
-}
-
-// Rego orders values of any two types: true < 1 < "0". So a bound on a number
-// would pass a boolean or a string. These stand in for <, <=, > and >=: they give
-// the same answers, and tell the evaluation when the types differ.
-var orderings = map[string]*topdown.Builtin{
-	watched + ast.LessThan.Name:      ordering(ast.LessThan),
-	watched + ast.LessThanEq.Name:    ordering(ast.LessThanEq),
-	watched + ast.GreaterThan.Name:   ordering(ast.GreaterThan),
-	watched + ast.GreaterThanEq.Name: ordering(ast.GreaterThanEq),
-}
-
-const watched = "callgate_"
-
-func ordering(original *ast.Builtin) *topdown.Builtin {
-	compare := topdown.GetBuiltin(original.Name)
-	return &topdown.Builtin{
-		Decl: &ast.Builtin{Name: watched + original.Name, Decl: original.Decl},
-		Func: func(b topdown.BuiltinContext, operands []*ast.Term, yield func(*ast.Term) error) error {
-			if x, y := typeOf(operands[0].Value), typeOf(operands[1].Value); x != y {
-				run := b.Cancel.(*evaluation)
-				run.doubt = cmp.Or(run.doubt, "the policy would have to compare "+x+" with "+y)
-			}
-			return compare(b, operands, yield)
-		},
-	}
-}
-
-// watchOrdering puts the orderings in place of the originals.
-func watchOrdering(c *ast.Compiler) {
-	for _, module := range c.Modules {
-		ast.WalkExprs(module, func(expr *ast.Expr) bool {
-			if !expr.IsCall() {
-				return false
-			}
-			if name := watched + expr.Operator().String(); orderings[name] != nil {
-				expr.SetOperator(ast.RefTerm(ast.VarTerm(name)))
-			}
-			return false
-		})
-	}
-}
-
-// typeOf words a value's type for a message.
-func typeOf(v ast.Value) string {
-	switch v.(type) {
-	case ast.Null:
-		return "null"
-	case ast.Boolean:
-		return "a boolean"
-	case ast.Number:
-		return "a number"
-	case ast.String:
-		return "a string"
-	case *ast.Array:
-		return "an array"
-	case ast.Set:
-		return "a set"
-	}
-	return "an object"
 }

@@ -44,7 +44,6 @@ func compile(name string, files []file, options *Options) (*Policy, error) {
 		return nil, err
 	}
 	p.reads = findReads(p.decide.rules, src.data)
-	watchOrdering(p.engine.compiler)
 	return p, nil
 }
 
@@ -69,6 +68,7 @@ func newEngine(name string, src *source, opts *Options) (*engine, error) {
 		WithCapabilities(capabilities).
 		WithEnablePrintStatements(opts.Logger != nil).
 		WithPathConflictsCheck(storage.NonEmpty(ctx, e.store, e.txn)).
+		WithStageAfterID(ast.StageCheckDeprecatedBuiltins, ast.CompilerStageDefinition{Name: "StandIns", Stage: useStandIns}).
 		SetErrorLimit(100)
 	if e.compiler.Compile(src.modules); e.compiler.Failed() {
 		return nil, placed(name, e.compiler.Errors, compileHint)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/metrics"
@@ -12,6 +11,9 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 	opaprint "github.com/open-policy-agent/opa/v1/topdown/print"
 )
+
+// maxQuickInput is the size up to which a quick built-in takes no time worth interrupting.
+const maxQuickInput = 16 << 10
 
 // An engine runs queries on compiled modules and their data.
 type engine struct {
@@ -36,6 +38,11 @@ func (e *engine) prepare(pkg ast.Ref, names ...string) (q query, err error) {
 		path, _ := storage.NewPathForRef(ref)
 		if _, err := e.store.Read(context.Background(), e.txn, path); err != nil && len(e.rulesAt(ref)) == 0 {
 			continue
+		}
+		for _, rule := range e.compiler.GetRulesExact(ref) {
+			if len(rule.Head.Args) > 0 {
+				return q, faultAt("", rule.Location, name+" must be a rule, not a function")
+			}
 		}
 		// The comprehension keeps a rule that is undefined from failing the whole query.
 		value := ast.VarTerm("value")
@@ -99,21 +106,22 @@ func (run *evaluation) value(rule string) ast.Value {
 }
 
 // evaluate runs a query, and returns when ctx ends at the latest.
-func (e *engine) evaluate(ctx context.Context, q *query, input ast.Object, now time.Time) (*evaluation, error) {
+func (e *engine) evaluate(ctx context.Context, q *query, in *input) (*evaluation, error) {
 	run := &evaluation{ctx: ctx}
-	if q.slow {
-		// Left behind, the goroutine ends when its built-in returns.
+	if q.slow || in.size > maxQuickInput {
+		// A goroutine doubles the cost of a small evaluation, but can be left behind
+		// in a built-in. It ends when that returns.
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			e.run(run, q, input, now)
+			e.run(run, q, in)
 		}()
 		select {
 		case <-done:
 		case <-ctx.Done():
 		}
 	} else {
-		e.run(run, q, input, now)
+		e.run(run, q, in)
 	}
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("the evaluation was stopped: %w", ctx.Err())
@@ -121,7 +129,7 @@ func (e *engine) evaluate(ctx context.Context, q *query, input ast.Object, now t
 	return run, run.err
 }
 
-func (e *engine) run(run *evaluation, q *query, input ast.Object, now time.Time) {
+func (e *engine) run(run *evaluation, q *query, in *input) {
 	defer func() {
 		if value := recover(); value != nil {
 			run.err = fmt.Errorf("panic in OPA: %v", value)
@@ -132,14 +140,14 @@ func (e *engine) run(run *evaluation, q *query, input ast.Object, now time.Time)
 		WithCompiler(e.compiler).
 		WithStore(e.store).
 		WithTransaction(e.txn).
-		WithBuiltins(orderings).
+		WithBuiltins(standIns).
 		WithStrictBuiltinErrors(true). // or else an error would switch a deny rule off
 		WithMetrics(metrics.NoOp()).
 		WithPrintHook(e.printer).
 		WithRuntime(e.runtime).
 		WithCancel(run).
-		WithTime(now).
-		WithInput(ast.NewTerm(input)).
+		WithTime(in.now).
+		WithInput(ast.NewTerm(in.document)).
 		Iter(run.ctx, func(result topdown.QueryResult) error {
 			run.result = result
 			return nil

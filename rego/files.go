@@ -162,12 +162,13 @@ func unpack(name string, packed []byte) (files []file, _ error) {
 // isHidden agrees with Guard.Watch: dots hide swap files, .git, and the versions of a ConfigMap.
 func isHidden(at string) bool { return at != manifestPath && strings.HasPrefix(path.Base(at), ".") }
 
-// isPolicyFile picks files as OPA does, but for tests: in a bundle only those named data hold data.
+// isPolicyFile picks files as OPA does: in a bundle only those named data hold
+// data. It leaves out policytest's files, whose keys would clash.
 func isPolicyFile(at string, bundle bool) bool {
 	stem := strings.TrimSuffix(path.Base(at), path.Ext(at))
 	switch extension(at) {
 	case ".rego":
-		return !strings.HasSuffix(stem, "_test")
+		return true
 	case ".json", ".yaml", ".yml":
 		return stem == "data" || !bundle && !strings.HasSuffix(stem, "_test")
 	}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
@@ -31,13 +32,21 @@ var (
 	keyAnnotations = ast.StringTerm("annotations")
 )
 
+// An input is what the rules are told of a call.
+type input struct {
+	document ast.Object
+	now      time.Time
+	size     int // roughly, in bytes
+}
+
 // newInput returns the input without args.
-func newInput(call *callgate.Call) (ast.Object, error) {
-	claims, err := objectTerm(call.Caller.Claims, 0)
+func newInput(call *callgate.Call) (*input, error) {
+	in := &input{now: call.Time, size: len(call.Tool)}
+	claims, err := in.object(call.Caller.Claims, 0)
 	if err != nil {
 		return nil, fmt.Errorf("the caller's claims: %w", err)
 	}
-	annotations, err := objectTerm(call.Annotations, 0)
+	annotations, err := in.object(call.Annotations, 0)
 	if err != nil {
 		return nil, fmt.Errorf("the tool's annotations: %w", err)
 	}
@@ -46,43 +55,46 @@ func newInput(call *callgate.Call) (ast.Object, error) {
 		ast.Item(keySession, ast.StringTerm(call.Caller.Session)),
 		ast.Item(keyClaims, claims),
 	)
-	return ast.NewObject(
+	in.document = ast.NewObject(
 		ast.Item(keyTool, ast.StringTerm(call.Tool)),
 		ast.Item(keyCaller, caller),
 		ast.Item(keyAnnotations, annotations),
-	), nil
+	)
+	return in, nil
 }
 
-func addArgs(input ast.Object, args map[string]any) error {
-	term, err := objectTerm(args, 0)
+func (in *input) addArgs(args map[string]any) error {
+	term, err := in.object(args, 0)
 	if err == nil {
-		input.Insert(keyArgs, term)
+		in.document.Insert(keyArgs, term)
 	}
 	return err
 }
 
-// objectTerm leaves null members out: to a handler they are missing, and to Rego they would be true.
-func objectTerm(members map[string]any, depth int) (*ast.Term, error) {
+// object leaves null members out: to a handler they are missing, and to Rego they would be true.
+func (in *input) object(members map[string]any, depth int) (*ast.Term, error) {
 	if len(members) == 0 {
 		return ast.InternedEmptyObject, nil
 	}
 	items := make([][2]*ast.Term, 0, 8)
 	for key, member := range members {
 		if v := jsonval.Of(member); v.Kind != jsonval.Null {
-			term, err := termOf(v, depth+1)
+			term, err := in.term(v, depth+1)
 			if err != nil {
 				return nil, err
 			}
+			in.size += len(key)
 			items = append(items, ast.Item(ast.StringTerm(key), term))
 		}
 	}
 	return ast.ObjectTerm(items...), nil
 }
 
-func termOf(v jsonval.Value, depth int) (_ *ast.Term, err error) {
+func (in *input) term(v jsonval.Value, depth int) (_ *ast.Term, err error) {
 	if depth > maxDepth {
 		return nil, errTooDeep
 	}
+	in.size += 1 + len(v.Text)
 	switch v.Kind {
 	case jsonval.Null:
 		return ast.NullTerm(), nil
@@ -93,11 +105,11 @@ func termOf(v jsonval.Value, depth int) (_ *ast.Term, err error) {
 	case jsonval.String:
 		return ast.StringTerm(v.Text), nil
 	case jsonval.Object:
-		return objectTerm(v.Object(), depth)
+		return in.object(v.Object(), depth)
 	case jsonval.List:
 		terms := make([]*ast.Term, len(v.List()))
 		for i, element := range v.List() {
-			if terms[i], err = termOf(jsonval.Of(element), depth+1); err != nil {
+			if terms[i], err = in.term(jsonval.Of(element), depth+1); err != nil {
 				return nil, err
 			}
 		}

@@ -60,6 +60,8 @@ func (in *inspection) value(key string, value jsonval.Value, v view) error {
 	switch {
 	case contradicts(value, v.schema):
 		in.distrust(v, "is not of the type that the tool's schema gives")
+	case isDisguised(value, v):
+		in.distrust(v, "is not of the type that the policy tests for")
 	case value.IsFraction() && v.schema.WantsInteger():
 		in.distrust(v, "must be an integer")
 	case value.Kind == jsonval.Number && isRounded(value):
@@ -193,14 +195,35 @@ var typeNames = [...]string{
 	jsonval.String: "string", jsonval.List: "array", jsonval.Object: "object",
 }
 
+func declaresType(s schema.Schema, value jsonval.Value) bool {
+	return s.Allows(typeNames[value.Kind]) || value.Kind == jsonval.Number && s.Allows("integer")
+}
+
 // contradicts reports whether the schema names types, and not the value's.
 // Getters would coerce it: "500" to 500, and 1 to true.
 func contradicts(value jsonval.Value, s schema.Schema) bool {
-	if !s.Known() || value.Kind == jsonval.Unknown || s.Allows(typeNames[value.Kind]) {
+	if !s.Known() || value.Kind == jsonval.Unknown || declaresType(s, value) {
 		return false
 	}
-	if s.Allows("integer") {
-		return value.Kind != jsonval.Number
-	}
-	return slices.ContainsFunc(typeNames[jsonval.Bool:], s.Allows)
+	// Null alone names no type: it is how a value of any type is made optional.
+	return s.Allows("integer") || slices.ContainsFunc(typeNames[jsonval.Bool:], s.Allows)
+}
+
+// isDisguised reports whether a value of no declared type is unequal to a
+// constant in Rego, though a getter would make it equal: "true" or 1 for true.
+func isDisguised(value jsonval.Value, v view) bool {
+	return slices.ContainsFunc(v.place.tested, func(constant jsonval.Value) bool {
+		same := false
+		switch {
+		case value.Kind == jsonval.String && constant.Kind == jsonval.Number:
+			number, err := strconv.ParseFloat(value.Text, 64)
+			same = err == nil && number == constant.Float
+		case value.Kind == jsonval.String:
+			truth, err := strconv.ParseBool(value.Text)
+			same = err == nil && truth == (constant.Float != 0)
+		case value.Kind == jsonval.Number && constant.Kind == jsonval.Bool:
+			same = (value.Float != 0) == (constant.Float != 0)
+		}
+		return same && !declaresType(v.schema, value)
+	})
 }

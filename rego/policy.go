@@ -44,18 +44,18 @@ func (p *Policy) Visible(ctx context.Context, call callgate.Call) (bool, error) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
-	input, err := newInput(&call)
+	in, err := newInput(&call)
 	if err != nil {
 		return false, err
 	}
-	return p.visible(ctx, input, call.Time)
+	return p.visible(ctx, in)
 }
 
-func (p *Policy) visible(ctx context.Context, input ast.Object, now time.Time) (bool, error) {
+func (p *Policy) visible(ctx context.Context, in *input) (bool, error) {
 	if len(p.hide.body) == 0 {
 		return true, nil
 	}
-	run, err := p.engine.evaluate(ctx, &p.hide, input, now)
+	run, err := p.engine.evaluate(ctx, &p.hide, in)
 	if err != nil {
 		return false, err
 	}
@@ -82,11 +82,11 @@ func (p *Policy) Evaluate(ctx context.Context, call callgate.Call) (callgate.Dec
 }
 
 func (p *Policy) evaluate(ctx context.Context, call *callgate.Call) (d callgate.Decision, _ error) {
-	input, err := newInput(call)
+	in, err := newInput(call)
 	if err != nil {
 		return d, err
 	}
-	if visible, err := p.visible(ctx, input, call.Time); err != nil {
+	if visible, err := p.visible(ctx, in); err != nil {
 		return d, err
 	} else if !visible {
 		return callgate.Decision{Outcome: callgate.Hidden, Rule: p.prefix + ruleHide}, nil
@@ -98,13 +98,13 @@ func (p *Policy) evaluate(ctx context.Context, call *callgate.Call) (d callgate.
 	}
 	seen, flaw := p.reads.inspect(sent, call.Schema)
 	if flaw == nil {
-		flaw = addArgs(input, args.Fill(sent, seen.defaults))
+		flaw = in.addArgs(args.Fill(sent, seen.defaults))
 	}
 	if flaw != nil {
 		return ambiguous(flaw.Error()), nil
 	}
 
-	run, err := p.engine.evaluate(ctx, &p.decide, input, call.Time)
+	run, err := p.engine.evaluate(ctx, &p.decide, in)
 	if err == nil {
 		d, err = p.decision(run)
 	}

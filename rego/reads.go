@@ -1,12 +1,14 @@
 package rego
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
 	"github.com/callgate/callgate/internal/args"
+	"github.com/callgate/callgate/internal/jsonval"
 )
 
 // reads is what a policy's rules can read of the arguments, for any tool.
@@ -24,9 +26,10 @@ type reads struct {
 type place struct {
 	path    string // for messages
 	members map[string]*place
-	keys    spellings // of the members
-	whole   bool      // the constant keys of a reference end here
-	entered bool      // and it goes on, by an index or a variable
+	keys    spellings       // of the members
+	whole   bool            // the constant keys of a reference end here
+	entered bool            // and it goes on, by an index or a variable
+	tested  []jsonval.Value // the numbers and booleans that == holds it against
 }
 
 func (r *reads) any() bool { return r.root.whole || r.root.members != nil }
@@ -38,8 +41,14 @@ func findReads(rules []*ast.Rule, data map[string]any) *reads {
 		switch node := node.(type) {
 		case ast.String:
 			r.words.add(string(node))
+		case *ast.Expr:
+			if node.IsEquality() {
+				r.noteTest(node.Operand(0), node.Operand(1))
+				r.noteTest(node.Operand(1), node.Operand(0))
+			}
 		case ast.Ref:
-			for _, step := range r.follow(node) {
+			_, rest := r.follow(node)
+			for _, step := range rest {
 				_, isNumber := step.Value.(ast.Number)
 				r.indexes = r.indexes || isNumber
 				visitor.Walk(step)
@@ -55,25 +64,37 @@ func findReads(rules []*ast.Rule, data map[string]any) *reads {
 	return r
 }
 
-// follow notes where a reference leads in the arguments. It returns the steps that remain.
-func (r *reads) follow(ref ast.Ref) ast.Ref {
+// follow notes where a reference leads in the arguments. It returns that place,
+// if there is one, and the steps that remain.
+func (r *reads) follow(ref ast.Ref) (at *place, rest ast.Ref) {
 	if !ref.HasPrefix(ast.InputRootRef) {
-		return ref
+		return nil, ref
 	}
-	rest := ref[1:]
-	if _, ok := firstKey(rest); !ok {
+	if _, ok := firstKey(ref[1:]); !ok {
 		r.root.whole = true
-		return rest
+		return nil, ref[1:]
 	}
-	if !rest[0].Equal(keyArgs) {
-		return rest[1:]
+	if !ref[1].Equal(keyArgs) {
+		return nil, ref[2:]
 	}
-	at, rest := &r.root, rest[1:]
+	at, rest = &r.root, ref[2:]
 	for key, ok := firstKey(rest); ok; key, ok = firstKey(rest) {
 		at, rest = at.member(key), rest[1:]
 	}
 	at.whole, at.entered = true, at.entered || len(rest) > 0
-	return rest
+	return at, rest
+}
+
+func (r *reads) noteTest(subject, constant *ast.Term) {
+	ref, _ := subject.Value.(ast.Ref)
+	if at, rest := r.follow(ref); at != nil && len(rest) == 0 {
+		switch c := constant.Value.(type) {
+		case ast.Boolean:
+			at.tested = append(at.tested, jsonval.Of(bool(c)))
+		case ast.Number:
+			at.tested = append(at.tested, jsonval.Of(json.Number(c)))
+		}
+	}
 }
 
 func firstKey(steps ast.Ref) (string, bool) {

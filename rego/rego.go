@@ -45,7 +45,8 @@ type Options struct {
 	Timeout time.Duration
 
 	// AllowBuiltins switches on built-ins that reach outside the process:
-	// "http.send", "net.lookup_ip_addr" and "opa.runtime".
+	// "http.send", "net.lookup_ip_addr", "opa.runtime", and "json.match_schema"
+	// and "json.verify_schema", which follow a $ref into any file.
 	AllowBuiltins []string
 
 	// Logger gets the output of print. The default is to drop it.

@@ -1,0 +1,246 @@
+package rego_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/policytest"
+	"github.com/callgate/callgate/rego"
+)
+
+// The verdicts of judge.
+const (
+	allowed   = ""
+	denied    = "data.callgate.deny"
+	ambiguous = "(arguments)"
+)
+
+// judge checks which rule refuses each of the arguments, given raw and also decoded as an SDK does.
+func judge(t *testing.T, policy *rego.Policy, schema string, want map[string]string) {
+	t.Helper()
+	for raw, rule := range want {
+		call := callgate.Call{Tool: "t", RawArgs: json.RawMessage(raw), Schema: decode(t, schema)}
+		for range 2 {
+			d, err := policy.Evaluate(t.Context(), call)
+			if err != nil || d.Rule != rule || (d.Outcome == callgate.Allowed) != (rule == allowed) {
+				t.Errorf("%s: got %s by %q (%s, %v), want %q", raw, d.Outcome, d.Rule, d.Reason, err, rule)
+			}
+			_ = json.Unmarshal(call.RawArgs, &call.Args) // what is no object leaves them nil
+		}
+	}
+}
+
+func denying(t *testing.T, condition string) *rego.Policy {
+	t.Helper()
+	return parse(t, "allow := true\ndeny contains \"no\" if {\n"+condition+"\n}", nil)
+}
+
+func TestEveryWayToReadAKeyIsGuarded(t *testing.T) {
+	for name, rules := range map[string]string{
+		"reference":     `deny contains "no" if input.args.risk > 5`,
+		"import":        "import input.args as a\n" + `deny contains "no" if a.risk > 5`,
+		"variable":      `deny contains "no" if { a := input.args; a.risk > 5 }`,
+		"whole input":   `deny contains "no" if { i := input; i.args.risk > 5 }`,
+		"any member":    `deny contains "no" if input[_].risk > 5`,
+		"rule":          "a := input.args\n" + `deny contains "no" if a.risk > 5`,
+		"function":      "risky(a) if a.risk > 5\n" + `deny contains "no" if risky(input.args)`,
+		"object.get":    `deny contains "no" if object.get(input, ["args", "risk"], 0) > 5`,
+		"list of keys":  `deny contains "no" if { some k in {"risk"}; input.args[k] > 5 }`,
+		"key in data":   `deny contains "no" if input.args[data.key] > 5`,
+		"else":          "risky := false if input.nothing\nelse := input.args.risk > 5\n" + `deny contains "no" if risky`,
+		"comprehension": `deny contains "no" if count([1 | input.args.risk > 5]) > 0`,
+		"every":         `deny contains "no" if every bound in [5] { input.args.risk > bound }`,
+		"rule's head":   "risks[input.args.risk].seen := true\n" + `deny contains "no" if risks[9]`,
+		"template":      `deny contains "no" if $"{input.args.risk}" == "9"`,
+		"with":          "risky if input.n > 5\n" + `deny contains "no" if risky with input.n as input.args.risk`,
+		"mock":          "f(_) := 0\ng(_) := input.args.risk\n" + `deny contains "no" if f(1) > 5 with f as g`,
+		"other package": `deny contains "no" if data.lib[_].risky`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			policy, err := rego.LoadFS(files{
+				"main.rego": "package callgate\n" + rules + "\nallow := true",
+				"lib.rego":  "package lib.risks\nrisky if input.args.risk > 5",
+				"data.json": `{"key": "risk"}`,
+			}.fs(), ".", nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			judge(t, policy, "", map[string]string{
+				`{"risk": 1, "Other": 1}`:     allowed,
+				`{"risk": 9}`:                 denied,
+				`{"Risk": 9}`:                 ambiguous,
+				`{"risk": 1, "RISK": 9}`:      ambiguous,
+				`{"ris\u212a": 9}`:            ambiguous,
+				`{"ri\u017fk": 9}`:            ambiguous,
+				`{"risk": 9, "risk": null}`:   ambiguous,
+				`{"risk": 9, "\u0072isk": 1}`: ambiguous,
+				`{"x": [{"y": 1, "y": 2}]}`:   ambiguous,
+				`[9]`:                         ambiguous,
+			})
+			judge(t, policy, `{"properties": {"risk": {"default": 9}, "Risk": {}}}`, map[string]string{
+				`{}`: denied, `{"risk": null}`: denied, `{"risk": 1, "Risk": 9}`: allowed,
+			})
+		})
+	}
+}
+
+func TestWhatNoRuleReadsIsLeftAlone(t *testing.T) {
+	judge(t, parse(t, "allow if input.tool\nunused if input.args.risk", nil), "", map[string]string{
+		`{"Risk": 1, "a": 1, "a": 2}`: allowed, `null`: allowed, `"text"`: ambiguous,
+	})
+	judge(t, denying(t, `input.args.card.risk > 5; input.tool != "note"`), `{"properties": {"n": {"type": "integer"}}}`, map[string]string{
+		`{"Risk": 9, "Note": 1, "Tool": 1, "N": 1, "n": "x", "meta": {"Card": 1}, "list": [null]}`: allowed,
+		`{"card": {"Risk": 9}}`: ambiguous,
+		`{"CARD": {"risk": 9}}`: ambiguous,
+	})
+}
+
+func TestAComputedKeyIsGuardedByTheSchema(t *testing.T) {
+	judge(t, denying(t, `input.args[concat("", ["ri", "sk"])] > 5`), `{"properties": {"risk": {}}}`, map[string]string{
+		`{"risk": 1}`: allowed, `{"risk": 9}`: denied, `{"Risk": 9}`: ambiguous,
+	})
+}
+
+func TestTypes(t *testing.T) {
+	t.Run("ordering", func(t *testing.T) {
+		judge(t, denying(t, `input.args.n > 100`), "", map[string]string{
+			`{"n": 100}`: allowed, `{"n": null}`: allowed, `{"n": "500"}`: denied, `{"n": true}`: ambiguous,
+		})
+		for _, condition := range []string{`input.args.n < 1`, `not input.args.n >= 1`, `n := input.args.n; low := n <= 0; low`} {
+			judge(t, denying(t, condition), "", map[string]string{
+				`{"n": 1}`: allowed, `{"n": 0}`: denied, `{"n": "0"}`: ambiguous, `{"n": [0]}`: ambiguous, `{"n": {}}`: ambiguous,
+			})
+		}
+		judge(t, denying(t, `every n in [input.args.n] { n < 1 }`), "", map[string]string{`{"n": "0"}`: ambiguous})
+		judge(t, denying(t, `object.get(input.args, "n", null) > 1`), "", map[string]string{`{}`: ambiguous})
+		judge(t, denying(t, `is_number(input.args.n); input.args.n < 1`), "", map[string]string{`{"n": "all"}`: allowed})
+		policytest.Run(t, parse(t, `allow if input.caller.claims.level >= 5`, nil), nil,
+			step{Tool: "t", Claims: map[string]any{"level": "1"}, Want: callgate.Denied, Reason: "compare a string with a number"})
+	})
+	t.Run("equality", func(t *testing.T) {
+		force := denying(t, `input.args.force == true`)
+		judge(t, force, "", map[string]string{
+			`{"force": false}`: allowed, `{"force": "never"}`: allowed, `{"force": true}`: denied,
+			`{"force": "true"}`: ambiguous, `{"force": "T"}`: ambiguous, `{"force": 1}`: ambiguous,
+		})
+		judge(t, force, `{"properties": {"force": {"type": "string"}}}`, map[string]string{`{"force": "true"}`: allowed})
+		judge(t, denying(t, `22 == input.args.port`), "", map[string]string{`{"port": "22"}`: ambiguous, `{"port": "0x1.6p4"}`: ambiguous})
+	})
+	t.Run("schema", func(t *testing.T) {
+		ports := denying(t, `some host in input.args.hosts; host.port in {22, 23}`)
+		const schema = `{"properties": {"hosts": {"type": "array", "items": {"$ref": "#/$defs/host"}}},
+			"$defs": {"host": {"type": "object", "properties": {"port": {"type": "integer"}, "any": {"anyOf": [{}, {"type": "null"}]}}}}}`
+		judge(t, ports, schema, map[string]string{
+			`{"hosts": [{"port": 80.0, "any": 1}]}`: allowed,
+			`{"hosts": [{"port": 2.2e1}]}`:          denied,
+			`{"hosts": [{"port": 22.5}]}`:           ambiguous,
+			`{"hosts": [{"port": "22"}]}`:           ambiguous,
+			`{"hosts": [{"Port": 22}]}`:             ambiguous,
+			`{"hosts": [null]}`:                     ambiguous,
+			`{"hosts": "22"}`:                       ambiguous,
+		})
+	})
+	t.Run("null in a list", func(t *testing.T) {
+		for _, condition := range []string{`input.args.argv[0] == "rm"`, `argv := input.args.argv; argv[0] == "rm"`} {
+			policy := denying(t, condition)
+			judge(t, policy, "", map[string]string{`{"argv": ["ls", "rm"]}`: allowed, `{"argv": [null, "rm"]}`: ambiguous})
+			judge(t, policy, `{"properties": {"argv": {"items": {"type": ["string", "null"]}}}}`, map[string]string{`{"argv": [null, "rm"]}`: allowed})
+		}
+		judge(t, denying(t, `count(input.args.row) > 2`), "", map[string]string{`{"row": [null, 1]}`: allowed})
+	})
+}
+
+func TestNumbers(t *testing.T) {
+	judge(t, denying(t, `input.args.id == 9007199254740993`), "", map[string]string{
+		`{"id": 9007199254740993}`: denied, `{"id": 9007199254740992}`: allowed, `{"id": 9007199254740993.0}`: ambiguous,
+	})
+	judge(t, denying(t, `input.args.n >= 100`), "", map[string]string{
+		`{"n": 99.99999999999999}`: allowed, `{"n": 1e2}`: denied, `{"n": 1e21}`: denied, `{"n": 99.999999999999999999}`: denied,
+		`{"n": 1e999999999}`: ambiguous, `{"n": 1e-999999999}`: ambiguous, `{"n": 0.30000000000000004}`: allowed,
+	})
+	judge(t, denying(t, `input.args.n > 100`), "", map[string]string{`{"n": 100.000000000000000001}`: ambiguous})
+	judge(t, denying(t, `sprintf("%v", [input.args.n]) in {"0", "1000000"}`), "", map[string]string{
+		`{"n": -0.0}`: denied, `{"n": 1e6}`: denied, `{"n": 1000000.0}`: denied,
+	})
+}
+
+func TestGoValuesThatAreNotJSON(t *testing.T) {
+	cycle := map[string]any{}
+	cycle["n"] = cycle
+	for _, value := range []any{math.NaN(), make(chan int), cycle, json.RawMessage(`{"a": 1, "a": 2}`)} {
+		policy, holder := denying(t, `input.args.n == 1`), map[string]any{"n": value}
+		if d, err := policy.Evaluate(t.Context(), callgate.Call{Tool: "t", Args: holder}); d.Rule != ambiguous {
+			t.Errorf("%T as an argument: %+v, %v", value, d, err)
+		}
+		if d, err := policy.Evaluate(t.Context(), callgate.Call{Tool: "t", Caller: callgate.Caller{Claims: holder}}); err == nil {
+			t.Errorf("%T as a claim: %+v", value, d)
+		}
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	const schema = `{"$defs": {"node": {"properties": {"size": {"default": 1}, "next": {"$ref": "#/$defs/node"}}}},
+		"properties": {
+		"a/b": {"default": 1},
+		"note": {"default": "none"},
+		"opts": {"properties": {"force": {"default": true}, "quiet": {"default": false}}},
+		"page": {"default": {}, "properties": {"limit": {"default": 10}}},
+		"items": {"items": {"properties": {"count": {"default": 2}}}},
+		"list": {"$ref": "#/$defs/node"}}}`
+	for _, c := range []struct{ condition, args, want string }{
+		{`input.tool`, `{}`, `{}`},
+		{`input.args["a/b"] == 1`, `{"a/b": null}`, `{"a/b": 1}`},
+		{`input.args.note == "sent"`, `{"note": "sent"}`, `{"note": "sent"}`},
+		{`input.args.opts.force`, `{}`, `{"opts": {"force": true}}`},
+		{`o := input.args.opts; o.force`, `{}`, `{"opts": {"force": true}}`},
+		{`count(input.args.opts) == 2`, `{"opts": {}}`, `{"opts": {"force": true, "quiet": false}}`},
+		{`not input.args.opts`, `{}`, `{}`},
+		{`input.args.page.limit == 10`, `{}`, `{"page": {"limit": 10}}`},
+		{`every i in input.args.items { i.count > 1 }`, `{"items": [{"count": 5}, {}]}`, `{"items": [{"count": 5}, {"count": 2}]}`},
+		{`a := input.args; a.opts.force`, `{}`, `{"a/b": 1, "note": "none", "opts": {"force": true}, "page": {"limit": 10}}`},
+		{`l := input.args.list; l.next.size == 1`, `{}`, `{"list": {"size": 1, "next": {"size": 1}}}`},
+	} {
+		call := callgate.Call{Tool: "t", Args: decode(t, c.args), Schema: decode(t, schema)}
+		got := do(t.Context(), quietGuard(parse(t, "allow if { "+c.condition+" }", nil), callgate.Options{}), call)
+		if got.Outcome != callgate.Allowed || !reflect.DeepEqual(call.Args, decode(t, c.want)) {
+			t.Errorf("%s: %s, and the handler got %v; want %s", c.condition, got.Outcome, call.Args, c.want)
+		}
+	}
+	endless := `{"properties": {"a": {"$ref": "#"}, "b": {"$ref": "#"}}, "default": {}}`
+	judge(t, denying(t, `count(input.args) > 9`), endless, map[string]string{`{}`: ambiguous})
+}
+
+func TestARefusalRepeatsNothingThatWasSent(t *testing.T) {
+	policy := denying(t, `some a in input.args; a.risk == 9`)
+	schema := decode(t, `{"additionalProperties": {"properties": {"risk": {"type": "integer"}}}}`)
+	for _, raw := range []string{`{"SECRET": {"Risk": 1}}`, `{"SECRET": {"risk": "SECRET"}}`} {
+		d, err := policy.Evaluate(t.Context(), callgate.Call{Tool: "t", RawArgs: []byte(raw), Schema: schema})
+		if err != nil || d.Rule != ambiguous || strings.Contains(d.Reason, "SECRET") {
+			t.Errorf("%s: got %+v, %v", raw, d, err)
+		}
+	}
+}
+
+// OPA's index may skip a rule without calling the built-in that would have failed.
+func TestTheIndexHidesNoError(t *testing.T) {
+	for _, condition := range []string{
+		`startswith(input.args.path, "/etc")`, `endswith(input.args.path, ".pem")`, `contains(input.args.path, "..")`,
+		`glob.match("/etc/*", ["/"], input.args.path)`, `regex.match("^/etc", input.args.path)`,
+		`strings.any_prefix_match(input.args.path, ["/etc"])`, `strings.any_suffix_match(input.args.path, [".pem"])`,
+		`p := input.args.path; startswith(p, "/etc")`,
+	} {
+		policy := denying(t, condition)
+		for _, raw := range []string{`{"path": 5}`, `{"path": {"a": "/etc"}}`, `{"path": [5]}`} {
+			d, err := policy.Evaluate(t.Context(), callgate.Call{Tool: "t", RawArgs: []byte(raw)})
+			if !strings.Contains(fmt.Sprint(err), "eval_type_error") {
+				t.Errorf("%s with %s: %s, %v", condition, raw, d.Outcome, err)
+			}
+		}
+		judge(t, policy, "", map[string]string{`{"path": "/etc/a..pem"}`: denied, `{"path": "/tmp/a"}`: allowed})
+	}
+}

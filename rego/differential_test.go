@@ -1,0 +1,156 @@
+package rego_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/callgate/callgate"
+)
+
+// A twin is one condition in both languages.
+type twin struct{ json, rego string }
+
+func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
+
+func randomCondition(r *rand.Rand) twin {
+	condition := func(path, op string, value any, rego string) twin {
+		text, _ := json.Marshal(value)
+		return twin{fmt.Sprintf(`{"path": %q, "op": %q, "value": %s}`, path, op, text), fmt.Sprintf(rego, "input."+path, text)}
+	}
+	order := pick(r, [2]string{"lt", "<"}, [2]string{"lte", "<="}, [2]string{"gt", ">"}, [2]string{"gte", ">="})
+	return pick(r,
+		condition("args.amount", order[0], pick(r, 0, 99.5, 100, 500), "%s "+order[1]+" %s"),
+		condition("args.id", order[0], int64(9007199254740993), "%s "+order[1]+" %s"),
+		condition("args.opts.retries", order[0], 3, "%s "+order[1]+" %s"),
+		condition("args.opts.force", "eq", r.IntN(2) == 0, "%s == %s"),
+		condition("args.currency", "in", []string{"usd", "eur"}, "%s in %s"),
+		condition("args.currency", "regex", "^[a-s]", "regex.match(%[2]s, %[1]s)"),
+		condition("args.tags", "contains", "vip", "%[2]s in %[1]s"),
+		condition("args.tags", "max_size", 1, "count(%s) <= %s"),
+		condition("caller.grant", "neq", "bob", "%s != %s"),
+		condition("caller.claims.role", "eq", "admin", "%s == %s"),
+	)
+}
+
+// randomPolicies returns the same rules for the tools a and b, as JSON and as Rego.
+func randomPolicies(r *rand.Rand) (asJSON, asRego string) {
+	asRego = "hide if startswith(input.tool, \"secret\")\n"
+	var blocks []string
+	for _, tool := range []string{"a", "b"} {
+		entry := func(head string) string {
+			x, y := randomCondition(r), randomCondition(r)
+			if r.IntN(2) == 0 || head == "allow" {
+				y = x
+			}
+			asRego += fmt.Sprintf("%s if { input.tool == %q; %s; %s }\n", head, tool, x.rego, y.rego)
+			return fmt.Sprintf(`[{"conditions": [%s, %s]}]`, x.json, y.json)
+		}
+		limit := fmt.Sprintf(`{"counter": %q, "kind": %q, "scope": %q, "window": "minute", %s}`, tool,
+			pick(r, "fixed", "sliding", "bucket"), pick(r, "grant", "server", "policy"),
+			pick(r, `"max": 2`, `"max": 1, "per": "args.currency"`, `"max": 600, "increment_from": "args.amount"`))
+		asRego += fmt.Sprintf("limits contains %s if input.tool == %q\n", limit, tool)
+		blocks = append(blocks, fmt.Sprintf(`%q: {"require": %s, "deny_if": %s, "approve_if": %s, "limits": [%s]}`,
+			tool, entry("allow"), entry(`deny contains "no"`), entry(`ask contains "sure?"`), limit))
+	}
+	return `{"version": "1", "default": "deny", "hide": ["secret*"], "tools": {` + strings.Join(blocks, ",") + `}}`, asRego
+}
+
+const differentialSchema = `{"type": "object", "properties": {
+	"amount": {"type": "number"}, "id": {"type": "integer"}, "currency": {"type": "string", "default": "usd"},
+	"tags": {"type": "array", "items": {"type": "string"}},
+	"opts": {"type": "object", "properties": {"force": {"type": "boolean", "default": false}, "retries": {"type": "integer", "default": 3}}}}}`
+
+// randomArguments returns arguments that fit the schema, or with tricks, some that may not.
+func randomArguments(r *rand.Rand, tricks bool) string {
+	var members []string
+	for _, choices := range [][]string{
+		{`"amount": 0`, `"amount": 99.5`, `"amount": 1e2`, `"amount": 100.0`, `"amount": 500`, `"amount": 501`, `"amount": -1`, `"amount": null`},
+		{`"id": 9007199254740992`, `"id": 9007199254740993`, `"id": 9007199254740994`, `"id": 1`},
+		{`"currency": "usd"`, `"currency": "\u0065ur"`, `"currency": "rub"`, `"currency": null`},
+		{`"tags": []`, `"tags": ["vip"]`, `"tags": ["new", "vip"]`, `"tags": ["old", "new"]`},
+		{`"opts": {}`, `"opts": null`, `"opts": {"force": true}`, `"opts": {"force": null, "retries": 4}`, `"opts": {"retries": 2.0}`},
+	} {
+		if r.IntN(6) > 0 {
+			members = append(members, pick(r, choices...))
+		}
+	}
+	if tricks {
+		trick := pick(r, `"Amount": 900`, `"amount": "900"`, `"amount": true`, `"amount": 100.00000000000000001`, `"id": 1.5`,
+			`"CURRENCY": "rub"`, `"currency": 1`, `"tags": [null, "x"]`, `"tags": "vip"`, `"opts": {"Force": true}`,
+			`"opts": {"force": "true"}`, `"opts": {"retries": 3.5}`, `"opts": []`, `"opts": {"force": true, "force": false}`)
+		if key, _, _ := strings.Cut(trick, ":"); r.IntN(4) > 0 { // or else the key may be repeated
+			members = slices.DeleteFunc(members, func(m string) bool { return strings.HasPrefix(m, key) })
+		}
+		members = append(members, trick)
+	}
+	return "{" + strings.Join(members, ", ") + "}"
+}
+
+func randomCall(t *testing.T, r *rand.Rand, tricks bool) callgate.Call {
+	raw := randomArguments(r, tricks)
+	return callgate.Call{
+		Tool: pick(r, "a", "a", "a", "a", "b", "b", "b", "b", "c", "secret_a"), RawArgs: []byte(raw), Args: decode(t, raw),
+		Schema: decode(t, differentialSchema),
+		Caller: callgate.Caller{Grant: pick(r, "alice", "bob"), Claims: map[string]any{"role": pick[any](r, "admin", "clerk", nil)}},
+	}
+}
+
+func parseJSON(t *testing.T, src string) *callgate.Policy {
+	t.Helper()
+	policy, err := callgate.Parse("policy.json", []byte(src))
+	must(t, err)
+	return policy
+}
+
+func TestJSONAndRegoAgree(t *testing.T) {
+	outcomes := map[callgate.Outcome]int{}
+	for seed := range uint64(100) {
+		r := rand.New(rand.NewPCG(seed, 1))
+		asJSON, asRego := randomPolicies(r)
+		now, approve := time.Unix(0, 0), false
+		opts := callgate.Options{
+			Now:     func() time.Time { return now },
+			Approve: func(context.Context, callgate.Call, callgate.Decision) (bool, error) { return approve, nil },
+		}
+		fromJSON, fromRego := quietGuard(parseJSON(t, asJSON), opts), quietGuard(parse(t, asRego, nil), opts)
+		for range 100 {
+			now, approve = now.Add(time.Duration(r.IntN(2000))*time.Millisecond), r.IntN(2) == 0
+			call := randomCall(t, r, false)
+			want := do(t.Context(), fromJSON, call)
+			call.Args = decode(t, string(call.RawArgs))
+			if got := do(t.Context(), fromRego, call); got.Outcome != want.Outcome || got.RetryAfter != want.RetryAfter {
+				t.Fatalf("seed %d: %s %s by %v\nJSON: %v\nRego: %v (%v)\n%s", seed, call.Tool, call.RawArgs, call.Caller, want, got, got.Unwrap(), asRego)
+			}
+			outcomes[want.Outcome]++
+		}
+	}
+	for _, outcome := range []callgate.Outcome{callgate.Allowed, callgate.Denied, callgate.Hidden, callgate.Limited, callgate.Unapproved} {
+		if outcomes[outcome] < 100 {
+			t.Errorf("too few calls were %s to compare: %v", outcome, outcomes)
+		}
+	}
+}
+
+// Rego is analysed for all tools at once, so it may refuse a trick that JSON need not.
+func TestRegoAdmitsNoTrickThatJSONRefuses(t *testing.T) {
+	rank := map[callgate.Outcome]int{callgate.Allowed: 2, callgate.Unapproved: 1}
+	for seed := range uint64(60) {
+		r := rand.New(rand.NewPCG(seed, 2))
+		asJSON, asRego := randomPolicies(r)
+		fromJSON, fromRego := parseJSON(t, asJSON), parse(t, asRego, nil)
+		for range 100 {
+			call := randomCall(t, r, true)
+			want := do(t.Context(), quietGuard(fromJSON, callgate.Options{}), call)
+			call.Args = decode(t, string(call.RawArgs))
+			if got := do(t.Context(), quietGuard(fromRego, callgate.Options{}), call); rank[got.Outcome] > rank[want.Outcome] {
+				t.Fatalf("seed %d: %s %s\nJSON: %v\nRego: %s\n%s", seed, call.Tool, call.RawArgs, want, got.Outcome, asRego)
+			}
+		}
+	}
+}

@@ -1,0 +1,3 @@
+package lib.money
+
+dollars(cents) := sprintf("$%v", [cents / 100])

@@ -1,0 +1,5 @@
+clerk:
+  tools: [search, charge]
+  cap: 20000
+guest:
+  tools: [search]
