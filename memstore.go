@@ -59,6 +59,8 @@ type memoryStore struct {
 	created   map[string]*creator // by grant
 	floor     int64               // the latest expiry reclaimed: no new counter starts before it
 	lastPurge int64
+	name      keyBuffer // scratch, like charge
+	charge    counter.Charge
 }
 
 type segment struct {
@@ -78,10 +80,11 @@ type creator struct {
 	live  int
 }
 
-// Encoded keys are built on the stack; one that does not fit is hashed.
+// An encoded key that does not fit is hashed.
 type keyBuffer [192]byte
 
-func (m *memoryStore) locate(k *Key, buf *keyBuffer) (*segment, []byte) {
+func (m *memoryStore) locate(k *Key) (*segment, []byte) {
+	buf := &m.name
 	var name []byte
 	if k.Kind == Fixed && k.Scope == ScopeGrant && !k.DryRun && !k.chosenByClient() {
 		// The usual key gets a short name. Its first byte starts no other, since windows are longer.
@@ -115,14 +118,13 @@ func (m *memoryStore) reserve(r *Reservation, now int64) (Receipt, error) {
 		isNew bool
 	}
 	var (
-		buf           keyBuffer
 		counters      = make([]found, 0, 8)
 		receipt       Receipt
 		added, chosen int
 	)
 	for i := range r.Charges {
 		c := &r.Charges[i]
-		segment, name := m.locate(&c.Key, &buf)
+		segment, name := m.locate(&c.Key)
 		e, ok := segment.entries[string(name)]
 		if !ok {
 			var err error
@@ -133,7 +135,7 @@ func (m *memoryStore) reserve(r *Reservation, now int64) (Receipt, error) {
 			chosen += int(bit(c.Key.chosenByClient()))
 		}
 		counters = append(counters, found{e, !ok})
-		if wait := time.Duration(e.Wait(c.at(r.ID, now))) * time.Microsecond; wait > receipt.Wait {
+		if wait := time.Duration(e.Wait(m.describe(r, c, now))) * time.Microsecond; wait > receipt.Wait {
 			receipt = Receipt{Index: i, Wait: wait}
 		}
 	}
@@ -144,7 +146,7 @@ func (m *memoryStore) reserve(r *Reservation, now int64) (Receipt, error) {
 		return Receipt{}, err
 	}
 	for i := 0; i < len(counters) && !r.Probe; i++ {
-		counters[i].Take(r.Charges[i].at(r.ID, now))
+		counters[i].Take(m.describe(r, &r.Charges[i], now))
 		if counters[i].isNew {
 			m.insert(&r.Charges[i].Key, r.Grant, counters[i].Counter)
 		}
@@ -155,20 +157,23 @@ func (m *memoryStore) reserve(r *Reservation, now int64) (Receipt, error) {
 func (m *memoryStore) Release(_ context.Context, r Reservation) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var buf keyBuffer
 	for i := range r.Charges {
 		c := &r.Charges[i]
-		segment, name := m.locate(&c.Key, &buf)
+		segment, name := m.locate(&c.Key)
 		if e, ok := segment.entries[string(name)]; ok {
-			e.Give(c.at(r.ID, r.Time.UnixMicro()))
+			e.Give(m.describe(&r, c, r.Time.UnixMicro()))
 			segment.due = min(segment.due, e.Expiry())
 		}
 	}
 	return nil
 }
 
-func (c *Charge) at(id [16]byte, now int64) counter.Charge {
-	return counter.Charge{ID: id, Time: now, Window: c.Key.Window, Cost: int64(c.Cost), Max: int64(c.Max), Burst: int64(c.Burst)}
+// describe returns a charge as counters take it. It holds until the next call.
+func (m *memoryStore) describe(r *Reservation, c *Charge, now int64) *counter.Charge {
+	s := &m.charge
+	s.ID, s.Time, s.Window = r.ID, now, c.Key.Window
+	s.Cost, s.Max, s.Burst = int64(c.Cost), int64(c.Max), int64(c.Burst)
+	return s
 }
 
 func (m *memoryStore) checkRoom(grant string, added, chosen int) error {
@@ -195,8 +200,7 @@ func (m *memoryStore) insert(k *Key, grant string, c counter.Counter) {
 		m.created[grant].live++
 		c = &chosenCounter{c, m.created[grant]}
 	}
-	var buf keyBuffer
-	segment, name := m.locate(k, &buf)
+	segment, name := m.locate(k)
 	if segment.entries == nil {
 		segment.entries, segment.due = map[string]counter.Counter{}, math.MaxInt64
 	}

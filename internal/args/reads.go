@@ -2,7 +2,6 @@ package args
 
 import (
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"unicode"
@@ -16,10 +15,10 @@ import (
 type Reads struct {
 	path    string // of this place, for messages
 	step    Step
-	initial uint32 // of step.Key
-	relies  bool   // a rule reads this value itself, or else its default
+	relies  bool // a rule reads this value itself, or else its default
 	members []*Reads
 	items   []*Reads
+	byEnds  *[16][]*Reads       // members, while they are few; this is faster than folding
 	byFold  map[string][]*Reads // members, by folded key
 }
 
@@ -49,15 +48,20 @@ func (r *Reads) child(step Step, path string) *Reads {
 			return sibling
 		}
 	}
-	child := &Reads{path: path, step: step, initial: initial(step.Key)}
+	child := &Reads{path: path, step: step}
 	if step.Index != ByKey {
 		r.items = append(r.items, child)
 		return child
 	}
 	if r.byFold == nil {
-		r.byFold = map[string][]*Reads{}
+		r.byFold, r.byEnds = map[string][]*Reads{}, new([16][]*Reads)
 	}
 	r.members, r.byFold[folded] = append(r.members, child), append(siblings, child)
+	if slot, ok := ends(folded); len(r.members) > 8 {
+		r.byEnds = nil
+	} else if ok {
+		r.byEnds[slot] = append(r.byEnds[slot], child)
+	}
 	return child
 }
 
@@ -81,14 +85,8 @@ func (r *Reads) Check(args, inputSchema map[string]any) error {
 
 func (r *Reads) checkObject(object map[string]any, s schema.Schema) error {
 	for key, value := range object {
-		candidates, first := r.members, initial(key)
-		if len(candidates) > 8 {
-			var buf [64]byte
-			candidates = r.byFold[string(fold(buf[:0], key))]
-		}
-		for _, read := range candidates {
+		for _, read := range r.lookalikes(key) {
 			switch {
-			case read.initial&first == 0:
 			case key != read.step.Key:
 				if strings.EqualFold(key, read.step.Key) && !s.Declares(key) {
 					return fmt.Errorf("a key differs from %s only by letter case", read.path)
@@ -103,12 +101,22 @@ func (r *Reads) checkObject(object map[string]any, s schema.Schema) error {
 	return nil
 }
 
-// initial returns bits that overlap for keys that differ only by case, and seldom for others.
-func initial(key string) uint32 {
-	if key == "" || key[0] >= utf8.RuneSelf {
-		return math.MaxUint32
+// lookalikes returns a few members, among them all that differ from key only by case.
+func (r *Reads) lookalikes(key string) []*Reads {
+	if slot, ok := ends(key); ok && r.byEnds != nil {
+		return r.byEnds[slot]
 	}
-	return 1 << (key[0] % 32)
+	var buf [64]byte
+	return r.byFold[string(fold(buf[:0], key))]
+}
+
+// ends hashes a key's first and last letter whatever their case, if both are ASCII.
+func ends(key string) (slot byte, ok bool) {
+	if key == "" {
+		return 0, false
+	}
+	first, last := key[0], key[len(key)-1]
+	return (first + 3*last) % 16, first|last < utf8.RuneSelf
 }
 
 func (r *Reads) check(v jsonval.Value, s schema.Schema) error {
@@ -120,6 +128,9 @@ func (r *Reads) check(v jsonval.Value, s schema.Schema) error {
 				return err
 			}
 		}
+	}
+	if r.Empty() {
+		return nil
 	}
 	return r.checkObject(v.Object(), s)
 }

@@ -25,7 +25,7 @@ const slack = 0.5
 // horizon caps waits, in microseconds, well inside what a Duration holds.
 const horizon = int64(100 * MaxWindow / time.Microsecond)
 
-func refillOf(c Charge) rate.Limit { return rate.Limit(float64(c.Max) / c.Window.Seconds()) }
+func refillOf(c *Charge) rate.Limit { return rate.Limit(float64(c.Max) / c.Window.Seconds()) }
 
 // timeToRefill returns the microseconds that the tokens take to come back.
 func timeToRefill(tokens float64, refill rate.Limit) int64 {
@@ -39,7 +39,7 @@ func (b *bucket) debt(now int64) float64 {
 	return float64(b.limiter.Burst()) - b.limiter.TokensAt(time.UnixMicro(now))
 }
 
-func (b *bucket) Wait(c Charge) int64 {
+func (b *bucket) Wait(c *Charge) int64 {
 	// The limiter counts in int, which on a 32-bit system holds about 2,147 units.
 	if c.Cost > c.Burst || c.Max == 0 || c.Burst > math.MaxInt {
 		return never(c)
@@ -52,7 +52,7 @@ func (b *bucket) Wait(c Charge) int64 {
 	return now - c.Time + timeToRefill(short-slack/2, b.limiter.Limit())
 }
 
-func (b *bucket) Take(c Charge) {
+func (b *bucket) Take(c *Charge) {
 	b.last = max(c.Time, b.last)
 	debt, refill := b.debt(b.last), refillOf(c)
 	if b.limiter != nil && refill > b.limiter.Limit() && b.last < b.slowUntil {
@@ -73,11 +73,15 @@ func (b *bucket) reset(refill rate.Limit, burst int64, debt float64) {
 	whole := math.Ceil(debt)
 	early := time.Duration(min((whole-debt)/float64(refill), MaxWindow.Seconds()) * float64(time.Second))
 	b.limiter = rate.NewLimiter(refill, int(burst))
-	b.limiter.ReserveN(time.UnixMicro(b.last).Add(-early), int(min(whole, float64(burst))))
+	at := time.UnixMicro(b.last).Add(-early)
+	b.limiter.ReserveN(at, int(min(whole, float64(burst))))
+	if whole > float64(burst) {
+		b.limiter.ReserveN(at, 1) // slack let the debt pass the burst
+	}
 }
 
 // Give does nothing: tokens come back with time alone.
-func (*bucket) Give(Charge) {}
+func (*bucket) Give(*Charge) {}
 
 func (b *bucket) Expiry() int64 {
 	if b.limiter == nil {

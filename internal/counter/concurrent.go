@@ -18,7 +18,7 @@ type hold struct {
 	expiry, cost int64
 }
 
-func (r *concurrent) Wait(c Charge) int64 {
+func (r *concurrent) Wait(c *Charge) int64 {
 	if c.Cost > c.Max {
 		return never(c)
 	}
@@ -33,7 +33,7 @@ func (r *concurrent) Wait(c Charge) int64 {
 	return until - c.Time
 }
 
-func (r *concurrent) Take(c Charge) {
+func (r *concurrent) Take(c *Charge) {
 	r.last = max(c.Time, r.last)
 	for len(r.holds) > 0 && r.holds[0].expiry <= r.last {
 		r.held -= r.holds[0].cost
@@ -43,7 +43,7 @@ func (r *concurrent) Take(c Charge) {
 	r.holds = append(r.holds, hold{c.ID, r.last + c.Window.Microseconds(), c.Cost})
 }
 
-func (r *concurrent) Give(c Charge) {
+func (r *concurrent) Give(c *Charge) {
 	if i := slices.IndexFunc(r.holds, func(h hold) bool { return h.id == c.ID }); i >= 0 {
 		r.held -= r.holds[i].cost
 		r.holds = slices.Delete(r.holds, i, i+1)

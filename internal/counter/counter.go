@@ -43,11 +43,11 @@ type Charge struct {
 type Counter interface {
 	// Wait returns how long after c.Time the charge fits: 0 if it fits now.
 	// It changes nothing.
-	Wait(c Charge) int64
+	Wait(c *Charge) int64
 	// Take records a charge that fits.
-	Take(c Charge)
+	Take(c *Charge)
 	// Give takes back a charge, unless it has expired.
-	Give(c Charge)
+	Give(c *Charge)
 	// Expiry returns the time from which the counter is as good as new.
 	Expiry() int64
 
@@ -72,7 +72,7 @@ func New(kind string, notBefore int64) (Counter, error) {
 }
 
 // never is the wait for a charge that its counter could not hold even when empty.
-func never(c Charge) int64 { return c.Window.Microseconds() }
+func never(c *Charge) int64 { return c.Window.Microseconds() }
 
 // floorDiv divides toward minus infinity, so that times before 1970 need no special case.
 func floorDiv(a, b int64) int64 {

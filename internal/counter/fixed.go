@@ -24,26 +24,26 @@ func WindowEnd(window time.Duration, t int64) int64 {
 type fixed struct{ end, spent int64 }
 
 // at returns the state as the charge finds it.
-func (f *fixed) at(c Charge) fixed {
+func (f *fixed) at(c *Charge) fixed {
 	if f.spent > 0 && c.Time < f.end {
 		return *f
 	}
 	return fixed{end: WindowEnd(c.Window, max(c.Time, f.end-1))}
 }
 
-func (f *fixed) Wait(c Charge) int64 {
+func (f *fixed) Wait(c *Charge) int64 {
 	if now := f.at(c); c.Cost > c.Max-now.spent {
 		return now.end - c.Time
 	}
 	return 0
 }
 
-func (f *fixed) Take(c Charge) {
+func (f *fixed) Take(c *Charge) {
 	*f = f.at(c)
 	f.spent += c.Cost
 }
 
-func (f *fixed) Give(c Charge) {
+func (f *fixed) Give(c *Charge) {
 	if WindowEnd(c.Window, c.Time) == f.end {
 		f.spent = max(0, f.spent-c.Cost)
 	}

@@ -14,12 +14,12 @@ type sliding struct {
 
 type part struct{ expiry, spent int64 }
 
-func partExpiry(c Charge, t int64) int64 {
+func partExpiry(c *Charge, t int64) int64 {
 	length := c.Window.Microseconds() / slots
 	return (floorDiv(t, length) + 1 + slots) * length
 }
 
-func (s *sliding) Wait(c Charge) int64 {
+func (s *sliding) Wait(c *Charge) int64 {
 	if c.Cost > c.Max {
 		return never(c)
 	}
@@ -32,7 +32,7 @@ func (s *sliding) Wait(c Charge) int64 {
 	return 0
 }
 
-func (s *sliding) Take(c Charge) {
+func (s *sliding) Take(c *Charge) {
 	s.last = max(c.Time, s.last)
 	s.parts = slices.DeleteFunc(s.parts, func(p part) bool { return p.expiry <= s.last })
 	if expiry := partExpiry(c, s.last); expiry != s.Expiry() {
@@ -41,7 +41,7 @@ func (s *sliding) Take(c Charge) {
 	s.parts[len(s.parts)-1].spent += c.Cost
 }
 
-func (s *sliding) Give(c Charge) {
+func (s *sliding) Give(c *Charge) {
 	expiry := partExpiry(c, c.Time)
 	for i, p := range s.parts {
 		if p.expiry == expiry {

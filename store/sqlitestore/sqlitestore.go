@@ -99,9 +99,9 @@ func (s *Store) transact(ctx context.Context, writes bool, work func(*database) 
 	return s.explain(s.db.transact(ctx, writes, work))
 }
 
-func chargeOf(r *callgate.Reservation, i int) counter.Charge {
+func chargeOf(r *callgate.Reservation, i int) *counter.Charge {
 	c := &r.Charges[i]
-	return counter.Charge{
+	return &counter.Charge{
 		ID: r.ID, Time: r.Time.UnixMicro(), Window: c.Key.Window,
 		Cost: int64(c.Cost), Max: int64(c.Max), Burst: int64(c.Burst),
 	}
