@@ -98,10 +98,6 @@ func (f *proxyFlags) run(ctx context.Context, command []string) error {
 	defer stop()
 	go guard.Watch(ctx, f.policy, loadPolicy) //nolint:errcheck // it ends only with ctx
 
-	// A call is a few microseconds of work, and waking a second thread for it costs more.
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(1)
-	}
 	status, err := proxy.Run(ctx, proxy.Config{Command: command, Guard: guard, DryRun: f.dryRun})
 	if err != nil || status == exitOK {
 		return err

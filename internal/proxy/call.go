@@ -47,7 +47,7 @@ func (p *proxy) startCall(x *exchange) {
 		cancel(cancellation{notice})
 		follow(c.done) // the next call may need this one's slot
 	}
-	go func() {
+	p.spawn(func() {
 		defer p.calls.Done()
 		defer cancel(nil)
 		response := c.serve(ctx, ahead)
@@ -58,6 +58,26 @@ func (p *proxy) startCall(x *exchange) {
 			response = nil
 		}
 		c.reply(response)
+	})
+}
+
+// spawn is a go statement that keeps one goroutine for the next call. Growing
+// a new stack costs as much as judging the call.
+func (p *proxy) spawn(job func()) {
+	select {
+	case p.spare <- job:
+		return
+	default:
+	}
+	go func() {
+		for job(); p.hasSpare.CompareAndSwap(false, true); job() {
+			select {
+			case job = <-p.spare:
+				p.hasSpare.Store(false)
+			case <-p.ctx.Done():
+				return
+			}
+		}
 	}()
 }
 

@@ -51,9 +51,9 @@ func Run(ctx context.Context, c Config) (status int, err error) {
 	if err != nil {
 		return 0, fmt.Errorf("cannot start the server: %w", err)
 	}
-	stdin, restore := pollableStdin()
+	stdin, stdout, restore := stdio()
 	defer restore()
-	p := newProxy(ctx, c.Guard, os.Stdout, server, os.Stderr)
+	p := newProxy(ctx, c.Guard, stdout, server, os.Stderr)
 	p.dryRun = c.DryRun
 	relayed := make(chan error, 1)
 	go func() {
@@ -75,39 +75,49 @@ func Run(ctx context.Context, c Config) (status int, err error) {
 
 // A child is the server's process. Reading reads its stdout, and writing and closing act on its stdin.
 type child struct {
-	io.WriteCloser
-	cmd    *exec.Cmd
-	tree   *proctree.Tree
-	stdout *os.File
+	io.Writer
+	output        io.Reader
+	stdin, stdout *os.File
+	cmd           *exec.Cmd
+	tree          *proctree.Tree
 
 	inputClosed chan struct{}
 	exited      atomic.Bool
 }
 
+// startChild makes its own pipes: Wait would close those of os/exec with the last answers still in them.
 func startChild(command []string) (*child, error) {
-	// Wait would close a StdoutPipe with the last answers still in it.
-	stdout, childsEnd, err := os.Pipe()
+	itsStdin, stdin, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer childsEnd.Close()
-	c := &child{cmd: exec.Command(command[0], command[1:]...), stdout: stdout, inputClosed: make(chan struct{})}
-	c.cmd.Stdout, c.cmd.Stderr = childsEnd, os.Stderr
-	if c.WriteCloser, err = c.cmd.StdinPipe(); err == nil {
-		c.tree, err = proctree.Start(c.cmd)
-	}
+	defer itsStdin.Close()
+	stdout, itsStdout, err := os.Pipe()
 	if err != nil {
+		stdin.Close()
+		return nil, err
+	}
+	defer itsStdout.Close()
+
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = itsStdin, itsStdout, os.Stderr
+	tree, err := proctree.Start(cmd)
+	if err != nil {
+		stdin.Close()
 		stdout.Close()
 		return nil, err
 	}
-	return c, nil
+	return &child{
+		Writer: quickPipe(stdin), output: quickPipe(stdout), stdin: stdin, stdout: stdout,
+		cmd: cmd, tree: tree, inputClosed: make(chan struct{}),
+	}, nil
 }
 
 func (c *child) Read(p []byte) (int, error) {
 	if c.exited.Load() {
 		c.limitOutput()
 	}
-	return c.stdout.Read(p)
+	return c.output.Read(p)
 }
 
 // limitOutput fails on Windows, where no process outlives the tree.
@@ -116,7 +126,7 @@ func (c *child) limitOutput() { _ = c.stdout.SetReadDeadline(time.Now().Add(outp
 // Close may be called once.
 func (c *child) Close() error {
 	close(c.inputClosed)
-	return c.WriteCloser.Close()
+	return c.stdin.Close()
 }
 
 // supervise passes on signals until the child has exited, and ends one that

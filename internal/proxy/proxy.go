@@ -18,6 +18,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -47,6 +48,8 @@ type proxy struct {
 	tools          *catalog
 	cursors        cursorSeal
 
+	spare    chan func()
+	hasSpare atomic.Bool
 	calls    sync.WaitGroup
 	judging  sync.WaitGroup  // the calls that may yet be sent to the server
 	lastUp   <-chan struct{} // the turn of the latest call; only the client's reader uses it
@@ -66,7 +69,7 @@ type proxy struct {
 
 func newProxy(ctx context.Context, guard *callgate.Guard, client io.Writer, server io.WriteCloser, stray io.Writer) *proxy {
 	p := &proxy{
-		guard: guard, session: "proxy-" + rand.Text(), stray: stray, cursors: newCursorSeal(),
+		guard: guard, session: "proxy-" + rand.Text(), stray: stray, cursors: newCursorSeal(), spare: make(chan func()),
 		client: newPeer(client, errClientGone), server: newPeer(server, errServerGone),
 		closeServer: sync.OnceFunc(func() { server.Close() }),
 		open:        map[*exchange]struct{}{}, subscriptions: map[*exchange]*subscription{}, tasks: map[string]*task{},

@@ -1,0 +1,106 @@
+package proxy
+
+import (
+	"io"
+	"os"
+	"runtime"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Judging a call takes less time than waking a thread does. So on Linux one
+// thread waits in Go's poller for all four pipes, and does all of the work.
+
+// stdio returns stdin and stdout, made ready for the poller where that is safe.
+func stdio() (in io.Reader, out io.Writer, restore func()) {
+	// Not blocking is a mode that all who have the file share, the server's stderr among them.
+	if !isOwnPipe(os.Stdin, os.Stdout, os.Stderr) || !isOwnPipe(os.Stdout, os.Stderr) {
+		return os.Stdin, os.Stdout, func() {}
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
+	stdin, restoreIn := unblock(os.Stdin, syscall.Stdin)
+	stdout, restoreOut := unblock(os.Stdout, syscall.Stdout)
+	return quickPipe(stdin), quickPipe(stdout), func() { restoreIn(); restoreOut() }
+}
+
+// isOwnPipe reports whether f is a pipe or a socket, and none of the others.
+func isOwnPipe(f *os.File, others ...*os.File) bool {
+	info, err := f.Stat()
+	if err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
+		return false
+	}
+	for _, other := range others {
+		if otherInfo, err := other.Stat(); err != nil || os.SameFile(info, otherInfo) {
+			return false
+		}
+	}
+	return true
+}
+
+func unblock(f *os.File, fd int) (_ *os.File, restore func()) {
+	if !blocks(uintptr(fd)) {
+		return f, func() {}
+	}
+	dup, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return f, func() {}
+	}
+	_ = unix.SetNonblock(fd, true) // if it fails, the file is only slower
+	return os.NewFile(uintptr(dup), f.Name()), func() { _ = unix.SetNonblock(fd, false) }
+}
+
+func blocks(fd uintptr) bool {
+	flags, err := unix.FcntlInt(fd, unix.F_GETFL, 0)
+	return err != nil || flags&unix.O_NONBLOCK == 0
+}
+
+// quickPipe returns f with reads and writes that the scheduler is not told of,
+// if they cannot block. Telling it wakes its monitor thread, each time.
+func quickPipe(f *os.File) io.ReadWriter {
+	blocking := true
+	conn, err := f.SyscallConn()
+	if err != nil || conn.Control(func(fd uintptr) { blocking = blocks(fd) }) != nil || blocking {
+		return f
+	}
+	return rawPipe{conn}
+}
+
+type rawPipe struct{ conn syscall.RawConn }
+
+func (r rawPipe) Read(p []byte) (int, error) {
+	n, err := transfer(r.conn.Read, unix.SYS_READ, p)
+	if n == 0 && err == nil && len(p) > 0 {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (r rawPipe) Write(p []byte) (written int, err error) {
+	for n := 0; written < len(p) && err == nil; written += n {
+		n, err = transfer(r.conn.Write, unix.SYS_WRITE, p[written:])
+	}
+	return written, err
+}
+
+// transfer makes one read or write, when the pipe is ready for it.
+func transfer(whenReady func(func(fd uintptr) bool) error, trap uintptr, p []byte) (int, error) {
+	var n uintptr
+	var errno syscall.Errno
+	err := whenReady(func(fd uintptr) bool {
+		for errno = unix.EINTR; errno == unix.EINTR; {
+			n, _, errno = unix.RawSyscall(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+		}
+		return errno != unix.EAGAIN
+	})
+	switch {
+	case err != nil:
+		return 0, err
+	case errno != 0:
+		return 0, errno
+	}
+	return int(n), nil
+}

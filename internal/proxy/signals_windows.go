@@ -1,0 +1,5 @@
+package proxy
+
+import "os"
+
+var otherSignals []os.Signal
