@@ -58,3 +58,11 @@ func printJSON(cmd *cobra.Command, v any) error {
 func notef(cmd *cobra.Command, format string, args ...any) {
 	cmd.PrintErrln(termtext.Line(fmt.Sprintf(format, args...)))
 }
+
+// print writes a result that has only these two forms.
+func (f *format) print(cmd *cobra.Command, data any, text string) error {
+	if f.name == "json" {
+		return printJSON(cmd, data)
+	}
+	return printText(cmd, text)
+}

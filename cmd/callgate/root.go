@@ -16,7 +16,10 @@ func newRoot() *cobra.Command {
 
 Exit status: 0 fine, 1 findings or a refusal, 2 wrong usage or unreadable input.`,
 		Example: `  callgate scan -- ./my-server
-  callgate init -- ./my-server`,
+  callgate init -- ./my-server
+  callgate lint policy.json -- ./my-server
+  callgate eval policy.json run_python
+  callgate test policy_test.json`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -25,7 +28,13 @@ Exit status: 0 fine, 1 findings or a refusal, 2 wrong usage or unreadable input.
 	root.AddCommand(
 		newScan(),
 		newInit(),
+		newLint(),
+		newValidate(),
+		newEval(),
+		newTest(),
 		newDiff(),
+		newProxy(),
+		newReport(),
 	)
 	return root
 }
@@ -51,5 +60,12 @@ func wantArgs(names ...string) cobra.PositionalArgs {
 			return usageError(cmd, "unexpected argument %q", args[len(names)])
 		}
 		return nil
+	}
+}
+
+// wantSome accepts one argument or more.
+func wantSome(name string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		return wantArgs(name)(cmd, args[:min(len(args), 1)])
 	}
 }

@@ -62,9 +62,10 @@ func New(tools []toollist.Tool) Policy {
 			if category.Dangerous() && !matchesAnother(name, names) {
 				p.Hide = append(p.Hide, name)
 			}
-		case category.Advice().Hide:
-			p.Hide = append(p.Hide, name)
 		default:
+			if category.Advice().Hide {
+				p.Hide = append(p.Hide, name)
+			}
 			p.Tools[name] = rulesFor(name, category)
 		}
 	}
@@ -80,6 +81,9 @@ func loads(name string) bool {
 
 func rulesFor(name string, category risk.Category) rules {
 	r, advice := rules{Description: category.String()}, category.Advice()
+	if advice.Hide {
+		r.Action = "deny" // so that taking it out of "hide" does not allow it
+	}
 	if advice.Approval {
 		r.Action, r.Reason = "require_approval", "This tool can move money."
 	}

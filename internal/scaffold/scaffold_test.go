@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/lint"
 	"github.com/callgate/callgate/internal/risk"
 	"github.com/callgate/callgate/internal/scaffold"
 	"github.com/callgate/callgate/internal/termtext"
@@ -62,7 +63,7 @@ func TestPolicyFollowsTheRecommendations(t *testing.T) {
 	}
 }
 
-func TestAnyNamesGiveAPolicyThatLoads(t *testing.T) {
+func TestAnyNamesGiveAPolicyThatLoadsAndLintsClean(t *testing.T) {
 	pieces := []string{"get", "run", "drop", "pay", "_", "_rate", "*", "/", "~", " ", `"`, "\n", "\u202e", "é", "A", "a"}
 	rng := rand.New(rand.NewPCG(5, 6))
 	for range 100 {
@@ -75,6 +76,13 @@ func TestAnyNamesGiveAPolicyThatLoads(t *testing.T) {
 			tools = append(tools, toollist.Tool{Name: name})
 		}
 		count := admitted(t, tools)
+		policy, err := lint.Parse("policy.json", text(t, tools...))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if findings := policy.Check(tools); len(findings) > 0 {
+			t.Errorf("%v in\n%s", findings, text(t, tools...))
+		}
 		for _, tool := range append(tools, toollist.Tool{Name: "get_drop_unlisted"}) {
 			if risk.Rate(tool).Category >= risk.Financial && count(tool.Name) > 0 {
 				t.Errorf("%q ran under\n%s", tool.Name, text(t, tools...))
@@ -99,5 +107,18 @@ func TestRunPythonMatchesThePublishedPolicy(t *testing.T) {
 	}
 	if got, want := limits(text(t, toollist.Tool{Name: "run_python"})), limits(published); len(got) != 1 || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestEachToolCarriesItsCategory(t *testing.T) {
+	want := map[string]string{"get_a": "Read", "frobnicate": "Other", "add_a": "Write", "run_a": "Execute", "pay_a": "Financial", "drop_a": "Destructive"}
+	for name, category := range want {
+		policy := scaffold.New([]toollist.Tool{{Name: name}})
+		if got := policy.Tools[name].Description; got != category {
+			t.Errorf("%s is described as %q, want %q", name, got, category)
+		}
+		if hidden := len(policy.Hide) > 0; hidden != (category == "Destructive") || hidden != (policy.Tools[name].Action == "deny") {
+			t.Errorf("only a Destructive tool should be hidden and denied: %+v", policy)
+		}
 	}
 }

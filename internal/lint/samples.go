@@ -1,0 +1,150 @@
+package lint
+
+import (
+	"math"
+	"slices"
+
+	"github.com/callgate/callgate/internal/args"
+	"github.com/callgate/callgate/internal/cond"
+	"github.com/callgate/callgate/internal/jsonval"
+	"github.com/callgate/callgate/internal/policyfile"
+)
+
+// Conditions cut an argument's values into a few classes, within which they
+// all give the same answers. So trying one sample of each class, with the
+// guard's own evaluator, decides whether any value can get through.
+
+// A sample is a value for one argument: nil if it is omitted, or unnamed.
+type sample any
+
+// unnamed stands for every string, list and object that no condition names.
+type unnamed struct{}
+
+// maxSamples bounds the work for one argument. With more, nothing is decided.
+const maxSamples = 500
+
+// samples returns a value from each class that the tool's rules make of an argument's type.
+func (t *tool) samples(a *argument) (samples []sample, complete bool) {
+	if a.samples == nil {
+		a.samples, a.complete = t.drawSamples(a)
+	}
+	return a.samples, a.complete
+}
+
+func (t *tool) drawSamples(a *argument) (samples []sample, complete bool) {
+	if a.fault != nil {
+		return []sample{nil}, true
+	}
+	values := slices.Concat([]any{true, false}, choices(a.schema))
+	for _, e := range slices.Concat(t.require, t.denyIf, t.approveIf) {
+		for _, c := range e.Conditions {
+			if a.isReadBy(c) {
+				if values = append(values, named(c)...); c.Op != "eq" && c.Op != "neq" {
+					values = append(values, c.Value)
+				}
+			}
+		}
+	}
+	least, most := a.bounds()
+	cuts := []float64{0, least, most}
+	samples = []sample{nil}
+	if a.kinds.allow(jsonval.String, jsonval.List, jsonval.Object) {
+		samples = append(samples, unnamed{})
+	}
+	for _, value := range values {
+		v := jsonval.Of(value)
+		if v.Kind == jsonval.Number {
+			cuts = append(cuts, v.Float)
+		}
+		if v.Kind > jsonval.Null && a.kinds.allow(v.Kind) && (!v.IsFraction() || !a.schema.WantsInteger()) {
+			samples = append(samples, value)
+		}
+	}
+	if a.kinds.allow(jsonval.Number) {
+		samples = append(samples, around(cuts, a.schema.WantsInteger())...)
+	}
+	// Beyond 2^53 a float64 has no sample between two neighbours.
+	exact := !slices.ContainsFunc(cuts, func(n float64) bool { return math.Abs(n) >= 1<<53 && !math.IsInf(n, 0) })
+	return samples, exact && len(samples) <= maxSamples
+}
+
+// around returns the cuts, and a number from each stretch between and beyond them.
+func around(cuts []float64, whole bool) (samples []sample) {
+	cuts = slices.DeleteFunc(slices.Clone(cuts), func(n float64) bool { return math.IsInf(n, 0) })
+	slices.Sort(cuts)
+	cuts = slices.Compact(cuts)
+	for i, cut := range cuts {
+		for _, n := range []float64{math.Ceil(cut) - 1, cut, math.Floor(cut) + 1, (cut + cuts[max(i-1, 0)]) / 2} {
+			if !whole || n == math.Trunc(n) {
+				samples = append(samples, n)
+			}
+		}
+	}
+	return samples
+}
+
+// valid reports whether the schema lets a client send the sample.
+func (a *argument) valid(s sample) bool {
+	if s == nil {
+		return a.optional
+	}
+	if list := choices(a.schema); list != nil {
+		return s != unnamed{} && holdsValue(list, s)
+	}
+	least, most := a.bounds()
+	v := jsonval.Of(s)
+	return v.Kind != jsonval.Number || least <= v.Float && v.Float <= most
+}
+
+// isReadBy reports whether the condition depends on this argument alone.
+func (a *argument) isReadBy(c cond.Condition) bool {
+	return c.Path.Text == a.path.Text && c.From == nil && !c.Path.HasStar()
+}
+
+var samplePath = &args.Path{Steps: []args.Step{{Key: "sample", Index: args.ByKey}}}
+
+// eval judges a sample by a condition. Where the sample does not settle it, the answer is assumed.
+func (a *argument) eval(c cond.Condition, s sample, assumed jsonval.Truth) jsonval.Truth {
+	switch {
+	case !a.isReadBy(c):
+		return assumed
+	case s == nil && c.Path.Root == args.FromGrant:
+		return c.Eval(&args.Input{}, true)
+	case s != unnamed{}, c.Op == "exists":
+	case c.Op == "eq", c.Op == "in":
+		return jsonval.False
+	default:
+		return assumed
+	}
+	in := args.Input{Sent: map[string]any{"sample": s}}
+	if in.Args = in.Sent; s == nil {
+		in.Args = map[string]any{"sample": a.fallback}
+	}
+	c.Path = samplePath
+	return c.Eval(&in, true)
+}
+
+// holds is eval for all the conditions of an entry.
+func (a *argument) holds(e *policyfile.Entry, s sample, assumed jsonval.Truth) jsonval.Truth {
+	all := jsonval.True
+	for _, c := range e.Conditions {
+		all = min(all, a.eval(c, s, assumed))
+	}
+	return all
+}
+
+// refuser returns the first of the entries that is sure to refuse a sample, whatever
+// the other arguments are, or nil. The second list fires as deny_if does.
+func (a *argument) refuser(s sample, require, fireIf []*policyfile.Entry) *policyfile.Entry {
+	for _, e := range require {
+		if a.holds(e, s, jsonval.True) != jsonval.True {
+			return e
+		}
+	}
+	for _, e := range fireIf {
+		if a.holds(e, s, jsonval.False) != jsonval.False {
+			return e
+		}
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+// Package report sums up audit logs. Its memory is bounded whatever they hold:
+// totals are always exact, and a summary says so when a detail is not.
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/callgate/callgate"
+)
+
+// auditVersion is the format of callgate.LogTo that this package reads.
+const auditVersion = 1
+
+// Bounds on what is remembered. Up to twice as many may be held.
+const (
+	maxNames   = 5_000  // tools, grants or rules
+	maxMinutes = 50_000 // pairs of a tool and a minute
+	maxRounds  = 10_000 // calls that wait for another round, and calls that have ended
+	maxText    = 256    // bytes of a name; the library logs fewer
+)
+
+// A Report is what some logs hold.
+type Report struct {
+	Enforced *Summary `json:"enforced"`
+	DryRun   *Summary `json:"dry_run"` // what would have happened
+	Skipped  Skipped  `json:"skipped"`
+}
+
+// Skipped counts the lines that were not used. Blank lines are not counted.
+type Skipped struct {
+	Foreign int `json:"foreign"`  // not an audit record
+	CutOff  int `json:"cut_off"`  // opens as a JSON object, and is not one
+	TooLong int `json:"too_long"` // above 1 MiB
+	Newer   int `json:"newer"`    // in a later version of the format
+}
+
+// A record is the part of an audit record that a report uses.
+type record struct {
+	Version               float64 `json:"callgate"`
+	Time                  stamp
+	ID, Tool, Grant, Rule string
+	Outcome               callgate.Outcome
+	Approved              bool
+	DryRun                bool `json:"dry_run"`
+	FailedOpen            bool `json:"failed_open"`
+}
+
+// A stamp is a record's time. It is zero if the logger dropped or restyled that, which spoils no count.
+type stamp struct{ time.Time }
+
+func (s *stamp) UnmarshalJSON(text []byte) error {
+	if s.Time.UnmarshalJSON(text) != nil || s.UTC().Year() < 1970 || s.UTC().Year() > 9998 {
+		s.Time = time.Time{}
+	}
+	return nil
+}
+
+// A Reader builds a [Report] from any number of logs, in any order.
+type Reader struct {
+	enforced, dryRun *tally
+	skipped          Skipped
+}
+
+// NewReader returns a Reader that has read nothing.
+func NewReader() *Reader { return &Reader{enforced: newTally(), dryRun: newTally()} }
+
+// Add reads a log to its end.
+func (r *Reader) Add(log io.Reader) error {
+	return eachLine(log, func(line []byte, tooLong bool) {
+		// Joined files leave byte-order marks in the middle.
+		switch line = bytes.Trim(line, " \t\ufeff"); {
+		case tooLong:
+			r.skipped.TooLong++
+		case len(line) == 0:
+		case line[0] != '{':
+			r.skipped.Foreign++
+		default:
+			r.addObject(line)
+		}
+	})
+}
+
+// Report returns the result. The Reader must not be used afterwards.
+func (r *Reader) Report() Report {
+	return Report{r.enforced.summary(), r.dryRun.summary(), r.skipped}
+}
+
+var recordStart = []byte(`{"time":`)
+
+func (r *Reader) addObject(line []byte) {
+	var rec record
+	err := json.Unmarshal(line, &rec)
+	_, broken := errors.AsType[*json.SyntaxError](err)
+	switch {
+	case broken:
+		// After a crash in mid-line the next record lands on the same line. A client's
+		// text cannot pose as its start, since JSON escapes the quotes in a string.
+		if next := bytes.LastIndex(line, recordStart); next > 0 && json.Valid(line[next:]) {
+			r.addObject(line[next:])
+		}
+		r.skipped.CutOff++
+	case rec.Version > auditVersion:
+		r.skipped.Newer++
+	case err != nil, rec.Version != auditVersion, !known(rec.Outcome):
+		r.skipped.Foreign++
+	case rec.DryRun:
+		r.dryRun.addRound(rec.clipped())
+	default:
+		r.enforced.addRound(rec.clipped())
+	}
+}
+
+func (r record) clipped() record {
+	for _, text := range []*string{&r.ID, &r.Tool, &r.Grant, &r.Rule} {
+		if len(*text) > maxText {
+			*text = strings.ToValidUTF8((*text)[:maxText], "") + "…"
+		}
+	}
+	return r
+}
