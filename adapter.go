@@ -3,7 +3,6 @@ package callgate
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/callgate/callgate/internal/args"
@@ -86,10 +85,13 @@ func (g *Guard) Serve(ctx context.Context, req Request, run func(context.Context
 		p.refusal = p.fail(err)
 		return Reply{Refusal: p.refusal}
 	}
-	result := p.run(ctx, func(ctx context.Context) Result { return run(ctx, admission) })
-	if p.ending == NeedsInput {
+	running := p.enter(ctx)
+	result := run(running, admission)
+	if result.NeedsInput && result.Err == nil {
+		p.ending = NeedsInput
 		return Reply{State: p.issueContinuation(result.State)}
 	}
+	p.ending = endingOf(running, result.Err, result.IsError)
 	return Reply{}
 }
 
@@ -122,18 +124,6 @@ func (p *passage) admission(sent *Call) (a Admission, err error) {
 	return a, err
 }
 
-func (r *Result) ending(ctx context.Context) Ending {
-	switch {
-	case r.Err == nil && r.NeedsInput:
-		return NeedsInput
-	case r.Err == nil && !r.IsError:
-		return Succeeded
-	case ctx.Err() != nil, errors.Is(r.Err, context.Canceled), errors.Is(r.Err, context.DeadlineExceeded):
-		return Interrupted
-	}
-	return Failed
-}
-
 // Visible reports which of the tools the caller may see, for an adapter's
 // tools/list. Each Call needs only Tool, Schema and Annotations. A tool that
 // could not be judged is not visible, and the error, which is logged, says why.
@@ -141,21 +131,32 @@ func (g *Guard) Visible(ctx context.Context, session string, tools ...Call) (vis
 	visible = make([]bool, len(tools))
 	var caller Caller
 	if err = g.identify(ctx, &caller, session); err == nil {
-		e, now := *g.evaluator.Load(), g.opts.Now()
-		for i, tool := range tools {
-			tool.Caller, tool.Time = caller, now
-			if visible[i] = g.opts.DryRun; !visible[i] {
-				var fault error
-				if visible[i], fault = isVisible(ctx, e, tool); fault != nil {
-					err = fmt.Errorf("tool %q: %w", clip(tool.Tool), fault)
-				}
-			}
-		}
+		err = g.markVisible(ctx, &caller, tools, visible)
 	}
 	if err != nil {
 		g.logger().ErrorContext(ctx, "callgate: could not judge which tools are visible", "error", err)
 	}
 	return visible, err
+}
+
+func (g *Guard) markVisible(ctx context.Context, caller *Caller, tools []Call, visible []bool) (err error) {
+	e := *g.evaluator.Load()
+	if policy, _ := e.(*Policy); g.opts.DryRun || policy != nil && policy.tools != nil {
+		// A policy goes by the name alone, and this runs before each call on mcp-go.
+		for i := range tools {
+			visible[i] = g.opts.DryRun || policy.tools.plan(tools[i].Tool).outcome != Hidden
+		}
+		return nil
+	}
+	now := g.opts.Now()
+	for i, tool := range tools {
+		tool.Caller, tool.Time = *caller, now
+		var fault error
+		if visible[i], fault = isVisible(ctx, e, tool); fault != nil {
+			err = fmt.Errorf("tool %q: %w", clip(tool.Tool), fault)
+		}
+	}
+	return err
 }
 
 func isVisible(ctx context.Context, e Evaluator, tool Call) (visible bool, err error) {

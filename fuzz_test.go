@@ -54,6 +54,7 @@ func FuzzHandlerActsOnWhatWasJudged(f *testing.F) {
 		`{"Amount":500}`, `{"amount":500,"amount":null}`, `{"amount":"0x1p9"}`, `{"amount":99.99999999999999999}`, `{"opts":{"sudo":true},"opts":{}}`,
 		`{"port":22.5}`, `{"port":21.999999999999999999}`, `{"id":9007199254740993.0}`, `{"force":1}`, `{"\u212aind":"root"}`,
 		`{"argv":[null,"rm"]}`, `{"argv":[1,"rm"]}`, `{"ports":["22",22.5]}`, `{"path":null,"kind":null}`,
+		`{"kind":"user","path":"/data"},"arguments":null`, `{"amount":500},"Arguments":{"port":1}`,
 	} {
 		f.Add(seed)
 	}

@@ -114,7 +114,10 @@ func (g *Guard) Do(ctx context.Context, call Call, run func(context.Context) err
 	if defaults := p.defaults(); len(defaults) > 0 {
 		maps.Copy(call.Args, args.Fill(call.Args, defaults))
 	}
-	return p.run(ctx, func(ctx context.Context) Result { return Result{Err: run(ctx)} }).Err
+	running := p.enter(ctx)
+	err := run(running)
+	p.ending = endingOf(running, err, false)
+	return err
 }
 
 // SetEvaluator replaces the policy, and tells connected clients that the tool

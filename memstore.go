@@ -86,7 +86,8 @@ type keyBuffer [192]byte
 func (m *memoryStore) locate(k *Key) (*segment, []byte) {
 	buf := &m.name
 	var name []byte
-	if k.Kind == Fixed && k.Scope == ScopeGrant && !k.DryRun && !k.chosenByClient() {
+	usual := k.Kind == Fixed && k.Scope == ScopeGrant && !k.DryRun && !k.chosenByClient()
+	if usual {
 		// The usual key gets a short name. Its first byte starts no other, since windows are longer.
 		name = binary.LittleEndian.AppendUint64(append(buf[:0], 1), uint64(k.Window))
 		name = append(appendText(appendText(name, k.Counter), k.Server), k.Owner...)
@@ -96,6 +97,9 @@ func (m *memoryStore) locate(k *Key) (*segment, []byte) {
 	if len(name) > len(buf) {
 		sum := sha256.Sum256(name)
 		name = append(append(buf[:0], 0), sum[:]...) // no window is 0, so no other name starts so
+	}
+	if usual {
+		return &m.segments[uint8(maphash.String(m.seed, k.Owner))], name
 	}
 	return &m.segments[uint8(maphash.Bytes(m.seed, name))], name
 }

@@ -48,7 +48,8 @@ func (g *Guard) Wrap(next server.ToolHandlerFunc) server.ToolHandlerFunc {
 		if pass, ok := ctx.Value(passKey{g}).(*pass); ok && pass.use(&req.Params) {
 			return next(ctx, req)
 		}
-		return g.serveTool(ctx, g.tools.lookup(ctx, server.ServerFromContext(ctx), req.Params.Name), req, next)
+		tool := g.tools.lookup(ctx, server.ServerFromContext(ctx), req.Params.Name)
+		return g.serveTool(ctx, tool, &req.Params, func(ctx context.Context) (*mcp.CallToolResult, error) { return next(ctx, req) })
 	}
 }
 
@@ -64,10 +65,8 @@ type installation struct {
 
 func (in *installation) middleware(next server.ToolHandlerFunc) server.ToolHandlerFunc {
 	return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		g := in.guard
-		tool := g.tools.lookup(ctx, in.server, req.Params.Name)
-		return g.serveTool(ctx, tool, req, func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			p := &req.Params
+		g, p := in.guard, &req.Params
+		return g.serveTool(ctx, g.tools.recall(ctx, in.server, p.Name), p, func(ctx context.Context) (*mcp.CallToolResult, error) {
 			return next(&pass{Context: ctx, guard: g, tool: p.Name, args: p.Arguments, raw: p.RawArguments}, req)
 		})
 	}
@@ -75,7 +74,7 @@ func (in *installation) middleware(next server.ToolHandlerFunc) server.ToolHandl
 
 // filter runs for tools/list, and also before each call, with only that tool.
 func (in *installation) filter(ctx context.Context, tools []mcp.Tool) []mcp.Tool {
-	calls := make([]Call, 0, 1)
+	calls := make([]Call, 0, 1) // on the stack
 	for i := range tools {
 		calls = append(calls, in.guard.tools.describe(&tools[i]).call())
 	}
@@ -131,11 +130,11 @@ func (in *installation) warn(message string) {
 	}
 }
 
-// serveTool guards one call of a handler.
-func (g *Guard) serveTool(ctx context.Context, tool *definition, req mcp.CallToolRequest, next server.ToolHandlerFunc) (result *mcp.CallToolResult, err error) {
-	reply := g.Serve(ctx, newRequest(ctx, tool, &req.Params), func(ctx context.Context, a Admission) Result {
-		a.applyTo(&req.Params)
-		if result, err = next(ctx, req); err != nil || result == nil {
+// serveTool guards one call of a handler, and changes params to what the handler must get.
+func (g *Guard) serveTool(ctx context.Context, tool *definition, params *mcp.CallToolParams, next func(context.Context) (*mcp.CallToolResult, error)) (result *mcp.CallToolResult, err error) {
+	reply := g.Serve(ctx, newRequest(ctx, tool, params), func(ctx context.Context, a Admission) Result {
+		a.applyTo(params)
+		if result, err = next(ctx); err != nil || result == nil {
 			return Result{Err: err, IsError: true}
 		}
 		return Result{IsError: result.IsError, NeedsInput: result.NeedsInput(), State: result.RequestState}

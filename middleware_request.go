@@ -31,11 +31,11 @@ func newRequest(ctx context.Context, tool *definition, params *mcp.CallToolParam
 }
 
 // arguments returns both of the views that a handler has.
-func arguments(params *mcp.CallToolParams) (decoded map[string]any, raw json.RawMessage) {
-	decoded, isMap := params.Arguments.(map[string]any)
-	if isMap || params.Arguments == nil {
+func arguments(params *mcp.CallToolParams) (map[string]any, json.RawMessage) {
+	if decoded, isMap := params.Arguments.(map[string]any); isMap || params.Arguments == nil {
 		return decoded, params.RawArguments
 	}
+	var decoded map[string]any
 	// A caller in this process may pass a struct or JSON text.
 	encoded, err := json.Marshal(params.Arguments)
 	switch {

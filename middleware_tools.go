@@ -26,6 +26,7 @@ func NewCall(tool mcp.Tool, args map[string]any) Call {
 type definition struct {
 	source              mcp.Tool
 	schema, annotations map[string]any
+	onlyOne             bool // the cache has seen no other tool of this name
 }
 
 func newDefinition(tool *mcp.Tool) *definition {
@@ -56,27 +57,39 @@ func (d *definition) isOf(tool *mcp.Tool) bool {
 
 // toolCache spares each call the decoding of its tool's schema.
 type toolCache struct {
-	mu     sync.RWMutex
-	byName map[string]*definition
+	byName sync.Map // of *definition
+	mu     sync.Mutex
+	size   int
+	forgot bool
 }
 
 // maxCachedTools bounds the cache for a server that keeps making up tools.
 const maxCachedTools = 1 << 16
 
+func (c *toolCache) get(name string) *definition {
+	cached, _ := c.byName.Load(name)
+	d, _ := cached.(*definition)
+	return d
+}
+
 func (c *toolCache) describe(tool *mcp.Tool) *definition {
-	c.mu.RLock()
-	d := c.byName[tool.Name]
-	c.mu.RUnlock()
-	if d != nil && d.isOf(tool) {
+	if d := c.get(tool.Name); d != nil && d.isOf(tool) {
 		return d
 	}
-	d = newDefinition(tool)
+	d := newDefinition(tool)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byName == nil || len(c.byName) == maxCachedTools {
-		c.byName = map[string]*definition{}
+	switch earlier := c.get(tool.Name); {
+	case earlier != nil && earlier.isOf(tool):
+		return earlier
+	case earlier == nil:
+		if c.size++; c.size > maxCachedTools {
+			c.byName.Clear()
+			c.size, c.forgot = 1, true
+		}
+		d.onlyOne = !c.forgot
 	}
-	c.byName[tool.Name] = d
+	c.byName.Store(tool.Name, d)
 	return d
 }
 
@@ -86,6 +99,16 @@ func (c *toolCache) lookup(ctx context.Context, s *server.MCPServer, name string
 		return c.describe(&tool.Tool)
 	}
 	return nil
+}
+
+// recall is lookup for a call that has just passed the filter, which described
+// its tool. Unless the name has had several definitions, it need not ask the
+// server, which would copy the tool to the heap.
+func (c *toolCache) recall(ctx context.Context, s *server.MCPServer, name string) *definition {
+	if d := c.get(name); d != nil && d.onlyOne {
+		return d
+	}
+	return c.lookup(ctx, s, name)
 }
 
 // findTool finds a session's tool or a server's, but not one that is only a task.

@@ -37,6 +37,7 @@ type progress struct {
 
 	reserved   bool
 	storeError error // the one that the call failed open on
+	endLease   context.CancelFunc
 	runStart   time.Time
 	ending     Ending
 }
@@ -216,23 +217,30 @@ func (p *passage) defaults() map[string]any {
 	return p.decision.Defaults
 }
 
-// run calls the handler of an admitted call, and notes how it ended.
-func (p *passage) run(ctx context.Context, handler func(context.Context) Result) Result {
+// enter returns the context for an admitted call's handler.
+func (p *passage) enter(ctx context.Context) context.Context {
 	ctx = p.withCaller(ctx)
-	g := p.guard
-	if lease := p.bill.lease; lease > 0 && !g.opts.DryRun {
-		var cancel context.CancelFunc
+	o := &p.guard.opts
+	if lease := p.bill.lease; lease > 0 && !o.DryRun {
 		// The store frees the slot one lease after the reservation's time, not after now.
-		ctx, cancel = context.WithTimeout(ctx, lease-max(0, g.opts.Now().Sub(p.call.Time)))
-		defer cancel()
+		ctx, p.endLease = context.WithTimeout(ctx, lease-max(0, o.Now().Sub(p.call.Time)))
 	}
-	if g.opts.Observe != nil {
-		p.runStart = g.opts.Now()
+	if o.Observe != nil {
+		p.runStart = o.Now()
 	}
-	p.ending = Panicked // unless it returns
-	result := handler(ctx)
-	p.ending = result.ending(ctx)
-	return result
+	p.ending = Panicked // unless the handler returns
+	return ctx
+}
+
+// endingOf says how a handler ended that returned err, or a result with isError.
+func endingOf(ctx context.Context, err error, isError bool) Ending {
+	switch {
+	case err == nil && !isError:
+		return Succeeded
+	case ctx.Err() != nil, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return Interrupted
+	}
+	return Failed
 }
 
 func (p *passage) withCaller(ctx context.Context) context.Context {
@@ -249,6 +257,9 @@ func (p *passage) withCaller(ctx context.Context) context.Context {
 
 // finish gives back what is due, reports the request, and ends the passage.
 func (p *passage) finish(ctx context.Context) {
+	if p.endLease != nil {
+		p.endLease()
+	}
 	var refunded []Charge
 	if (p.reserved || p.resumed.paid()) && (p.bill.lease > 0 || p.ending == Failed) {
 		refunded = p.settle(ctx)
