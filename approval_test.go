@@ -30,8 +30,8 @@ func TestApproverTimesOut(t *testing.T) {
 			<-t.Context().Done()
 			return true, nil
 		}})
-		if err := wantDo(t, f, callT, callgate.Unapproved); !strings.Contains(err.Error(), "It moves money. No answer came in time.") {
-			t.Errorf("got %v", err)
+		if v := wantDo(t, f, callT, callgate.Unapproved); !strings.Contains(v.text, "It moves money. No answer came in time.") {
+			t.Errorf("got %s", v.text)
 		}
 	})
 }

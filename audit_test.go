@@ -53,8 +53,8 @@ func TestAuditLineIsBounded(t *testing.T) {
 		call.Args[fmt.Sprint(i, hostile[:500])] = "hunter2"
 	}
 	guard := callgate.New(policyFor(t, `{}`), &callgate.Options{Observe: callgate.LogTo(slog.New(slog.NewJSONHandler(&log, nil)))})
-	if err := wantDo(t, guard, call, callgate.Denied); len(err.Error()) > 1000 || strings.ContainsAny(err.Error(), "\n\x1b") {
-		t.Errorf("the refusal reads %q", err)
+	if v := wantDo(t, guard, call, callgate.Denied); len(v.text) > 1000 || strings.ContainsAny(v.text, "\n\x1b") {
+		t.Errorf("the refusal reads %q", v.text)
 	}
 	line := log.Bytes()
 	if len(line) > 16<<10 || bytes.Count(line, []byte("\n")) != 1 || !json.Valid(line) || bytes.Contains(line, []byte("hunter2")) {

@@ -44,6 +44,14 @@ func CallerFrom(ctx context.Context) (Caller, bool) {
 	return Caller{}, false
 }
 
+// CallerError returns what [WithCallerError] stored, or nil.
+func CallerError(ctx context.Context) error {
+	if c := storedCaller(ctx); c != nil {
+		return c.err
+	}
+	return nil
+}
+
 func storedCaller(ctx context.Context) *callerContext {
 	c, _ := ctx.Value(callerKey{}).(*callerContext)
 	return c

@@ -26,14 +26,14 @@ type doer interface {
 }
 
 // wantDo makes a call, and checks that it ran only if it is allowed.
-func wantDo(t *testing.T, g doer, call callgate.Call, want callgate.Outcome) error {
+func wantDo(t *testing.T, g doer, call callgate.Call, want callgate.Outcome) verdict {
 	t.Helper()
 	ran := false
 	err := g.Do(t.Context(), call, func(context.Context) error { ran = true; return nil })
 	if outcomeOf(err) != want || ran != (want == callgate.Allowed) {
 		t.Errorf("%+v: want %s, got ran=%v, %v", call, want, ran, err)
 	}
-	return err
+	return verdict{outcome: outcomeOf(err), text: fmt.Sprint(err)}
 }
 
 var callT = callgate.Call{Tool: "t"}
@@ -87,8 +87,8 @@ func TestFaultsRefuse(t *testing.T) {
 			}}),
 		} {
 			t.Run(kind+" in "+part, func(t *testing.T) {
-				err := wantDo(t, f, callT, callgate.Error)
-				if strings.Contains(err.Error(), "hunter2") || f.logged("hunter2") != 1 || !strings.Contains(errors.Unwrap(err).Error(), "hunter2") {
+				err := f.Do(t.Context(), callT, func(context.Context) error { panic("ran") })
+				if outcomeOf(err) != callgate.Error || strings.Contains(err.Error(), "hunter2") || f.logged("hunter2") != 1 || !strings.Contains(errors.Unwrap(err).Error(), "hunter2") {
 					t.Errorf("the client reads %q; the log has %q", err, f.log.String())
 				}
 				f.wantOutcomes(t, "error")
@@ -299,7 +299,7 @@ func TestWhoIsCalling(t *testing.T) {
 func TestCallerErrorIsNotAnonymous(t *testing.T) {
 	f := newFixture(allowAll(t), callgate.Options{})
 	unknown := callgate.WithCallerError(callgate.WithCaller(t.Context(), callgate.Caller{Grant: "earlier"}), errors.New("no subject"))
-	if _, ok := callgate.CallerFrom(unknown); ok {
+	if _, ok := callgate.CallerFrom(unknown); ok || callgate.CallerError(unknown) == nil {
 		t.Error("CallerFrom found a caller")
 	}
 	_ = f.Do(unknown, callT, succeed)

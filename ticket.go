@@ -1,6 +1,7 @@
 package callgate
 
 import (
+	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -70,10 +71,13 @@ func parseTicket(state string) (_ *ticket, handlerState string) {
 	encoded, handlerState, _ := strings.Cut(rest, ".")
 	t := &ticket{}
 	raw, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
-	if err != nil || len(raw) != binary.Size(t) {
-		return t, handlerState // its signature will not hold
+	if err == nil {
+		_, err = binary.Decode(raw, binary.BigEndian, t)
 	}
-	_, _ = binary.Decode(raw, binary.BigEndian, t) // the size fits
+	// Decode takes any byte for a bool and ignores what follows, and the signature would not notice.
+	if err != nil || !bytes.Equal(t.bytes(), raw) {
+		return &ticket{}, handlerState // no signature holds for it
+	}
 	return t, handlerState
 }
 

@@ -25,12 +25,14 @@ import (
 // A dialer connects a real client to a server. The caller, if any, is set as HTTP middleware would set it.
 type dialer func(t *testing.T, s *server.MCPServer, caller *callgate.Caller) *client.Client
 
+var legacy = client.WithProtocolVersion(mcp.LATEST_LEGACY_PROTOCOL_VERSION)
+
 var transports = map[string]dialer{
 	"in process":      inProcess,
-	"stdio":           overStdio(client.WithLegacyProtocolOnly()),
+	"stdio":           overStdio(legacy),
 	"stdio 2026":      overStdio(),
-	"HTTP sessions":   overHTTP(server.WithStateful(true), client.WithLegacyProtocolOnly()),
-	"HTTP stateless":  overHTTP(server.WithStateLess(true), client.WithLegacyProtocolOnly()),
+	"HTTP sessions":   overHTTP(server.WithStateful(true), legacy),
+	"HTTP stateless":  overHTTP(server.WithStateLess(true), legacy),
 	"HTTP 2026-07-28": overHTTP(server.WithStateLess(true), client.WithProtocolVersion("2026-07-28")),
 	"SSE":             overSSE,
 }
@@ -94,7 +96,7 @@ func overSSE(t *testing.T, s *server.MCPServer, caller *callgate.Caller) *client
 	if err != nil {
 		t.Fatal(err)
 	}
-	return start(t, client.NewClient(wire, client.WithLegacyProtocolOnly()))
+	return start(t, client.NewClient(wire, legacy))
 }
 
 func start(t *testing.T, c *client.Client) *client.Client {

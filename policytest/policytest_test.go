@@ -67,7 +67,7 @@ func TestFaultyFiles(t *testing.T) {
 	const policy = `"policy": {"version": "1", "default": "allow"}`
 	step := func(keys string) string { return `{` + policy + `, "tests": [{"steps": [` + "\n{" + keys + `}]}]}` }
 	for want, src := range map[string]string{
-		`t.json:2:15: unknown key "wnat"; did you mean "want"?`: step(`"tool": "t", "wnat": "allowed"`),
+		`t.json:2:15: unknown key "wamt"; did you mean "want"?`: step(`"tool": "t", "wamt": "allowed"`),
 		`t.json:2:1: missing key "tool"`:                        step(`"want": "allowed"`),
 		`did you mean "allowed"?`:                               step(`"tool": "t", "want": "allow"`),
 		`"times" must be a whole number`:                        step(`"tool": "t", "want": "allowed", "times": 0`),

@@ -97,7 +97,7 @@ func unknownRoot(text string) error {
 	case dotted && jsonfile.Nearest(head, []string{"args", "arguments", "params", "input"}) != "":
 		near = "args." + strings.TrimPrefix(rest, "args.")
 	}
-	return fmt.Errorf("%s; did you mean %s?", rule, jsonfile.Quote(near)) //nolint:staticcheck // a question, as in other messages
+	return fmt.Errorf("%s; did you mean %s?", rule, jsonfile.Quote(near))
 }
 
 func parseStep(text string) (step Step, rest string, err error) {

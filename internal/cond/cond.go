@@ -135,10 +135,10 @@ func checkValue(op string, v jsonval.Value) error {
 		}
 		return fmt.Errorf("the value of %s must be %s", op, what)
 	}
-	switch {
-	case v.Kind == jsonval.Null:
+	switch v.Kind {
+	case jsonval.Null:
 		return fmt.Errorf(`the value of %s cannot be null; to test for a missing argument use "op": "exists"`, op)
-	case v.Kind == jsonval.Unknown:
+	case jsonval.Unknown:
 		return errors.New("the value is a number out of range")
 	}
 	switch op {

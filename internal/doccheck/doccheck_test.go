@@ -104,7 +104,7 @@ func (s snippet) source() (string, error) {
 		if name == "mcp" && s.page == "docs/go-sdk.md" {
 			pkg = "github.com/modelcontextprotocol/go-sdk/mcp"
 		}
-		if slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == name }) { //nolint:staticcheck // enough for package names
+		if slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == name }) {
 			header += fmt.Sprintf("import %q\n", pkg)
 		}
 	}

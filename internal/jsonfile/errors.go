@@ -27,7 +27,7 @@ type Error struct {
 	Message string
 }
 
-func (e *Error) Error() string { return e.Position.String() + ": " + e.Message }
+func (e *Error) Error() string { return fmt.Sprintf("%v: %s", e.Position, e.Message) }
 
 // file is the text that nodes point into, and the faults found in it so far.
 type file struct {
