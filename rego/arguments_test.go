@@ -161,7 +161,7 @@ func TestNumbers(t *testing.T) {
 	})
 	judge(t, denying(t, `input.args.n >= 100`), "", map[string]string{
 		`{"n": 99.99999999999999}`: allowed, `{"n": 1e2}`: denied, `{"n": 1e21}`: denied, `{"n": 99.999999999999999999}`: denied,
-		`{"n": 1e999999999}`: ambiguous, `{"n": 1e-999999999}`: ambiguous, `{"n": 0.30000000000000004}`: allowed,
+		`{"n": 1e999999999}`: ambiguous, `{"n": 1e-999999999}`: ambiguous, `{"n": 0.30000000000000004}`: allowed, `{"n": 1e-300}`: allowed,
 	})
 	judge(t, denying(t, `input.args.n > 100`), "", map[string]string{`{"n": 100.000000000000000001}`: ambiguous})
 	judge(t, denying(t, `sprintf("%v", [input.args.n]) in {"0", "1000000"}`), "", map[string]string{

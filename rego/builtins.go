@@ -26,7 +26,6 @@ func capabilitiesWith(allowed []string) (*ast.Capabilities, error) {
 		}
 	}
 	c := ast.CapabilitiesForThisVersion()
-	c.Features = append(c.Features, ast.FeatureRegoV1Import)
 	c.Builtins = slices.DeleteFunc(c.Builtins, func(b *ast.Builtin) bool {
 		return slices.Contains(outsideBuiltins, b.Name) && !slices.Contains(allowed, b.Name)
 	})

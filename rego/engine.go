@@ -93,7 +93,7 @@ type evaluation struct {
 }
 
 func (*evaluation) Cancel()             {}
-func (run *evaluation) Cancelled() bool { return run.ctx.Err() != nil } //nolint:misspell // OPA's spelling
+func (run *evaluation) Cancelled() bool { return run.ctx.Err() != nil }
 
 // value returns a rule's value, or nil if it is undefined.
 func (run *evaluation) value(rule string) ast.Value {

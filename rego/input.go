@@ -128,6 +128,8 @@ func spell(number jsonval.Value) string {
 		return "0"
 	case number.Float == math.Trunc(number.Float) && math.Abs(number.Float) < 1<<53:
 		return strconv.FormatInt(int64(number.Float), 10)
+	case math.Abs(number.Float) < 1e-6, math.Abs(number.Float) >= 1e21: // 1e300 must not become 301 bytes
+		return strconv.FormatFloat(number.Float, 'e', -1, 64)
 	}
 	return strconv.FormatFloat(number.Float, 'f', -1, 64)
 }
