@@ -50,12 +50,17 @@ type record struct {
 	FailedOpen            bool `json:"failed_open"`
 }
 
-// A stamp is a record's time. It is zero if the logger dropped or restyled that, which spoils no count.
+// A stamp is a record's time. It is zero if the logger dropped that, or restyled
+// it beyond knowing the instant, which spoils no count.
 type stamp struct{ time.Time }
 
-func (s *stamp) UnmarshalJSON(text []byte) error {
-	if s.Time.UnmarshalJSON(text) != nil || s.UTC().Year() < 1970 || s.UTC().Year() > 9998 {
-		s.Time = time.Time{}
+func (s *stamp) UnmarshalJSON(value []byte) error {
+	text := strings.Replace(strings.Trim(string(value), `"`), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 && t.Year() < 9999 {
+			s.Time = t
+			break
+		}
 	}
 	return nil
 }

@@ -55,6 +55,7 @@ func TestLogsAsPeopleSaveThem(t *testing.T) {
 	for name, log := range map[string]string{
 		"CRLF":                strings.ReplaceAll(clean, "\n", "\r\n"),
 		"CR":                  strings.ReplaceAll(clean, "\n", "\r"),
+		"times restyled":      strings.NewReplacer("07T", "07 ", `Z"`, `+0000"`).Replace(clean),
 		"no final newline":    strings.TrimSpace(clean),
 		"blank lines":         strings.ReplaceAll(clean, "\n", "\n \t\n"),
 		"marks on every line": "\ufeff" + strings.ReplaceAll(clean, "\n", "\n\ufeff"),

@@ -92,6 +92,7 @@ func (t *table) count(name string, o callgate.Outcome) *Row {
 		if len(t.rows) == 2*maxNames {
 			for _, idle := range t.sorted()[maxNames:] {
 				delete(t.rows, idle.Name)
+				idle.Name = "" // the counts of its minutes keep the row alive for a while
 			}
 			t.dropped = true
 		}
