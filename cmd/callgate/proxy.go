@@ -33,6 +33,8 @@ func newProxy() *cobra.Command {
 client. Each tool call is judged, hidden tools are left out of the list, and
 all else passes through. The policy is reloaded when its file changes.
 
+` + policyHelp + `
+
 The exit status is the server's, or 2 if the proxy itself fails.`,
 		Example: `  callgate proxy --policy policy.json -- npx -y @modelcontextprotocol/server-filesystem ~/notes
   callgate proxy --policy policy.json --store counters.db --audit audit.jsonl -- ./my-server`,
@@ -64,6 +66,7 @@ The exit status is the server's, or 2 if the proxy itself fails.`,
 	flags.StringVar(&f.grant, "grant", "", "judge and count the calls as those of `NAME`")
 	flags.StringVar(&f.server, "server", "", "the server's `NAME` in counters and the log (default: a digest of COMMAND)")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "decide, count and log, but refuse and hide nothing")
+	addRegoFlags(cmd)
 	return cmd
 }
 

@@ -14,8 +14,10 @@ import (
 type subscription struct {
 	serverID   value // the id that the server knows it by
 	wantsTools bool
-	live       bool // the client has had the acknowledgement
-	ours       bool // the server agreed to nothing, so the proxy alone keeps it open
+
+	// The server's reader sets these, while it holds announcing.
+	live bool // the client has had the acknowledgement
+	ours bool // the server agreed to nothing, so the proxy alone keeps it open
 }
 
 // promiseChanges declares listChanged in the capabilities of a server that has tools.
@@ -47,15 +49,21 @@ func (p *proxy) notify(m *message) {
 		p.toClient(notice)
 		return
 	}
-	agreed := m.params.get("notifications")
+	p.acknowledge(s, notice)
+}
+
+// acknowledge passes on a subscription's first acknowledgement, with tools added to it.
+func (p *proxy) acknowledge(s *subscription, notice value) {
+	p.announcing.Lock()
+	defer p.announcing.Unlock()
+	if s.live {
+		return
+	}
+	agreed := notice.get("params", "notifications")
 	if !agreed.get("toolsListChanged").isTrue() {
 		notice = notice.with(trueValue, "params", "notifications", "toolsListChanged")
 	}
-	p.announcing.Lock()
-	defer p.announcing.Unlock()
 	p.toClient(notice)
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	s.live, s.ours = true, agreesToNothing(agreed)
 }
 
@@ -89,9 +97,17 @@ func agreesToNothing(filter value) bool {
 // keepsOpen reports whether a subscription goes on although the server has ended it.
 func (p *proxy) keepsOpen(x *exchange) bool {
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	s := p.subscriptions[x]
-	return s != nil && s.ours
+	p.mu.Unlock()
+	if s == nil || !s.wantsTools {
+		return false
+	}
+	p.acknowledge(s, onStream(x, methodAcknowledged)) // mcp-go may end it before it acknowledges it
+	return s.ours
+}
+
+func onStream(listen *exchange, method string) value {
+	return newRequest(nil, method, encode(object{"_meta": object{mcp.MetaKeySubscriptionID: listen.id}}))
 }
 
 // endHandshake answers an initialize or a server/discover.
@@ -109,7 +125,7 @@ func (p *proxy) announceChange() {
 	p.mu.Lock()
 	for x, s := range p.subscriptions {
 		if s.live {
-			notices = append(notices, newRequest(nil, methodListChanged, encode(object{"_meta": object{mcp.MetaKeySubscriptionID: x.id}})))
+			notices = append(notices, onStream(x, methodListChanged))
 		}
 	}
 	p.mu.Unlock()

@@ -68,8 +68,7 @@ func checkFraming(t *testing.T, input string) {
 	withRig(t, nil, func(r *rig) {
 		r.client(input)
 		r.elapse(10 * patience)
-		r.fromServer.Close()
-		<-r.relayed
+		r.endServer()
 		allowed := map[string]int{}
 		for _, e := range r.events {
 			if e.Outcome == callgate.Allowed {

@@ -176,6 +176,14 @@ func TestAReloadIsAnnouncedToSubscribers(t *testing.T) {
 		r.client(cancelled("2.5"))
 		r.serverGets("…cancelled…")
 
+		// And its acknowledgement may come second.
+		r.client(request(4, methodListen, `{"notifications":`+tools+`}`))
+		r.server(result(4, "{}"), notice(methodAcknowledged, `{`+on("4")+`,"notifications":{}}`))
+		r.reload()
+		r.clientGets(notice(methodAcknowledged, `{`+on("4")+`,"notifications":`+tools+`}`), notice(methodListChanged, "{"+on("4")+"}"))
+		r.client(cancelled(4))
+		r.serverGets("…listen…", cancelled(4))
+
 		listen("3", tools, tools, tools)
 		r.reload()
 		r.server(result(3, "{}"))

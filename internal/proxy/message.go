@@ -51,7 +51,7 @@ func parse(raw value) (*message, error) {
 		return m, errors.New("a message must be an object")
 	case !m.id.missing() && !isID(m.id):
 		return m, errors.New("an id must be a string or a number")
-	case m.method == "" && !(method.missing() && m.isResponse()):
+	case m.method == "" && (!method.missing() || !m.isResponse()):
 		return m, errors.New("a message needs a method that is a string, or else a result or an error")
 	}
 	for _, guarded := range []string{methodCall, methodList} {

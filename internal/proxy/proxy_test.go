@@ -198,9 +198,7 @@ func TestWhatIsOpenWhenTheServerEndsGetsAnError(t *testing.T) {
 			r.initialize()
 			r.client(line)
 			r.toClient.take()
-			r.fromServer.Close()
-			<-r.relayed
-			r.settle()
+			r.endServer()
 			want := failure(1, -32603, "callgate: the server ended before it answered")
 			if got := strings.Join(r.toClient.take(), "\n"); strings.Count(got, want) != 1 {
 				r.Errorf("after %s the client got %s", line, got)

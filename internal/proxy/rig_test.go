@@ -97,6 +97,14 @@ func (r *rig) write(w io.Writer, lines []string) {
 	r.settle()
 }
 
+func (r *rig) endServer() {
+	r.fromServer.Close()
+	if err := <-r.relayed; err != nil {
+		r.Fatal(err)
+	}
+	r.settle()
+}
+
 func (r *rig) elapse(d time.Duration) {
 	time.Sleep(d)
 	r.settle()
