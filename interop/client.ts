@@ -1,0 +1,92 @@
+// Makes tool calls with the TypeScript SDK's client, and prints what the client
+// made of each. It reads a Plan on stdin; typescript_test.go judges the Report.
+
+import { text } from "node:stream/consumers";
+
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import { ElicitRequestSchema, McpError, type ElicitResult } from "@modelcontextprotocol/sdk/types.js";
+
+type Endpoint =
+  | { transport: "stdio"; command: string; args: string[] }
+  | { transport: "http" | "sse"; url: string };
+
+interface Call {
+  tool: string;
+  /** What the user says, if asked. */
+  answer?: ElicitResult;
+}
+
+interface Plan {
+  endpoint: Endpoint;
+  /** Whether the client declares that it can ask its user. */
+  elicits: boolean;
+  calls: Call[];
+}
+
+interface Seen {
+  questions: string[];
+  result?: unknown;
+  thrown?: { code: number; message: string };
+}
+
+interface Report {
+  /** Each listed tool, and whether it has an output schema. */
+  tools: Record<string, boolean>;
+  calls: Seen[];
+}
+
+function open(endpoint: Endpoint): Transport {
+  switch (endpoint.transport) {
+    case "stdio":
+      return new StdioClientTransport(endpoint);
+    case "http":
+      return new StreamableHTTPClientTransport(new URL(endpoint.url));
+    case "sse":
+      return new SSEClientTransport(new URL(endpoint.url));
+  }
+}
+
+async function call(client: Client, { tool, answer }: Call, elicits: boolean): Promise<Seen> {
+  const seen: Seen = { questions: [] };
+  if (elicits) {
+    client.setRequestHandler(ElicitRequestSchema, ({ params }): ElicitResult => {
+      seen.questions.push(params.message);
+      return answer ?? { action: "cancel" };
+    });
+  }
+  try {
+    seen.result = await client.callTool({ name: tool, arguments: {} }, undefined, { timeout: 20_000 });
+  } catch (error) {
+    if (!(error instanceof McpError)) {
+      throw error;
+    }
+    seen.thrown = { code: error.code, message: error.message };
+  }
+  return seen;
+}
+
+async function run({ endpoint, elicits, calls }: Plan): Promise<Report> {
+  const capabilities = elicits ? { elicitation: { form: {} } } : {};
+  const client = new Client({ name: "interop", version: "1" }, { capabilities });
+  await client.connect(open(endpoint));
+  try {
+    // The client checks results only against output schemas that it has listed.
+    const { tools } = await client.listTools();
+    const report: Report = {
+      tools: Object.fromEntries(tools.map((tool) => [tool.name, tool.outputSchema !== undefined])),
+      calls: [],
+    };
+    for (const each of calls) {
+      report.calls.push(await call(client, each, elicits));
+    }
+    return report;
+  } finally {
+    await client.close();
+  }
+}
+
+console.log(JSON.stringify(await run(JSON.parse(await text(process.stdin)) as Plan)));
