@@ -59,10 +59,9 @@ func newRequest(tool *definition, req *mcp.CallToolRequest) callgate.Request {
 		request.Answer = &callgate.Answer{Action: answer.Action, Content: answer.Content}
 	}
 	switch {
-	case !showsForms(req.ClientCapabilities()):
 	case isModern(req):
-		request.AskInReply = true
-	default:
+		request.AskInReply = declaresForms(params.Meta)
+	case showsForms(req.ClientCapabilities()):
 		request.Ask = func(ctx context.Context, q callgate.Question) (callgate.Answer, error) {
 			answer, err := req.Session.Elicit(ctx, elicitation(q))
 			if err != nil {
@@ -100,6 +99,14 @@ func isModern(req *mcp.CallToolRequest) bool {
 
 func showsForms(c *mcp.ClientCapabilities) bool {
 	return c != nil && c.Elicitation != nil && (c.Elicitation.Form != nil || c.Elicitation.URL == nil)
+}
+
+// declaresForms is showsForms for the capabilities in a request's _meta. To have
+// the SDK decode them would cost every call 32 KB.
+func declaresForms(meta mcp.Meta) bool {
+	capabilities, _ := meta[mcp.MetaKeyClientCapabilities].(map[string]any)
+	modes, declared := capabilities["elicitation"].(map[string]any)
+	return declared && (modes["form"] != nil || modes["url"] == nil)
 }
 
 func elicitation(q callgate.Question) *mcp.ElicitParams {

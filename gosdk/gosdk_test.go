@@ -90,6 +90,22 @@ func TestAPanickingHandlerIsReportedAndFreesItsSlot(t *testing.T) {
 	call(t, c, "run", `{}`, callgate.Allowed)
 }
 
+func TestAClientThatShowsNoFormsIsNotAsked(t *testing.T) {
+	s := guarded(callgate.New(parse(t, `"default": "allow", "tools": {"pay": {"action": "require_approval"}}`), nil), "pay")
+	onlyURLs := &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{URL: &mcp.URLElicitationCapabilities{}}}
+	for _, version := range []string{"2025-11-25", "2026-07-28"} {
+		near, far := mcp.NewInMemoryTransports()
+		_, err := s.Connect(t.Context(), far, nil)
+		must(t, err)
+		c, err := mcp.NewClient(implementation, &mcp.ClientOptions{Capabilities: onlyURLs}).Connect(t.Context(), near, &mcp.ClientSessionOptions{ProtocolVersion: version})
+		must(t, err)
+		if got := call(t, c, "pay", `{}`, callgate.Unapproved); !strings.Contains(got, "cannot ask") {
+			t.Errorf("%s: the refusal is %q", version, got)
+		}
+		must(t, c.Close())
+	}
+}
+
 func wantInvalidParams(t *testing.T, err error) {
 	t.Helper()
 	if wire, _ := errors.AsType[*jsonrpc.Error](err); wire == nil || wire.Code != jsonrpc.CodeInvalidParams {
