@@ -69,6 +69,7 @@ func TestATeamCannotLoosenALimitOnTheSameTool(t *testing.T) {
 // Whatever the team does with the organisation's counter, on this tool or another,
 // each call to pay that runs would also have run under the organisation's policy alone.
 func TestATeamCannotLoosenACounter(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"fixed", "sliding", "bucket", "concurrent"} {
 		t.Run(kind, func(t *testing.T) {
 			org := parse(t, fmt.Sprintf(`

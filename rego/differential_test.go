@@ -92,11 +92,11 @@ func randomArguments(r *rand.Rand, tricks bool) string {
 	return "{" + strings.Join(members, ", ") + "}"
 }
 
-func randomCall(t *testing.T, r *rand.Rand, tricks bool) callgate.Call {
+func randomCall(t *testing.T, r *rand.Rand, schema map[string]any, tricks bool) callgate.Call {
 	raw := randomArguments(r, tricks)
 	return callgate.Call{
 		Tool: pick(r, "a", "a", "a", "a", "b", "b", "b", "b", "c", "secret_a"), RawArgs: []byte(raw), Args: decode(t, raw),
-		Schema: decode(t, differentialSchema),
+		Schema: schema,
 		Caller: callgate.Caller{Grant: pick(r, "alice", "bob"), Claims: map[string]any{"role": pick[any](r, "admin", "clerk", nil)}},
 	}
 }
@@ -109,6 +109,8 @@ func parseJSON(t *testing.T, src string) *callgate.Policy {
 }
 
 func TestJSONAndRegoAgree(t *testing.T) {
+	t.Parallel()
+	schema := decode(t, differentialSchema)
 	outcomes := map[callgate.Outcome]int{}
 	for seed := range uint64(100) {
 		r := rand.New(rand.NewPCG(seed, 1))
@@ -121,7 +123,7 @@ func TestJSONAndRegoAgree(t *testing.T) {
 		fromJSON, fromRego := quietGuard(parseJSON(t, asJSON), opts), quietGuard(parse(t, asRego, nil), opts)
 		for range 100 {
 			now, approve = now.Add(time.Duration(r.IntN(2000))*time.Millisecond), r.IntN(2) == 0
-			call := randomCall(t, r, false)
+			call := randomCall(t, r, schema, false)
 			want := do(t.Context(), fromJSON, call)
 			call.Args = decode(t, string(call.RawArgs))
 			if got := do(t.Context(), fromRego, call); got.Outcome != want.Outcome || got.RetryAfter != want.RetryAfter {
@@ -139,13 +141,15 @@ func TestJSONAndRegoAgree(t *testing.T) {
 
 // Rego is analysed for all tools at once, so it may refuse a trick that JSON need not.
 func TestRegoAdmitsNoTrickThatJSONRefuses(t *testing.T) {
+	t.Parallel()
+	schema := decode(t, differentialSchema)
 	rank := map[callgate.Outcome]int{callgate.Allowed: 2, callgate.Unapproved: 1}
 	for seed := range uint64(60) {
 		r := rand.New(rand.NewPCG(seed, 2))
 		asJSON, asRego := randomPolicies(r)
 		fromJSON, fromRego := parseJSON(t, asJSON), parse(t, asRego, nil)
 		for range 100 {
-			call := randomCall(t, r, true)
+			call := randomCall(t, r, schema, true)
 			want := do(t.Context(), quietGuard(fromJSON, callgate.Options{}), call)
 			call.Args = decode(t, string(call.RawArgs))
 			if got := do(t.Context(), quietGuard(fromRego, callgate.Options{}), call); rank[got.Outcome] > rank[want.Outcome] {

@@ -3,6 +3,7 @@ package rego
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -109,11 +110,12 @@ func (run *evaluation) value(rule string) ast.Value {
 func (e *engine) evaluate(ctx context.Context, q *query, in *input) (*evaluation, error) {
 	run := &evaluation{ctx: ctx}
 	if q.slow || in.size > maxQuickInput {
-		// A goroutine doubles the cost of a small evaluation, but can be left behind
+		// A goroutine adds about a third to a small evaluation, but can be left behind
 		// in a built-in. It ends when that returns.
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
+			growStack()
 			e.run(run, q, in)
 		}()
 		select {
@@ -152,4 +154,12 @@ func (e *engine) run(run *evaluation, q *query, in *input) {
 			run.result = result
 			return nil
 		})
+}
+
+// growStack makes room for OPA's deep recursion in one step, while there is nothing to copy.
+//
+//go:noinline
+func growStack() {
+	var frame [48 << 10]byte
+	runtime.KeepAlive(&frame)
 }
