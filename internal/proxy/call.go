@@ -5,16 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
-	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/callgate/callgate"
 )
-
-// patience is how long one message waits so as to stay behind another.
-const patience = 100 * time.Millisecond
 
 // A call is a tools/call on its way through the guard.
 type call struct {
@@ -23,10 +18,11 @@ type call struct {
 
 	tool, args, state, answers, meta value
 
-	pass    func()        // lets the next call take its turn
-	judged  func()        // says that the call has been sent to the server, or never will be
-	done    chan struct{} // closed once the guard has settled the call
-	replied chan struct{} // closed once the client has its response
+	// The points that other messages stay behind.
+	passed  latch // the next call may take its turn
+	judged  latch // it has been sent to the server, or never will be
+	settled latch // the guard has freed its slots
+	replied latch // the client has its response
 }
 
 // A cancellation is the client's notification, as the cause of a context's end.
@@ -36,29 +32,35 @@ func (cancellation) Error() string { return "the client cancelled the call" }
 
 func (p *proxy) startCall(x *exchange) {
 	ctx, cancel := context.WithCancelCause(p.ctx)
-	ahead, turn := p.lastUp, make(chan struct{})
-	p.lastUp = turn
+	c, ahead := &call{exchange: x, p: p}, p.lastUp
+	p.lastUp = &c.passed
 	p.judging.Add(1)
-	c := &call{
-		exchange: x, p: p, done: make(chan struct{}), replied: make(chan struct{}),
-		pass: sync.OnceFunc(func() { close(turn) }), judged: sync.OnceFunc(p.judging.Done),
-	}
 	x.stop = func(notice *message) {
 		cancel(cancellation{notice})
-		follow(c.done) // the next call may need this one's slot
+		c.settled.follow() // the next call may need this one's slot
 	}
 	p.spawn(func() {
 		defer p.calls.Done()
 		defer cancel(nil)
 		response := c.serve(ctx, ahead)
-		c.pass()
-		c.judged()
-		close(c.done)
+		c.endJudging()
+		c.settled.open()
 		if _, cancelled := errors.AsType[cancellation](context.Cause(ctx)); cancelled {
 			response = nil
 		}
 		c.reply(response)
 	})
+}
+
+func (c *call) endJudging() {
+	if c.passed.open(); c.judged.open() {
+		c.p.judging.Done()
+	}
+}
+
+func (c *call) reply(response value) {
+	c.p.end(c.exchange, response)
+	c.replied.open()
 }
 
 // spawn is a go statement that keeps one goroutine for the next call. Growing
@@ -81,40 +83,15 @@ func (p *proxy) spawn(job func()) {
 	}()
 }
 
-func (c *call) reply(response value) {
-	select {
-	case <-c.replied: // with a task
-	default:
-		c.p.end(c.exchange, response)
-		close(c.replied)
-	}
-}
-
-// follow waits until ahead is closed, but not for long.
-func follow(ahead <-chan struct{}) {
-	if ahead == nil {
-		return
-	}
-	select {
-	case <-ahead: // the usual case, which needs no timer
-		return
-	default:
-	}
-	select {
-	case <-ahead:
-	case <-time.After(patience):
-	}
-}
-
 // serve returns the response to the call.
-func (c *call) serve(ctx context.Context, ahead <-chan struct{}) value {
+func (c *call) serve(ctx context.Context, ahead *latch) value {
 	if err := c.read(); err != nil {
-		follow(ahead)
+		ahead.follow()
 		return newFault(c.id, mcp.INVALID_PARAMS, err)
 	}
 	p := c.p
 	tool, listed, err := p.tools.find(ctx, c.tool.text(), c.meta)
-	follow(ahead) // calls are charged, and reach the server, in the order in which they came
+	ahead.follow() // calls are charged, and reach the server, in the order in which they came
 	req := c.request(tool)
 	if !listed && !p.dryRun {
 		p.guard.NotFound(ctx, req)
@@ -128,7 +105,7 @@ func (c *call) serve(ctx context.Context, ahead <-chan struct{}) value {
 	switch r := reply.Refusal; {
 	case r != nil && r.Outcome == callgate.Hidden:
 		// A missing tool makes the proxy list again, and the two must not differ even in that.
-		c.pass()
+		c.passed.open()
 		_, err := p.tools.refresh(ctx, c.meta, func(*listing) bool { return false })
 		return c.notFound(err)
 	case r != nil && p.ctx.Err() != nil:
@@ -161,10 +138,10 @@ func (c *call) read() error {
 	return nil
 }
 
-// request translates the call for the guard.
+// request translates the call for the guard, which holds Args against RawArgs, or decodes those if Args is nil.
 func (c *call) request(tool callgate.Call) callgate.Request {
 	req := callgate.Request{Call: tool, Session: c.p.session, State: c.state.text()}
-	req.Call.Tool, req.Call.RawArgs = c.tool.text(), json.RawMessage(c.args)
+	req.Call.Tool, req.Call.Args, req.Call.RawArgs = c.tool.text(), c.args.flat(), json.RawMessage(c.args)
 	if given := c.answers.get(callgate.QuestionID); given != nil {
 		req.Answer = new(readAnswer(given))
 	}
@@ -186,7 +163,7 @@ func showsForms(capabilities value) bool {
 }
 
 func (c *call) ask(ctx context.Context, q callgate.Question) (callgate.Answer, error) {
-	c.pass()
+	c.passed.open()
 	result, err := c.p.client.ask(ctx, methodElicit, encode(q))
 	return readAnswer(result), err
 }
@@ -205,9 +182,8 @@ func (c *call) run(ctx context.Context, a callgate.Admission) (value, callgate.R
 		return c.interrupted(context.Cause(ctx))
 	}
 	compose := func(id value) value { return c.admitted(id, a) }
-	sent, err := c.p.server.post(c.id, compose, func() { c.p.lastDown = c.replied })
-	c.pass()
-	c.judged()
+	sent, err := c.p.server.post(c.id, compose, func() { c.p.lastDown = &c.replied })
+	c.endJudging()
 	if err != nil {
 		return c.interrupted(err)
 	}

@@ -190,6 +190,7 @@ func (d decoder) same(text, word string) bool {
 // FuzzValue checks the reading and editing of JSON text against encoding/json.
 func FuzzValue(f *testing.F) {
 	f.Add([]byte(`{ "a" : [1, {"b":"\\"}, "]\"", -1e3 ] ,"\u0061":null,"":{},"c":true}`), "a")
+	f.Add([]byte(`{"a":1.0,"b":"\ud800\n","c":null,"d":false,"a":true}`), "b")
 	f.Add([]byte(`[[], 1 ,"x"]`), "new")
 	f.Fuzz(func(t *testing.T, text []byte, key string) {
 		if !json.Valid(text) || key != strings.ToValidUTF8(key, "") || !bytes.Equal(text, bytes.ToValidUTF8(text, nil)) {
@@ -210,6 +211,9 @@ func FuzzValue(f *testing.F) {
 		case []any:
 			same(listOf(slices.Collect(v.elements())), want)
 		case map[string]any:
+			if flat := v.flat(); flat != nil {
+				same(v, flat)
+			}
 			same(v.get(key), want[key])
 			want[key] = true
 			same(v.with(trueValue, key), want)

@@ -15,8 +15,9 @@ import (
 
 // A peer is the client or the server: where to write, and which answers are due.
 type peer struct {
-	gone   error  // says that this peer can no longer answer
-	prefix string // of the ids that the proxy makes up
+	gone    error             // says that this peer can no longer answer
+	prefix  string            // of the ids that the proxy makes up
+	respell func(value) value // if not nil, applied to all that is sent
 
 	writing sync.Mutex
 	out     *bufio.Writer
@@ -39,7 +40,9 @@ func newPeer(out io.Writer, gone error) *peer {
 
 // send writes one line.
 func (p *peer) send(v value) error {
-	v = unbreakable(v)
+	if p.respell != nil {
+		v = p.respell(v)
+	}
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	_, _ = p.out.Write(v) // Flush reports the first error

@@ -51,9 +51,9 @@ type proxy struct {
 	spare    chan func()
 	hasSpare atomic.Bool
 	calls    sync.WaitGroup
-	judging  sync.WaitGroup  // the calls that may yet be sent to the server
-	lastUp   <-chan struct{} // the turn of the latest call; only the client's reader uses it
-	lastDown <-chan struct{} // the reply to the call answered last; only the server's reader uses it
+	judging  sync.WaitGroup // the calls that may yet be sent to the server
+	lastUp   *latch         // the turn of the latest call; only the client's reader uses it
+	lastDown *latch         // the reply to the call answered last; only the server's reader uses it
 
 	mu            sync.Mutex
 	open          map[*exchange]struct{}
@@ -75,6 +75,7 @@ func newProxy(ctx context.Context, guard *callgate.Guard, client io.Writer, serv
 		open:        map[*exchange]struct{}{}, subscriptions: map[*exchange]*subscription{}, tasks: map[string]*task{},
 	}
 	p.ctx, p.shut = context.WithCancelCause(ctx)
+	p.server.respell = unbreakable
 	p.tools = newCatalog(p.server)
 	return p
 }
@@ -259,7 +260,7 @@ func (p *proxy) fromServer(raw value) {
 	case m.isResponse():
 		p.toClient(p.filter(raw, false)) // it may be a list under an id that the server garbled
 	default:
-		follow(p.lastDown) // news of a task must not overtake the task
+		p.lastDown.follow() // news of a task must not overtake the task
 		switch m.method {
 		case methodListChanged:
 			p.tools.expire()

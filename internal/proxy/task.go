@@ -19,7 +19,7 @@ const (
 // A task is a call that the client has had a task's id for.
 type task struct {
 	ended   chan callgate.Result
-	settled <-chan struct{}
+	settled *latch
 }
 
 // taskIn returns the task that a call's result creates, or nil.
@@ -50,7 +50,7 @@ func ending(status value) (_ callgate.Result, ended bool) {
 // runAsTask sends the response that created a task, and waits for the task's end.
 func (c *call) runAsTask(ctx context.Context, created, response value) callgate.Result {
 	p, id := c.p, created.get("taskId")
-	t := &task{make(chan callgate.Result, 1), c.done}
+	t := &task{make(chan callgate.Result, 1), &c.settled}
 	p.mu.Lock()
 	p.tasks[id.text()] = t
 	p.mu.Unlock()
@@ -124,6 +124,6 @@ func (p *proxy) endTask(id value, result callgate.Result) {
 	p.mu.Unlock()
 	if t != nil {
 		t.end(result)
-		follow(t.settled)
+		t.settled.follow()
 	}
 }

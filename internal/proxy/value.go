@@ -120,6 +120,31 @@ func (v value) with(member value, path ...string) value {
 	return append(edited, '}')
 }
 
+// flat decodes a small object that holds no list or object, in a fraction of
+// the time that encoding/json takes. For anything else it returns nil.
+func (v value) flat() map[string]any {
+	const small = 4 << 10
+	if !v.isObject() || len(v) > small {
+		return nil
+	}
+	decoded := map[string]any{}
+	for key, member := range v.members() {
+		var scalar any
+		switch {
+		case member.isObject(), member.isList():
+			return nil
+		case member.isString():
+			scalar = member.text()
+		case member.isNumber():
+			scalar = json.Number(member)
+		case !member.missing():
+			scalar = member.isTrue()
+		}
+		decoded[key.text()] = scalar
+	}
+	return decoded
+}
+
 func listOf(elements []value) value {
 	list := value{'['}
 	for i, element := range elements {
