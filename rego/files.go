@@ -2,6 +2,7 @@ package rego
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
 	"compress/gzip"
 	"errors"
@@ -60,7 +61,7 @@ func (t tree) read(root string) ([]file, error) {
 		err = w.dir(root, "", []fs.FileInfo{info})
 		return w.files, err
 	}
-	text, err := t.readFile(root, maxTotalSize)
+	text, err := t.readFile(root)
 	if err != nil || !bytes.HasPrefix(text, []byte(gzipMagic)) {
 		return []file{{name: root, path: "policy.rego", text: text}}, err
 	}
@@ -71,14 +72,18 @@ func (t tree) read(root string) ([]file, error) {
 	return files, nil
 }
 
-// readFile stops just past limit, so that what is too large can be refused unread.
-func (t tree) readFile(name string, limit int64) ([]byte, error) {
+// readFile stops just past the size of a file or a bundle, so that what is too large can be refused unread.
+func (t tree) readFile(name string) ([]byte, error) {
 	f, err := t.open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, limit+1))
+	r, limit := bufio.NewReader(f), int64(jsonfile.MaxSize)
+	if start, _ := r.Peek(len(gzipMagic)); string(start) == gzipMagic {
+		limit = maxTotalSize
+	}
+	return io.ReadAll(io.LimitReader(r, limit+1))
 }
 
 // A walk collects a directory's files. It follows links, of which a Kubernetes ConfigMap is made.
@@ -115,7 +120,7 @@ func (w *walk) dir(dir, below string, parents []fs.FileInfo) error {
 }
 
 func (w *walk) add(name, at string) error {
-	text, err := w.readFile(name, jsonfile.MaxSize)
+	text, err := w.readFile(name)
 	if w.size += len(text); w.size > maxTotalSize {
 		return fmt.Errorf("%s: %w", name, errTooLarge)
 	}

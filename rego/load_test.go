@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -248,5 +249,17 @@ func TestLoadErrors(t *testing.T) {
 				t.Errorf("got %s\nwant %q", text, c.want)
 			}
 		})
+	}
+}
+
+func TestAHugeFileIsRefusedUnread(t *testing.T) {
+	path := filepath.Join(files{"p.rego": "package callgate"}.dir(t), "p.rego")
+	must(t, os.Truncate(path, 100<<20))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := rego.Load(path, nil)
+	runtime.ReadMemStats(&after)
+	if spent := after.TotalAlloc - before.TotalAlloc; !strings.Contains(fmt.Sprint(err), "8 MiB") || spent > 48<<20 {
+		t.Errorf("got %v, after allocating %d MiB", err, spent>>20)
 	}
 }
