@@ -41,7 +41,7 @@ func ReadFile(path string, opts *Options) ([]Test, error) {
 	for i, n := range nonEmpty(top.Need("tests"), "tests") {
 		o := n.Object("name", "policy", "tools", "steps", "description")
 		test := Test{Name: "test " + strconv.Itoa(i+1), Policy: policy, Tools: tools}
-		if name := o.Get("name").Text(); name != "" {
+		if name := o.Get("name").Optional().Text(); name != "" {
 			test.Name = name
 		}
 		if own := o.Get("policy"); !own.Absent() || top.Get("policy").Absent() {
@@ -156,7 +156,8 @@ func readStep(n jsonfile.Node) Step {
 		wait.Errorf(`"retry_after" must be at least "1s"`)
 	}
 	if times := o.Get("times"); times.Is(jsonfile.Number) {
-		if step.Times, _ = strconv.Atoi(string(times.Number())); step.Times < 1 || step.Times > maxTimes {
+		count, _ := times.Number().Float64()
+		if step.Times = int(min(max(count, 0), maxTimes)); step.Times < 1 || float64(step.Times) != count {
 			times.Errorf(`"times" must be a whole number from 1 to 1,000,000`)
 		}
 	}

@@ -103,7 +103,10 @@ func unknownRoot(text string) error {
 func parseStep(text string) (step Step, rest string, err error) {
 	switch {
 	case text[0] == '.':
-		end := strings.IndexAny(text[1:]+".", ".[") + 1
+		end := strings.IndexAny(text[1:], ".[") + 1
+		if end == 0 {
+			end = len(text)
+		}
 		if key := text[1:end]; !isPlainKey(key) {
 			return step, "", fmt.Errorf(`%s is not a plain key; write a list's element as [0] or [*], and any other key as ["key"]`, jsonfile.Quote(key))
 		}

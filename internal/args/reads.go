@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/callgate/callgate/internal/jsonval"
@@ -39,7 +38,7 @@ func (r *Reads) Add(p *Path, usesDefault bool) {
 }
 
 func (r *Reads) child(step Step, path string) *Reads {
-	siblings, folded := r.items, string(fold(nil, step.Key))
+	siblings, folded := r.items, string(jsonval.Fold(nil, step.Key))
 	if step.Index == ByKey {
 		siblings = r.byFold[folded]
 	}
@@ -63,18 +62,6 @@ func (r *Reads) child(step Step, path string) *Reads {
 		r.byEnds[slot] = append(r.byEnds[slot], child)
 	}
 	return child
-}
-
-// fold appends a spelling that all keys share which encoding/json takes for one struct field.
-func fold(b []byte, key string) []byte {
-	for _, r := range key {
-		least := r
-		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
-			least = min(least, other)
-		}
-		b = utf8.AppendRune(b, least)
-	}
-	return b
 }
 
 // Check returns an error if a key differs only by case from one that is read.
@@ -107,7 +94,7 @@ func (r *Reads) lookalikes(key string) []*Reads {
 		return r.byEnds[slot]
 	}
 	var buf [64]byte
-	return r.byFold[string(fold(buf[:0], key))]
+	return r.byFold[string(jsonval.Fold(buf[:0], key))]
 }
 
 // ends hashes a key's first and last letter whatever their case, if both are ASCII.

@@ -61,9 +61,9 @@ func (c *Condition) Compile() (err error) {
 	case "gte":
 		c.test = ordered(0, 1)
 	case "in":
-		c.test = listed(c.want.List())
+		c.test = c.membership(c.want)
 	case "not_in":
-		c.test, c.missing = not(listed(c.want.List())), jsonval.Maybe
+		c.test, c.missing = c.membership(c.want), jsonval.Maybe
 	case "regex":
 		c.test, err = matches(c.want.Text)
 	case "contains":
@@ -94,10 +94,15 @@ func (c *Condition) Eval(in *args.Input, every bool) jsonval.Truth {
 }
 
 func (c *Condition) eval(in *args.Input, every bool) jsonval.Truth {
-	want := c.want
+	want, test := c.want, c.test
 	if c.From != nil {
 		if want = c.From.Value(in); want.Kind <= jsonval.Null {
 			return jsonval.Maybe
+		}
+		if c.Path.HasStar() && size(want, maxCompared) > maxCompared {
+			if test = c.membership(want); !isPlainList(want) || c.Op != "in" && c.Op != "not_in" {
+				return jsonval.Maybe
+			}
 		}
 	}
 	if c.Op == "exists" {
@@ -116,7 +121,7 @@ func (c *Condition) eval(in *args.Input, every bool) jsonval.Truth {
 		case jsonval.Null:
 			answer = c.missing
 		default:
-			answer = c.test(got, want)
+			answer = test(got, want)
 		}
 		if every {
 			result = min(result, answer)
@@ -191,36 +196,6 @@ func ordered(least, most int) test {
 			return jsonval.Maybe
 		}
 		return jsonval.Is(least <= order && order <= most)
-	}
-}
-
-// listed tests for a value in a list. The list, where it is known at load, gets an index of its strings.
-func listed(known []any) test {
-	var index map[string]bool
-	if len(known) > 8 {
-		index = map[string]bool{}
-		for _, element := range known {
-			if text, ok := element.(string); ok {
-				index[text] = true
-			}
-		}
-	}
-	return func(got, want jsonval.Value) jsonval.Truth {
-		if got.Kind == jsonval.String && len(index) > 0 {
-			return jsonval.Is(index[got.Text])
-		}
-		answer, typeSeen := jsonval.False, want.Kind == jsonval.List && len(want.List()) == 0
-		for _, element := range want.List() {
-			if e := jsonval.Of(element); e.Kind == got.Kind {
-				if answer, typeSeen = max(answer, jsonval.Equal(got, e)), true; answer == jsonval.True {
-					break
-				}
-			}
-		}
-		if !typeSeen {
-			return jsonval.Maybe
-		}
-		return answer
 	}
 }
 

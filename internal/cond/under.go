@@ -13,29 +13,56 @@ import (
 // under tests that a path lies in one of the directories. It reads text only,
 // so it gives the same answer on every system.
 func under(dirs []string) (test, error) {
-	cleaned := make([]string, len(dirs))
-	for i, dir := range dirs {
-		var ok bool
-		if cleaned[i], ok = clean(dir, hasDrive(dir)); !ok {
+	var posix, windows dirSet
+	for _, dir := range dirs {
+		set := &posix
+		if hasDrive(dir) {
+			set = &windows
+		}
+		cleaned, ok := clean(dir, hasDrive(dir))
+		if !ok {
 			return nil, fmt.Errorf(`under cannot use the directory %s; want an absolute path or one inside ".", with no ~, and a backslash only after a drive letter`, jsonfile.Quote(dir))
 		}
+		set.add(cleaned)
 	}
-	return onText(func(text string) jsonval.Truth {
-		answer := jsonval.False
-		for _, dir := range cleaned {
-			answer = max(answer, inside(text, dir))
-		}
-		return answer
-	}), nil
+	return onText(func(text string) jsonval.Truth { return max(posix.holds(text, false), windows.holds(text, true)) }), nil
 }
 
-func inside(text, dir string) jsonval.Truth {
-	p, ok := clean(text, hasDrive(dir))
-	if !ok || path.IsAbs(p) != path.IsAbs(dir) {
+// dirSet is some clean directories of one system.
+type dirSet struct {
+	dirs               map[string]bool // without a final slash
+	longest            int
+	absolute, relative bool
+}
+
+func (s *dirSet) add(dir string) {
+	if s.dirs == nil {
+		s.dirs = map[string]bool{}
+	}
+	s.dirs[strings.TrimSuffix(dir, "/")], s.longest = true, max(s.longest, len(dir))
+	s.absolute, s.relative = s.absolute || path.IsAbs(dir), s.relative || !path.IsAbs(dir)
+}
+
+func (s *dirSet) holds(text string, windows bool) jsonval.Truth {
+	if s.dirs == nil {
+		return jsonval.False
+	}
+	p, ok := clean(text, windows)
+	if !ok {
 		return jsonval.Maybe
 	}
-	rest, ok := strings.CutPrefix(p, dir)
-	return jsonval.Is(dir == "." || ok && (rest == "" || rest[0] == '/' || dir[len(dir)-1] == '/'))
+	for end := range min(len(p), s.longest) + 1 {
+		if (end == len(p) || p[end] == '/') && s.dirs[p[:end]] {
+			return jsonval.True
+		}
+	}
+	switch absolute := path.IsAbs(p); {
+	case !absolute && s.dirs["."]:
+		return jsonval.True
+	case absolute && s.relative, !absolute && s.absolute:
+		return jsonval.Maybe
+	}
+	return jsonval.False
 }
 
 // clean returns a path's shortest form, and fails if its meaning depends on more than its text.

@@ -2,7 +2,8 @@ package jsonval
 
 import (
 	"slices"
-	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Truth is a three-valued answer. They are ordered, so that "and" is min and "or" is max.
@@ -42,7 +43,7 @@ func Equal(a, b Value) Truth {
 	case List:
 		return equalLists(a.List(), b.List())
 	case Object:
-		return min(covers(a.Object(), b.Object()), sameKeys(b.Object(), a.Object()))
+		return equalObjects(a.Object(), b.Object())
 	}
 	return Is(a.Text == b.Text && a.Float == b.Float)
 }
@@ -63,39 +64,62 @@ func equalLists(a, b []any) Truth {
 	return equal
 }
 
-// covers reports whether b has each member of a.
-func covers(a, b map[string]any) Truth {
-	equal := sameKeys(a, b)
-	for key, value := range a {
-		if other, ok := b[key]; ok && equal != False {
-			if equal = min(equal, Equal(Of(value), Of(other))); equal == False && (hasVariant(a, key) || hasVariant(b, key)) {
-				equal = Maybe
-			}
+func equalObjects(a, b map[string]any) Truth {
+	most := True
+	if !sameKeys(a, b) {
+		// At best a handler reads them alike.
+		var clash, otherClash bool
+		a, clash = asBound(a)
+		b, otherClash = asBound(b)
+		if most = Maybe; clash || otherClash {
+			return Maybe
 		}
-	}
-	return equal
-}
-
-// sameKeys reports whether b has each key of a.
-func sameKeys(a, b map[string]any) Truth {
-	same := True
-	for key, value := range a {
-		if _, ok := b[key]; ok {
-			continue
-		}
-		if Of(value).Kind != Null && !hasVariant(b, key) {
+		if !sameKeys(a, b) {
 			return False
 		}
-		same = Maybe
 	}
-	return same
-}
-
-func hasVariant(object map[string]any, key string) bool {
-	for other := range object {
-		if other != key && strings.EqualFold(other, key) {
-			return true
+	for key, value := range a {
+		most = min(most, Equal(Of(value), Of(b[key])))
+	}
+	if most == False && len(a) > 1 {
+		if _, clash := asBound(a); clash {
+			return Maybe
 		}
 	}
-	return false
+	return most
+}
+
+func sameKeys(a, b map[string]any) bool {
+	for key := range a {
+		if _, ok := b[key]; !ok {
+			return false
+		}
+	}
+	return len(a) == len(b)
+}
+
+// asBound returns an object as binding it to a struct sees it: keys folded, and
+// nulls left out. It reports whether two keys fell together.
+func asBound(object map[string]any) (bound map[string]any, clash bool) {
+	bound = make(map[string]any, len(object))
+	for key, value := range object {
+		if Of(value).Kind != Null {
+			folded := string(Fold(nil, key))
+			clash = clash || bound[folded] != nil
+			bound[folded] = value
+		}
+	}
+	return bound, clash
+}
+
+// Fold appends a spelling that all keys share which encoding/json takes for one struct field.
+func Fold(b []byte, key string) []byte {
+	for _, r := range key {
+		least := r
+		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+			least = min(least, other)
+		}
+		b = utf8.AppendRune(b, least)
+	}
+	return b
 }
