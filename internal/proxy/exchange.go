@@ -72,10 +72,11 @@ func (p *proxy) reply(b *batch, response value) {
 // cancel stops the requests that a notification names, and reports whether there were any.
 func (p *proxy) cancel(notice *message) bool {
 	id := notice.params.get("requestId")
+	text := id.text()
 	var named []*exchange
 	p.mu.Lock()
 	for x := range p.open {
-		if bytes.Equal(x.id, id) || x.id.isString() && id.isString() && x.id.is(id.text()) {
+		if bytes.Equal(x.id, id) || x.id.isString() && id.isString() && x.id.is(text) {
 			named = append(named, x)
 		}
 	}

@@ -50,7 +50,11 @@ func unblock(f *os.File, fd int) (_ *os.File, restore func()) {
 		return f, func() {}
 	}
 	_ = unix.SetNonblock(fd, true) // if it fails, the file is only slower
-	return os.NewFile(uintptr(dup), f.Name()), func() { _ = unix.SetNonblock(fd, false) }
+	polled := os.NewFile(uintptr(dup), f.Name())
+	return polled, func() {
+		polled.Close() // first, as a raw read that blocked would stop the one thread
+		_ = unix.SetNonblock(fd, false)
+	}
 }
 
 func blocks(fd uintptr) bool {

@@ -48,7 +48,7 @@ type proxy struct {
 	tools          *catalog
 	cursors        cursorSeal
 
-	spare    chan func()
+	spare    chan func() // work for the goroutine that spawn keeps
 	hasSpare atomic.Bool
 	calls    sync.WaitGroup
 	judging  sync.WaitGroup // the calls that may yet be sent to the server
