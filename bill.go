@@ -20,6 +20,7 @@ import (
 type bill struct {
 	charges []Charge
 	terms   []term        // parallel to charges
+	index   map[Key]int   // see firstWithKeyOf
 	lease   time.Duration // the longest that the call may run; 0 if it holds no slot
 }
 
@@ -28,7 +29,7 @@ type term struct {
 	refund bool
 }
 
-func (b *bill) reset() { b.charges, b.terms, b.lease = b.charges[:0], b.terms[:0], 0 }
+func (b *bill) reset() { b.charges, b.terms, b.index, b.lease = b.charges[:0], b.terms[:0], nil, 0 }
 
 // tally turns the decision's limits into the bill, or refuses a call that cannot be charged.
 func (p *passage) tally() *Refusal {
@@ -62,7 +63,7 @@ func (p *passage) price(l *Limit, in *args.Input, c *Charge) *Refusal {
 		return p.fail(fmt.Errorf("limit %q: %w", l.Rule, err))
 	}
 	k := &c.Key
-	k.Kind, k.Window, k.Counter, k.Value = l.Kind, l.Window, l.Counter, l.Per
+	k.Kind, k.Window, k.Counter, k.Value = l.Kind, l.Window, l.Counter, l.PerValue
 	k.Scope, k.Server, k.DryRun = l.Scope, p.guard.opts.Server, p.guard.opts.DryRun
 	if k.Kind == "" {
 		k.Kind = Fixed
@@ -149,20 +150,40 @@ func (b *bill) mergeLast(l *Limit) {
 	n := len(b.terms)
 	last := &b.charges[n]
 	refund := l.Refund && (last.Key.Kind == Fixed || last.Key.Kind == Sliding)
-	for i := range n {
-		c, t := &b.charges[i], &b.terms[i]
-		if c.Key.Counter != last.Key.Counter || c.Key != last.Key {
-			continue
-		}
-		if last.Burst < c.Burst {
-			t.limit = l
-		}
-		c.Cost, c.Max, c.Burst = max(c.Cost, last.Cost), min(c.Max, last.Max), min(c.Burst, last.Burst)
-		t.refund = t.refund && refund
-		b.charges = slices.Delete(b.charges, n, n+1)
+	i := b.firstWithKeyOf(n)
+	if i == n {
+		b.terms = append(b.terms, term{l, refund})
 		return
 	}
-	b.terms = append(b.terms, term{l, refund})
+	c, t := &b.charges[i], &b.terms[i]
+	if last.Burst < c.Burst {
+		t.limit = l
+	}
+	c.Cost, c.Max, c.Burst = max(c.Cost, last.Cost), min(c.Max, last.Max), min(c.Burst, last.Burst)
+	t.refund = t.refund && refund
+	b.charges = b.charges[:n]
+}
+
+// firstWithKeyOf returns the first charge that has the key of the last one, n.
+func (b *bill) firstWithKeyOf(n int) int {
+	const few = 16 // these are searched, and the rest are indexed
+	key := &b.charges[n].Key
+	for i := range min(n, few) {
+		if k := &b.charges[i].Key; k.Counter == key.Counter && *k == *key {
+			return i
+		}
+	}
+	if n < few {
+		return n
+	}
+	if i, ok := b.index[*key]; ok {
+		return i
+	}
+	if b.index == nil {
+		b.index = map[Key]int{}
+	}
+	b.index[*key] = n
+	return n
 }
 
 // pick returns a copy of the charges for which want is true.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 )
 
@@ -89,4 +90,32 @@ func (c *Caller) same(other *Caller) bool {
 // sameMap reports whether a and b are one map, not merely equal ones.
 func sameMap(a, b map[string]any) bool {
 	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
+}
+
+// identify fills in what is not yet known of the caller.
+func (g *Guard) identify(ctx context.Context, caller *Caller, session string) (err error) {
+	switch {
+	case !caller.isZero():
+	case g.opts.Identify == nil:
+		if stored := storedCaller(ctx); stored != nil {
+			if *caller = stored.caller; stored.err != nil {
+				return fmt.Errorf("identifying the caller: %w", stored.err)
+			}
+		}
+	default:
+		defer catch("Identify", &err)
+		found, err := g.opts.Identify(ctx)
+		if err != nil {
+			return fmt.Errorf("identifying the caller: %w", err)
+		}
+		// A call made from inside a handler stays in that handler's session.
+		if outer, _ := CallerFrom(ctx); outer.Grant == found.Grant {
+			session = cmp.Or(session, outer.Session)
+		}
+		*caller = found
+	}
+	if caller.Session == "" {
+		caller.Session = session
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package callgate_test
 
 import (
 	"errors"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -43,6 +44,17 @@ func TestAllChargesASharedCounterByTheStricterTerms(t *testing.T) {
 			policytest.Step{Tool: "t", Fail: true, Times: 2, Want: callgate.Allowed},
 			policytest.Step{Tool: "t", Want: callgate.Limited, Reason: "allows 4 per day"},
 		)
+	}
+}
+
+func TestManyLimitsAreEachChargedOnce(t *testing.T) {
+	var limits []callgate.Limit
+	for i := range 80 {
+		limits = append(limits, callgate.Limit{Counter: "c", PerValue: strconv.Itoa(i % 40), Window: time.Hour, Max: callgate.Unit})
+	}
+	f := newFixture(limitedBy(limits...), callgate.Options{})
+	if wantDo(t, f, callT, callgate.Allowed); len(f.events[0].Charged) != 40 {
+		t.Errorf("%d charges", len(f.events[0].Charged))
 	}
 }
 

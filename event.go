@@ -56,6 +56,17 @@ const (
 	Panicked    Ending = "panic"
 )
 
+// endingOf says how a handler ended that returned err, or a result with isError.
+func endingOf(ctx context.Context, err error, isError bool) Ending {
+	switch {
+	case err == nil && !isError:
+		return Succeeded
+	case ctx.Err() != nil, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return Interrupted
+	}
+	return Failed
+}
+
 // Observers returns an [Options.Observe] that calls each of the observers, also
 // if an earlier one panics. It skips any that are nil.
 func Observers(observers ...func(context.Context, Event)) func(context.Context, Event) {

@@ -17,20 +17,20 @@ import (
 //
 //	callgate.Limit{Counter: "calls", Window: time.Minute, Max: 10 * callgate.Unit}
 //
-// Limits that agree in Counter, Kind, Window, Scope and Per share a counter. A
+// Limits that agree in Counter, Kind, Window, Scope and PerValue share a counter. A
 // call that meets a counter twice is charged once, by the stricter of each term.
 type Limit struct {
 	Counter string
 	Window  time.Duration // Month, or whole milliseconds from 1 second to 366 days
 	Max     Amount
 
-	Kind   Kind   // default: Fixed
-	Scope  Scope  // default: ScopeGrant
-	Policy string // for ScopePolicy, the name of the policy
-	Per    string // a separate counter for each value
-	Cost   Amount // default: Unit
-	Burst  Amount // for a Bucket; default: Max
-	Refund bool   // give the cost back if the handler fails; only for Fixed and Sliding
+	Kind     Kind   // default: Fixed
+	Scope    Scope  // default: ScopeGrant
+	Policy   string // for ScopePolicy, the name of the policy
+	PerValue string // each value, such as a repository's name, has a counter of its own
+	Cost     Amount // default: Unit
+	Burst    Amount // for a Bucket; default: Max
+	Refund   bool   // give the cost back if the handler fails; only for Fixed and Sliding
 
 	// Rule names the limit in refusals and events, and Reason is a refusal's text.
 	Rule, Reason string

@@ -95,34 +95,6 @@ func (p *passage) identify(ctx context.Context) *Refusal {
 	return nil
 }
 
-// identify fills in what is not yet known of the caller.
-func (g *Guard) identify(ctx context.Context, caller *Caller, session string) (err error) {
-	switch {
-	case !caller.isZero():
-	case g.opts.Identify == nil:
-		if stored := storedCaller(ctx); stored != nil {
-			if *caller = stored.caller; stored.err != nil {
-				return fmt.Errorf("identifying the caller: %w", stored.err)
-			}
-		}
-	default:
-		defer catch("Identify", &err)
-		found, err := g.opts.Identify(ctx)
-		if err != nil {
-			return fmt.Errorf("identifying the caller: %w", err)
-		}
-		// A call made from inside a handler stays in that handler's session.
-		if outer, _ := CallerFrom(ctx); outer.Grant == found.Grant {
-			session = cmp.Or(session, outer.Session)
-		}
-		*caller = found
-	}
-	if caller.Session == "" {
-		caller.Session = session
-	}
-	return nil
-}
-
 // decide asks the evaluator, and draws up the bill.
 func (p *passage) decide(ctx context.Context) *Refusal {
 	p.bill.reset()
@@ -167,48 +139,6 @@ func (p *passage) evaluate(ctx context.Context) (err error) {
 	return err
 }
 
-// reserve charges the bill, or with probe only asks whether it would fit.
-func (p *passage) reserve(ctx context.Context, probe bool) *Refusal {
-	if err := ctx.Err(); err != nil {
-		return p.fail(err)
-	}
-	charges := p.due()
-	if len(charges) == 0 {
-		return nil
-	}
-	receipt, err := p.guard.opts.Store.Reserve(ctx, p.reservation(p.id, charges, probe))
-	switch {
-	case err != nil && p.guard.opts.FailOpen && ctx.Err() == nil && isOutage(err):
-		p.storeError = err
-		return nil
-	case err != nil:
-		return p.fail(fmt.Errorf("reserving: %w", err))
-	case !receipt.Admitted:
-		c := &charges[min(max(receipt.Index, 0), len(charges)-1)]
-		l := p.bill.limitOf(c)
-		return p.limited(l.Rule, cmp.Or(l.Reason, c.describe()), receipt.Wait)
-	}
-	p.reserved = !probe
-	return nil
-}
-
-// due returns the charges that this round must make.
-func (p *passage) due() []Charge {
-	if p.resumed.paid() {
-		return p.bill.pick(isSlot) // the rest was charged in the first round
-	}
-	return p.bill.charges
-}
-
-// isOutage tells a store that is down from one that is up and cannot count this call.
-func isOutage(err error) bool {
-	return !errors.Is(err, errStoreFull) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, errPanic)
-}
-
-func (p *passage) reservation(id [16]byte, charges []Charge, probe bool) Reservation {
-	return Reservation{ID: id, Time: p.call.Time, Grant: p.call.Caller.Grant, Charges: charges, Probe: probe}
-}
-
 // defaults returns what must be written into the arguments before the handler runs.
 func (p *passage) defaults() map[string]any {
 	if p.guard.opts.DryRun {
@@ -230,17 +160,6 @@ func (p *passage) enter(ctx context.Context) context.Context {
 	}
 	p.ending = Panicked // unless the handler returns
 	return ctx
-}
-
-// endingOf says how a handler ended that returned err, or a result with isError.
-func endingOf(ctx context.Context, err error, isError bool) Ending {
-	switch {
-	case err == nil && !isError:
-		return Succeeded
-	case ctx.Err() != nil, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
-		return Interrupted
-	}
-	return Failed
 }
 
 func (p *passage) withCaller(ctx context.Context) context.Context {
@@ -273,45 +192,6 @@ func (p *passage) finish(ctx context.Context) {
 	}
 	p.progress = progress{}
 	g.passages.Put(p)
-}
-
-// settle frees the call's slots, and refunds a failed call. It returns the refunds.
-func (p *passage) settle(ctx context.Context) (refunded []Charge) {
-	var slots []Charge
-	if p.reserved {
-		slots = p.bill.pick(isSlot)
-	}
-	if p.ending == Failed {
-		refunded = p.bill.pick(isRefundable)
-	}
-	if len(slots)+len(refunded) == 0 {
-		return nil
-	}
-	r := p.reservation(p.id, append(slots, refunded...), false)
-	if t := p.resumed; t.paid() {
-		// This round took the slots, and the first paid the rest.
-		p.release(ctx, p.reservation(p.id, slots, false))
-		r.ID, r.Time, r.Charges = t.Payment.ID, time.UnixMicro(t.Payment.Time), refunded
-		if t.Payment.Digest != p.bill.digest() {
-			return nil // a reload changed the bill, and only what was paid may come back
-		}
-	}
-	if !p.release(ctx, r) {
-		return nil
-	}
-	return refunded
-}
-
-func (p *passage) release(ctx context.Context, r Reservation) bool {
-	if len(r.Charges) == 0 {
-		return true
-	}
-	// A cancelled call must still free its slot.
-	err := p.guard.opts.Store.Release(context.WithoutCancel(ctx), r)
-	if err != nil {
-		p.guard.logger().ErrorContext(ctx, "callgate: could not release a call's charges", "tool", clip(p.call.Tool), "error", err)
-	}
-	return err == nil
 }
 
 func (p *passage) logFault(ctx context.Context) {
