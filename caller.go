@@ -76,9 +76,11 @@ func (c *callerContext) Value(key any) any {
 
 // extends reports whether c is just what WithCaller(parent, *caller) would return.
 func (c *callerContext) extends(parent context.Context, caller *Caller) bool {
+	if c == nil || !c.caller.same(caller) {
+		return false
+	}
 	// Comparing contexts of some other types would panic.
-	safe := parent == context.Background() || reflect.TypeOf(parent).Kind() == reflect.Pointer
-	return c != nil && safe && c.Context == parent && c.caller.same(caller)
+	return (parent == context.Background() || reflect.TypeOf(parent).Kind() == reflect.Pointer) && c.Context == parent
 }
 
 func (c *Caller) isZero() bool { return c.Grant == "" && c.Session == "" && c.Claims == nil }

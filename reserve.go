@@ -17,7 +17,7 @@ func (p *passage) reserve(ctx context.Context, probe bool) *Refusal {
 	if len(charges) == 0 {
 		return nil
 	}
-	receipt, err := p.guard.opts.Store.Reserve(ctx, p.reservation(p.id, charges, probe))
+	receipt, err := p.guard.opts.Store.Reserve(ctx, Reservation{p.id, p.call.Time, p.call.Caller.Grant, charges, probe})
 	switch {
 	case err != nil && p.guard.opts.FailOpen && ctx.Err() == nil && isOutage(err):
 		p.storeError = err

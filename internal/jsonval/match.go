@@ -49,15 +49,14 @@ func (m *matcher) object(v map[string]any) bool {
 	if len(v) > most || !m.eat("{") {
 		return false
 	}
-	seen := make([][]byte, 0, most)
+	seen := make([][]byte, 0, 8)
 	for i := range len(v) {
 		if i > 0 && !m.eat(",") || !m.eat(`"`) {
 			return false
 		}
-		key, rest, _ := bytes.Cut(m.rest, []byte(`"`))
-		m.rest = rest
+		key := m.plainText()
 		member, ok := v[string(key)]
-		if !ok || bytes.IndexByte(key, '\\') >= 0 || !m.eat(":") || !m.value(member) {
+		if !ok || !m.eat(`"`) || !m.eat(":") || !m.value(member) {
 			return false
 		}
 		for _, earlier := range seen {
@@ -70,31 +69,36 @@ func (m *matcher) object(v map[string]any) bool {
 	return m.eat("}")
 }
 
+// plainText consumes a string's text up to its closing quote or its first escape.
+func (m *matcher) plainText() []byte {
+	end := 0
+	for end < len(m.rest) && m.rest[end] != '"' && m.rest[end] != '\\' {
+		end++
+	}
+	text := m.rest[:end]
+	m.rest = m.rest[end:]
+	return text
+}
+
 func (m *matcher) text(want string) bool {
 	if !m.eat(`"`) {
 		return false
 	}
-	for i := 0; i < len(m.rest); i++ {
-		c := m.rest[i]
-		switch c {
-		case '"':
-			m.rest = m.rest[i+1:]
-			return want == ""
-		case '\\':
-			r, size := unescape(m.rest[i+1:])
-			next, nextSize := utf8.DecodeRuneInString(want)
-			if size == 0 || r != next || r == utf8.RuneError {
-				return false
-			}
-			i, want = i+size, want[nextSize:]
-		default:
-			if want == "" || want[0] != c {
-				return false
-			}
-			want = want[1:]
+	for {
+		plain := m.plainText()
+		if len(plain) > len(want) || string(plain) != want[:len(plain)] || len(m.rest) == 0 {
+			return false
 		}
+		if want = want[len(plain):]; m.eat(`"`) {
+			return want == ""
+		}
+		r, size := unescape(m.rest[1:])
+		next, nextSize := utf8.DecodeRuneInString(want)
+		if size == 0 || r != next || r == utf8.RuneError {
+			return false
+		}
+		m.rest, want = m.rest[1+size:], want[nextSize:]
 	}
-	return false
 }
 
 // unescape reads what follows a backslash. The size is 0 if that is no escape.
@@ -127,8 +131,10 @@ func (m *matcher) eat(token string) bool {
 	for len(m.rest) > 0 && m.rest[0] <= ' ' {
 		m.rest = m.rest[1:]
 	}
-	if len(m.rest) < len(token) || string(m.rest[:len(token)]) != token {
-		return false
+	for i := range len(token) {
+		if i >= len(m.rest) || m.rest[i] != token[i] {
+			return false
+		}
 	}
 	m.rest = m.rest[len(token):]
 	return true
