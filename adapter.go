@@ -10,7 +10,7 @@ import (
 )
 
 // This file is the seam between the guard and an MCP SDK. An adapter needs
-// Serve, Visible, NotFound and OnChange, and nothing else.
+// Serve, Visible, ReportNotFound and OnChange, and nothing else.
 
 // A Request is one tools/call, as an adapter hands it to [Guard.Serve].
 type Request struct {
@@ -85,6 +85,9 @@ func (g *Guard) Serve(ctx context.Context, req Request, run func(context.Context
 		p.refusal = p.fail(err)
 		return Reply{Refusal: p.refusal}
 	}
+	if len(req.Call.RawArgs) == 0 {
+		p.sentArguments() // while they are as sent
+	}
 	running := p.enter(ctx)
 	result := run(running, admission)
 	if result.NeedsInput && result.Err == nil {
@@ -97,13 +100,16 @@ func (g *Guard) Serve(ctx context.Context, req Request, run func(context.Context
 
 // discreetly keeps an unidentified caller from learning that a hidden tool exists.
 func (p *passage) discreetly(ctx context.Context, refusal *Refusal) *Refusal {
-	if p.identified || p.guard.opts.DryRun {
-		return refusal
+	if !p.identified && p.guard.hidesFromAnonymous(ctx, p.call) {
+		return p.refuse(Hidden, ruleCaller, "")
 	}
-	if visible, _ := isVisible(ctx, *p.guard.evaluator.Load(), p.call); visible {
-		return refusal
-	}
-	return p.refuse(Hidden, ruleCaller, "")
+	return refusal
+}
+
+func (g *Guard) hidesFromAnonymous(ctx context.Context, tool Call) bool {
+	tool.Caller, tool.Time = Caller{}, g.opts.Now()
+	visible, err := isVisible(ctx, *g.evaluator.Load(), tool)
+	return !visible && err == nil && !g.opts.DryRun
 }
 
 func (p *passage) admission(sent *Call) (a Admission, err error) {
@@ -166,17 +172,17 @@ func isVisible(ctx context.Context, e Evaluator, tool Call) (visible bool, err e
 	return visible && err == nil, err
 }
 
-// NotFound tells the guard of a request that was answered as for a missing tool
+// ReportNotFound tells the guard of a request that was answered as for a missing tool
 // without going through [Guard.Serve]. If the policy hides that tool, or cannot
 // be asked, the request gets its [Event]. Nothing is charged.
-func (g *Guard) NotFound(ctx context.Context, req Request) {
+func (g *Guard) ReportNotFound(ctx context.Context, req Request) {
 	if g.opts.Observe == nil {
 		return
 	}
 	p := g.begin(&req.Call)
 	p.round.session = req.Session
 	if p.refusal = p.identify(ctx); p.refusal == nil {
-		p.call.check()
+		p.checkArguments()
 		p.refusal = p.decide(ctx)
 	}
 	if r := p.refusal; r != nil && (r.Outcome == Hidden || r.Outcome == Error) {

@@ -21,13 +21,17 @@ type Question struct {
 	Schema  map[string]any `json:"requestedSchema"`
 }
 
-// An Answer is what the client made of a [Question]. It decodes from the result of elicitation/create.
+// An Answer is what the client made of a [Question]. It decodes from the result of
+// elicitation/create. A yes is the action "accept" with the content {"approve": true}.
 type Answer struct {
 	Action  string `json:"action"`
 	Content any    `json:"content,omitempty"`
 }
 
-const approveField = "approve"
+const (
+	approveField = "approve"
+	cancelled    = "The request ended before the answer came."
+)
 
 // approve gets a yes for a call that needs one, or says why there is none.
 func (p *passage) approve(ctx context.Context) *Refusal {
@@ -47,7 +51,10 @@ func (p *passage) approve(ctx context.Context) *Refusal {
 	if refusal != nil {
 		return refusal
 	}
-	// The answer took time, and the policy may have changed.
+	// The answer took time: the client may have left, and the policy may have changed.
+	if ctx.Err() != nil {
+		return p.unapproved(cancelled)
+	}
 	p.call.Time = p.guard.opts.Now()
 	return p.decide(ctx)
 }
@@ -63,8 +70,10 @@ func (p *passage) askApprover(ctx context.Context) *Refusal {
 	o, call, decision := &p.guard.opts, p.filledCall(), p.decision
 	ask := func(ctx context.Context) (bool, error) { return o.Approve(ctx, call, decision) }
 	switch yes, err := within(ctx, o.ApprovalTimeout, "Approve", ask, nil); {
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, errTooSlow):
 		return p.unapproved("No answer came in time.")
+	case err != nil && ctx.Err() != nil:
+		return p.unapproved(cancelled)
 	case err != nil:
 		return p.fail(fmt.Errorf("asking for approval: %w", err))
 	case !yes:
@@ -77,7 +86,7 @@ func (p *passage) askApprover(ctx context.Context) *Refusal {
 func (p *passage) askClient(ctx context.Context) *Refusal {
 	o, r := &p.guard.opts, p.round
 	if r.ask == nil && !r.askInReply {
-		return p.unapproved("This client or its transport cannot ask its user.")
+		return p.unapproved("This client or its transport cannot ask its user, and the server has no approver of its own.")
 	}
 	receipt, refusal := p.chargeOwn(ctx, Sliding, time.Minute, o.PromptsPerMinute, rulePrompts, "")
 	if refusal != nil {
@@ -94,8 +103,10 @@ func (p *passage) askClient(ctx context.Context) *Refusal {
 	}
 	ask := func(ctx context.Context) (Answer, error) { return r.ask(ctx, question) }
 	switch answer, err := within(ctx, o.ApprovalTimeout, "the client", ask, nil); {
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, errTooSlow):
 		return p.unapproved("No answer came in time.")
+	case err != nil && ctx.Err() != nil:
+		return p.unapproved(cancelled)
 	case err != nil:
 		p.guard.logger().WarnContext(ctx, "callgate: could not ask the client for approval", "tool", clip(p.call.Tool), "error", clip(err.Error()))
 		return p.unapproved("The client could not ask its user.")
@@ -126,8 +137,10 @@ func (p *passage) hear(answer *Answer) *Refusal {
 	switch {
 	case answer.Action == "cancel":
 		return p.unapproved("The user cancelled the question.")
-	case answer.Action != "accept" || content[approveField] != true:
+	case answer.Action != "accept" || content[approveField] == false:
 		return p.unapproved("The user declined it.")
+	case content[approveField] != true:
+		return p.unapproved(`The answer did not have "approve": true.`)
 	}
 	p.approved = true
 	return nil

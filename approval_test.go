@@ -2,6 +2,8 @@ package callgate_test
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -34,6 +36,16 @@ func TestApproverTimesOut(t *testing.T) {
 			t.Errorf("got %s", v.text)
 		}
 	})
+}
+
+func TestAYesAfterTheClientLeftRunsNothing(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	f := newFixture(policyFor(t, needsApproval), callgate.Options{Approve: func(context.Context, callgate.Call, callgate.Decision) (bool, error) {
+		cancel()
+		return true, nil
+	}})
+	_ = f.Do(ctx, callT, func(context.Context) error { panic("ran") })
+	f.wantOutcomes(t, "unapproved")
 }
 
 func TestPolicyAndLimitsAreCheckedAgainAfterAYes(t *testing.T) {
@@ -70,6 +82,32 @@ func TestRoundsAreChargedOnceAndRefundedOnce(t *testing.T) {
 			t.Errorf("round %d: %+v", i, e)
 		}
 	}
+}
+
+func TestTicketIsForTheArgumentsAsSent(t *testing.T) {
+	for _, form := range []string{"decoded", "both"} {
+		f := newFixture(policyFor(t, `{"rate_limit": "1/day"}`), callgate.Options{})
+		round := func(state string, amount float64) string {
+			call := callgate.Call{Tool: "t", Args: map[string]any{"amount": amount}}
+			if form == "both" {
+				call.RawArgs, _ = json.Marshal(call.Args)
+			}
+			return f.Serve(t.Context(), callgate.Request{Call: call, State: state}, func(context.Context, callgate.Admission) callgate.Result {
+				call.Args["amount"] = 100 * amount
+				return callgate.Result{NeedsInput: true}
+			}).State
+		}
+		state := round("", 5)
+		round(state, 500)
+		round(state, 5)
+		f.wantOutcomes(t, "pending limited pending")
+	}
+}
+
+func TestApproversOwnDeadlineIsAnError(t *testing.T) {
+	wantDo(t, newFixture(policyFor(t, needsApproval), callgate.Options{Approve: func(context.Context, callgate.Call, callgate.Decision) (bool, error) {
+		return false, fmt.Errorf("paging: %w", context.DeadlineExceeded)
+	}}), callT, callgate.Error)
 }
 
 func TestEndlessRoundsAreChargedAgain(t *testing.T) {

@@ -53,7 +53,7 @@ func auditFields(e *Event) []slog.Attr {
 		slog.String("grant", clip(e.Grant)),
 		slog.String("session", clip(e.Session)),
 		slog.String("tool", clip(e.Tool)),
-		slog.Any("args", auditNames(e.Args)),
+		slog.Any("args", auditNames(e.ArgNames)),
 		slog.String("outcome", string(e.Outcome)),
 		slog.Float64("guard_ms", milliseconds(e.GuardTime)),
 	)
@@ -62,7 +62,7 @@ func auditFields(e *Event) []slog.Attr {
 			fields = append(fields, field)
 		}
 	}
-	addIf(len(e.Args) > maxLoggedList, slog.Int("args_omitted", len(e.Args)-maxLoggedList))
+	addIf(len(e.ArgNames) > maxLoggedList, slog.Int("args_omitted", len(e.ArgNames)-maxLoggedList))
 	addIf(e.Rule != "", slog.String("rule", clip(e.Rule)))
 	addIf(e.RetryAfter > 0, slog.Int64("retry_after_seconds", int64(e.RetryAfter/time.Second)))
 	addIf(e.Approved, slog.Bool("approved", true))
@@ -102,8 +102,8 @@ func auditCharges(charges []Charge) []auditCharge {
 			Counter: clipTo(k.Counter, maxLoggedName), Kind: k.Kind, Window: policyfile.WindowName(k.Window),
 			Scope: k.Scope, Cost: json.Number(charges[i].Cost.String()),
 		}
-		if k.Per != "" || k.Value != "" {
-			sum := sha256.Sum256([]byte(k.Value))
+		if k.Per != "" || k.PerValue != "" {
+			sum := sha256.Sum256([]byte(k.PerValue))
 			logged[i].Per = hex.EncodeToString(sum[:8])
 		}
 	}

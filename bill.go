@@ -60,10 +60,10 @@ func (p *passage) tally() *Refusal {
 // price fills in the charge that a limit makes for the call.
 func (p *passage) price(l *Limit, in *args.Input, c *Charge) *Refusal {
 	if err := l.validate(); err != nil {
-		return p.fail(fmt.Errorf("limit %q: %w", l.Rule, err))
+		return p.fail(fmt.Errorf("limit %q: %w", cmp.Or(l.Rule, l.Counter), err))
 	}
 	k := &c.Key
-	k.Kind, k.Window, k.Counter, k.Value = l.Kind, l.Window, l.Counter, l.PerValue
+	k.Kind, k.Window, k.Counter, k.PerValue = l.Kind, l.Window, l.Counter, l.PerValue
 	k.Scope, k.Server, k.DryRun = l.Scope, p.guard.opts.Server, p.guard.opts.DryRun
 	if k.Kind == "" {
 		k.Kind = Fixed
@@ -79,7 +79,7 @@ func (p *passage) price(l *Limit, in *args.Input, c *Charge) *Refusal {
 	case ScopeGlobal:
 		k.Server = ""
 	default:
-		return p.fail(fmt.Errorf("limit %q: unknown scope %q", l.Rule, l.Scope))
+		return p.fail(fmt.Errorf("limit %q: unknown scope %q", cmp.Or(l.Rule, l.Counter), l.Scope))
 	}
 
 	c.Max, c.Burst = l.Max, l.Max
@@ -92,7 +92,7 @@ func (p *passage) price(l *Limit, in *args.Input, c *Charge) *Refusal {
 	}
 	if l.per != nil {
 		k.Per = l.per.Text
-		if k.Value, ok = perValue(l.per, in); !ok {
+		if k.PerValue, ok = perValue(l.per, in); !ok {
 			return p.refuse(Denied, l.Rule, l.per.Text+" chooses the counter, and must be a string, a number or a boolean, as the tool's schema has it.")
 		}
 	}
@@ -126,21 +126,26 @@ func sumCosts(path *args.Path, in *args.Input) (Amount, bool) {
 	return Amount(sum), valid
 }
 
-// perValue spells a value so that no other has its spelling: all but strings start with one "#".
+// perValue spells a value so that no other has its spelling: all but strings start
+// with one "#". Values that a handler reads as one must not each get a counter.
 func perValue(path *args.Path, in *args.Input) (string, bool) {
-	switch v := path.Value(in); v.Kind {
+	v := path.Value(in)
+	if path.Root == args.FromArgs && path.SchemaIn(in.Schema).Excludes(v.Kind) {
+		return "", false // a getter would coerce it, or fall back
+	}
+	switch v.Kind {
 	case jsonval.Number:
+		if strings.ContainsAny(v.Text, ".eE") {
+			v.Text = "" // only an integer that is written out is read beyond a float64
+		}
 		return "#" + v.Decimal().String(), true
 	case jsonval.Bool:
 		return "#" + strconv.FormatBool(v.Float != 0), true
 	case jsonval.String:
 		if strings.HasPrefix(v.Text, "#") {
-			v.Text = "#" + v.Text
+			return "#" + v.Text, true
 		}
-		// Getters read "7", "07" and "0x7" as one number; each must not get a counter of its own.
-		s := path.SchemaIn(in.Schema)
-		coerced := path.Root == args.FromArgs && !s.Allows("string") && (s.Allows("integer") || s.Allows("number") || s.Allows("boolean"))
-		return v.Text, !coerced
+		return v.Text, true
 	}
 	return "", false
 }

@@ -34,7 +34,7 @@ type all []Evaluator
 func (a all) Visible(ctx context.Context, call Call) (bool, error) {
 	var faults error
 	for _, e := range a {
-		visible, err := e.Visible(ctx, call)
+		visible, err := isVisible(ctx, e, call)
 		if !visible && err == nil {
 			return false, nil
 		}
@@ -47,7 +47,7 @@ func (a all) Evaluate(ctx context.Context, call Call) (Decision, error) {
 	joint := Decision{Outcome: Allowed}
 	var faults error
 	for _, e := range a {
-		d, err := e.Evaluate(ctx, call)
+		d, err := evaluateSafely(ctx, e, call)
 		if err != nil {
 			faults = errors.Join(faults, err)
 			continue
@@ -64,6 +64,11 @@ func (a all) Evaluate(ctx context.Context, call Call) (Decision, error) {
 		return Decision{}, faults
 	}
 	return joint, nil
+}
+
+func evaluateSafely(ctx context.Context, e Evaluator, call Call) (d Decision, err error) {
+	defer catch("an evaluator", &err)
+	return e.Evaluate(ctx, call)
 }
 
 func strictness(o Outcome) int {

@@ -32,6 +32,11 @@ func TestAllGivesTheStrictestAnswer(t *testing.T) {
 		}
 	}
 	wantDo(t, callgate.New(callgate.All(allowAll(t), always(callgate.Decision{})), nil), callT, callgate.Denied)
+	panicking := callgate.All(callgate.Select(func(callgate.Caller) callgate.Evaluator { panic("no role") }), answering(callgate.Hidden))
+	wantDo(t, newFixture(panicking, callgate.Options{}), callT, callgate.Hidden)
+	if visible, err := panicking.Visible(t.Context(), callT); visible || err != nil {
+		t.Errorf("visible is %v, %v", visible, err)
+	}
 	wantDo(t, callgate.New(callgate.All(), nil), callT, callgate.Hidden)
 	wantDo(t, callgate.New(callgate.All(allowAll(t), nil), nil), callT, callgate.Hidden)
 }
@@ -68,6 +73,41 @@ func TestAnotherToolCannotRefillABucket(t *testing.T) {
 		policytest.Step{Tool: "loose", After: time.Second, Want: callgate.Allowed},
 		policytest.Step{Tool: "guarded", After: time.Second, Want: callgate.Limited},
 	)
+}
+
+func TestASlowerBucketDoesNotOpenTheWayForAFasterOne(t *testing.T) {
+	bucket := func(tool, terms string) *callgate.Policy {
+		return parse(t, `{"version": "1", "default": "allow", "tools": {"`+tool+`": {"limits": [{"counter": "c", "kind": "bucket", "window": "day", `+terms+`}]}}}`)
+	}
+	policytest.Run(t, callgate.All(bucket("pay", `"max": 10`), bucket("slow", `"max": 9, "increment": 0.001`), bucket("fast", `"max": 9e6`)), nil,
+		policytest.Step{Tool: "slow", Want: callgate.Allowed},
+		policytest.Step{Tool: "pay", Times: 9, Want: callgate.Allowed},
+		policytest.Step{Tool: "fast", After: time.Minute, Want: callgate.Allowed},
+		policytest.Step{Tool: "pay", After: time.Minute, Want: callgate.Limited},
+	)
+}
+
+func TestRaisedRefillTakesEffectUnderLoad(t *testing.T) {
+	limit := func(most string) *callgate.Policy {
+		return policyFor(t, `{"rate_limit": {"kind": "bucket", "window": "minute", "max": `+most+`}}`)
+	}
+	f := newFixture(limit("6"), callgate.Options{})
+	admitted := 0
+	for second := range 180 {
+		switch second {
+		case 10:
+			f.SetEvaluator(limit("60"))
+		case 120:
+			admitted = 0
+		}
+		for f.Do(t.Context(), callT, succeed) == nil {
+			admitted++
+		}
+		f.add(time.Second)
+	}
+	if admitted != 60 {
+		t.Errorf("admitted %d in the third minute", admitted)
+	}
 }
 
 func TestOneCallersListNeverReachesAnother(t *testing.T) {

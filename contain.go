@@ -11,7 +11,10 @@ import (
 
 // This file keeps other people's code from crashing or hanging the guard.
 
-var errPanic = errors.New("panic")
+var (
+	errPanic   = errors.New("panic")
+	errTooSlow = fmt.Errorf("no answer in time: %w", context.DeadlineExceeded)
+)
 
 // catch, when deferred, turns a panic into an error.
 func catch(what string, err *error) {
@@ -23,7 +26,7 @@ func catch(what string, err *error) {
 // within runs f, and returns when the time is up even if f ignores its context.
 // If f succeeds after that, late gets its result.
 func within[T any](ctx context.Context, limit time.Duration, what string, f func(context.Context) (T, error), late func(T)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, errTooSlow)
 	defer cancel()
 	type outcome struct {
 		value T
@@ -46,11 +49,13 @@ func within[T any](ctx context.Context, limit time.Duration, what string, f func
 	}()
 	select {
 	case o := <-done:
-		return o.value, o.err
+		if o.err == nil || ctx.Err() == nil {
+			return o.value, o.err
+		}
 	case <-ctx.Done():
-		var none T
-		return none, fmt.Errorf("waiting for %s: %w", what, ctx.Err())
 	}
+	var none T
+	return none, fmt.Errorf("waiting for %s: %w", what, context.Cause(ctx))
 }
 
 // boundedStore gives each of a store's operations a time limit.
@@ -62,7 +67,8 @@ type boundedStore struct {
 func (b boundedStore) Reserve(ctx context.Context, r Reservation) (Receipt, error) {
 	r.Charges = slices.Clone(r.Charges) // the store may outlive the wait, and the slice is pooled
 	reserve := func(ctx context.Context) (Receipt, error) { return b.store.Reserve(ctx, r) }
-	return within(ctx, b.limit, "the store", reserve, func(receipt Receipt) {
+	// Cancelling is between the client and the handler: mcp-go does it to every call when stdin ends.
+	return within(context.WithoutCancel(ctx), b.limit, "the store", reserve, func(receipt Receipt) {
 		// Nobody will free these slots. If this fails too, they expire.
 		slots := slices.DeleteFunc(slices.Clone(r.Charges), func(c Charge) bool { return c.Key.Kind != Concurrent })
 		if receipt.Admitted && !r.Probe && len(slots) > 0 {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 )
@@ -17,12 +16,12 @@ type Event struct {
 
 	Server, Grant, Session, Tool string
 
-	// Known says that the call came with the tool's schema. If not, the client may have made Tool up.
-	Known bool
+	// HasSchema says that the call came with the tool's schema. If not, the client may have made Tool up.
+	HasSchema bool
 
-	// Args are the names of the arguments, sorted. An event has none of their values,
-	// except as a charge's Cost or Key.Value.
-	Args []string
+	// ArgNames are the names of the arguments, sorted. An event has none of their values,
+	// except as a charge's Cost or Key.PerValue.
+	ArgNames []string
 
 	Outcome    Outcome
 	Rule       string        // what refused the call, or asked for its approval
@@ -100,9 +99,9 @@ func (p *passage) event(refunded []Charge) Event {
 	o, c, d, id := &p.guard.opts, &p.call, &p.decision, p.callID()
 	e := Event{
 		ID: hex.EncodeToString(id[:]), Time: p.start,
-		Server: o.Server, Grant: c.Caller.Grant, Session: c.Caller.Session, Tool: c.Tool, Known: c.Schema != nil,
-		Args:    slices.Sorted(maps.Keys(c.Args)),
-		Outcome: Allowed, Rule: d.Rule, Approved: p.approved,
+		Server: o.Server, Grant: c.Caller.Grant, Session: c.Caller.Session, Tool: c.Tool, HasSchema: c.Schema != nil,
+		ArgNames: p.argNames,
+		Outcome:  Allowed, Rule: d.Rule, Approved: p.approved,
 		Refunded: refunded, Ending: p.ending, Policy: d.Policy, Digest: d.Digest,
 		DryRun: o.DryRun, FailedOpen: p.storeError != nil, Err: p.storeError,
 	}

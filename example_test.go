@@ -147,7 +147,7 @@ func ExampleOptions_approve() {
 	fmt.Println(guard.Do(context.Background(), callgate.Call{Tool: "deploy"}, succeed))
 	// Output:
 	// asking the on-call engineer about "deploy": It changes production.
-	// The call to "deploy" was not run: it was not approved. It changes production. The answer was no. Ask the user before trying again.
+	// The call to "deploy" was not run: it was not approved. It changes production. The answer was no. Tell the user instead of retrying.
 }
 
 func ExampleOptions_dryRun() {

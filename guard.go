@@ -26,7 +26,8 @@ type Guard struct {
 // Options configures a [Guard]. Every field is optional.
 type Options struct {
 	// Server names the server in counters and events. Servers that share a store
-	// and a name share counters.
+	// and a name share counters, and so do those that share a store and have no
+	// name. The default is "", not the MCP server's name.
 	Server string
 
 	// Store keeps the counters. The default is NewMemoryStore(nil).

@@ -129,14 +129,23 @@ func TestDoubtRefuses(t *testing.T) {
 	wantDo(t, newFixture(limitedBy(), callgate.Options{}), callgate.Call{Tool: "t", RawArgs: []byte(`[1]`)}, callgate.Denied)
 }
 
-func TestCancelledCallIsNeitherRunNorCharged(t *testing.T) {
-	f := newFixture(policyFor(t, `{"rate_limit": "1/day"}`), callgate.Options{})
+// As without a guard, a cancelled call reaches its handler. So it must be counted.
+func TestCancellingGetsNoFreeCall(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := f.Do(ctx, callT, func(context.Context) error { panic("ran") }); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
-	}
-	wantDo(t, f, callT, callgate.Allowed)
+	memory := callgate.NewMemoryStore(nil)
+	f := newFixture(policyFor(t, `{"rate_limit": "1/day"}`), callgate.Options{
+		FailOpen: true,
+		Store: reserveFunc(func(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
+			if ctx.Err() != nil {
+				return callgate.Receipt{}, ctx.Err()
+			}
+			return memory.Reserve(ctx, r)
+		}),
+	})
+	_ = f.Do(ctx, callT, succeed)
+	_ = f.Do(ctx, callT, succeed)
+	f.wantOutcomes(t, "allowed limited")
 }
 
 func TestHungStore(t *testing.T) {

@@ -22,13 +22,13 @@ import (
 type Limit struct {
 	Counter string
 	Window  time.Duration // Month, or whole milliseconds from 1 second to 366 days
-	Max     Amount
+	Max     Amount        // write 10 as 10 * Unit
 
 	Kind     Kind   // default: Fixed
 	Scope    Scope  // default: ScopeGrant
 	Policy   string // for ScopePolicy, the name of the policy
 	PerValue string // each value, such as a repository's name, has a counter of its own
-	Cost     Amount // default: Unit
+	Cost     Amount // default: Unit; a bare 5 is five millionths, so write 5 * Unit
 	Burst    Amount // for a Bucket; default: Max
 	Refund   bool   // give the cost back if the handler fails; only for Fixed and Sliding
 
@@ -70,7 +70,7 @@ func (l *Limit) validate() error {
 	case l.Counter == "":
 		return errors.New("it has no Counter")
 	case !counter.ValidWindow(l.Window), l.Window == Month && cmp.Or(l.Kind, Fixed) != Fixed:
-		return fmt.Errorf("its Window %v is out of range for its Kind", l.Window)
+		return fmt.Errorf("its Window is %v; want whole milliseconds from 1 second to 366 days, or Month if it is Fixed", l.Window)
 	case min(l.Max, l.Burst, l.Cost) < 0, max(l.Max, l.Burst, l.Cost) > amount.Max:
 		return errors.New("its Max, Burst and Cost must be from 0 to 9,000,000,000 units")
 	}

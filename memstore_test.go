@@ -203,9 +203,9 @@ func TestOneGrantCannotFillTheStore(t *testing.T) {
 
 func TestKeyNames(t *testing.T) {
 	keys := []callgate.Key{
-		{}, {Kind: "a"}, {Counter: "a"}, {Scope: "a"}, {Server: "a"}, {Owner: "a"}, {Session: "a"}, {Per: "a"}, {Value: "a"},
+		{}, {Kind: "a"}, {Counter: "a"}, {Scope: "a"}, {Server: "a"}, {Owner: "a"}, {Session: "a"}, {Per: "a"}, {PerValue: "a"},
 		{Owner: "a:b", Counter: "c"}, {Owner: "a", Counter: "b:c"}, {Owner: "\x01a"}, {DryRun: true},
-		{Window: callgate.Month}, {Window: 31 * 24 * time.Hour}, {Value: strings.Repeat("a", 1<<20)},
+		{Window: callgate.Month}, {Window: 31 * 24 * time.Hour}, {PerValue: strings.Repeat("a", 1<<20)},
 	}
 	seen := map[string]bool{}
 	for i, key := range keys {

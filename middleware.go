@@ -59,8 +59,8 @@ type installation struct {
 	server *server.MCPServer
 	hooks  *server.Hooks
 
-	listing atomic.Int64 // how many tools/list requests are in progress
-	warned  sync.Map     // set of the warnings given
+	lists  sync.Map // set of the tools/list requests in progress
+	warned sync.Map // set of the warnings given
 }
 
 func (in *installation) middleware(next server.ToolHandlerFunc) server.ToolHandlerFunc {
@@ -79,7 +79,7 @@ func (in *installation) filter(ctx context.Context, tools []mcp.Tool) []mcp.Tool
 		calls = append(calls, in.guard.tools.describe(&tools[i]).call())
 	}
 	visible, err := in.guard.Visible(ctx, sessionID(ctx), calls...)
-	if err != nil && len(tools) == 1 && in.hooked() && in.listing.Load() == 0 {
+	if err != nil && len(tools) == 1 && in.surelyCalling() && !in.guard.hidesFromAnonymous(ctx, calls[0]) {
 		// This is a call. Let Serve judge it, so that the client hears of an error and not of a missing tool.
 		visible[0] = true
 	}
@@ -110,19 +110,31 @@ func (in *installation) addHooks() {
 		in.hooks = &server.Hooks{}
 		server.WithHooks(in.hooks)(in.server)
 	}
-	// A list that fails is never counted down, which errs toward hiding.
-	in.hooks.AddBeforeListTools(func(context.Context, any, *mcp.ListToolsRequest) { in.listing.Add(1) })
-	in.hooks.AddAfterListTools(func(context.Context, any, *mcp.ListToolsRequest, *mcp.ListToolsResult) { in.listing.Add(-1) })
+	in.hooks.AddBeforeListTools(func(_ context.Context, _ any, req *mcp.ListToolsRequest) { in.lists.Store(req, nil) })
+	in.hooks.AddAfterListTools(func(_ context.Context, _ any, req *mcp.ListToolsRequest, _ *mcp.ListToolsResult) {
+		in.lists.Delete(req)
+	})
 	in.hooks.AddOnError(func(ctx context.Context, _ any, _ mcp.MCPMethod, message any, err error) {
+		if req, isList := message.(*mcp.ListToolsRequest); isList {
+			in.lists.Delete(req)
+		}
 		// Servers may share one Hooks.
 		req, isCall := message.(*mcp.CallToolRequest)
 		if isCall && errors.Is(err, server.ErrToolNotFound) && server.ServerFromContext(ctx) == in.server {
-			in.guard.NotFound(ctx, newRequest(ctx, in.guard.tools.lookup(ctx, in.server, req.Params.Name), &req.Params))
+			in.guard.ReportNotFound(ctx, newRequest(ctx, in.guard.tools.lookup(ctx, in.server, req.Params.Name), &req.Params))
 		}
 	})
 }
 
 func (in *installation) hooked() bool { return in.server.GetHooks() == in.hooks }
+
+// surelyCalling reports that the filter cannot be running for a list.
+func (in *installation) surelyCalling() bool {
+	for range in.lists.Range {
+		return false
+	}
+	return in.hooked()
+}
 
 func (in *installation) warn(message string) {
 	if _, given := in.warned.LoadOrStore(message, nil); !given {

@@ -379,17 +379,22 @@ func TestUnidentifiedCaller(t *testing.T) {
 			return callgate.Caller{}, errors.New("token hunter2 expired")
 		},
 	})
-	s := server.NewMCPServer("test", "1", f.Install)
+	s := server.NewMCPServer("test", "1", f.Install, server.WithInputSchemaValidation())
 	s.AddTool(mcp.NewTool("t"), ran.handle)
 	c := inProcess(t, s, nil)
 	if got := listed(t, c); got != "" {
 		t.Errorf("listed %q", got)
 	}
-	if v := wantCall(t, c, "t", "", callgate.Error); strings.Contains(v.text, "hunter2") || f.logged("hunter2") == 0 {
+	var badCursor mcp.ListToolsRequest
+	badCursor.Params.Cursor = "!"
+	if _, err := c.ListTools(t.Context(), badCursor); err == nil {
+		t.Error("the list did not fail")
+	}
+	if v := wantCall(t, c, "t", "{}", callgate.Error); strings.Contains(v.text, "hunter2") || f.logged("hunter2") == 0 {
 		t.Errorf("the cause belongs in the log alone: %q", v.text)
 	}
-	s.AddTool(mcp.NewTool("secret"), ran.handle)
-	wantCall(t, c, "secret", "", callgate.Hidden)
+	s.AddTool(mcp.NewTool("secret", mcp.WithString("vault", mcp.Required())), ran.handle)
+	wantCall(t, c, "secret", "{}", callgate.Hidden) // and not a complaint about its arguments
 	ran.want(t, 0)
 	f.wantOutcomes(t, "error error")
 }

@@ -6,7 +6,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -28,6 +30,8 @@ type progress struct {
 	round round
 	start time.Time
 
+	spelled    string   // see sentArguments
+	argNames   []string // for the event
 	identified bool
 	decision   Decision
 	resumed    *ticket // the valid ticket that the request came with
@@ -70,7 +74,7 @@ func (p *passage) admit(ctx context.Context) *Refusal {
 	if p.refusal = p.identify(ctx); p.refusal != nil {
 		return p.refusal
 	}
-	p.call.check()
+	p.checkArguments()
 	refusal := p.decide(ctx)
 	if refusal == nil && p.round.ticket != nil {
 		refusal = p.resume(ctx)
@@ -85,6 +89,12 @@ func (p *passage) admit(ctx context.Context) *Refusal {
 		return nil
 	}
 	return refusal
+}
+
+func (p *passage) checkArguments() {
+	if p.call.check(); p.guard.opts.Observe != nil {
+		p.argNames = slices.Sorted(maps.Keys(p.call.Args)) // before a handler can change them
+	}
 }
 
 func (p *passage) identify(ctx context.Context) *Refusal {
@@ -133,6 +143,8 @@ func (p *passage) evaluate(ctx context.Context) (err error) {
 	case *Policy: // spares copying the call and the decision
 		p.decision = Decision{}
 		e.decide(&p.call, &p.decision)
+	case nil:
+		return errors.New("the guard has a nil Evaluator")
 	default:
 		p.decision, err = e.Evaluate(ctx, p.call)
 	}

@@ -127,6 +127,7 @@ func TestFaultyRules(t *testing.T) {
 		`{"rate_limit": {"max": 1}}`:      `"window"`,
 		`{"rate_limit": "1/999ms"}`:       "1 second",
 		`{"rate_limit": "1/8785h"}`:       "366 days",
+		`{"rate_limit": "100/1M"}`:        "minutes or months",
 		`{"rate_limit": "1/7d"}`:          "48h",
 		`{"rate_limit": "9000000001/1s"}`: "9,000,000,000",
 		`{"deny_if": [{}]}`:               `"conditions"`,

@@ -31,7 +31,7 @@ func (r *Refusal) Error() string {
 	case Limited:
 		return fmt.Sprintf("The call to %s was not run: it is over a limit. %sRetry in %d s.", tool, reason, r.retrySeconds())
 	case Unapproved:
-		return fmt.Sprintf("The call to %s was not run: it was not approved. %sAsk the user before trying again.", tool, reason)
+		return fmt.Sprintf("The call to %s was not run: it was not approved. %sTell the user instead of retrying.", tool, reason)
 	case Error:
 		return fmt.Sprintf("The call to %s was not run: the server could not check it against its policy. Try again later.", tool)
 	}

@@ -10,9 +10,6 @@ import (
 
 // reserve charges the bill, or with probe only asks whether it would fit.
 func (p *passage) reserve(ctx context.Context, probe bool) *Refusal {
-	if err := ctx.Err(); err != nil {
-		return p.fail(err)
-	}
 	charges := p.due()
 	if len(charges) == 0 {
 		return nil

@@ -69,8 +69,8 @@ type Key struct {
 	Owner   string // the grant, or for ScopePolicy the policy's name
 	Session string // only for ScopeSession
 
-	Per   string // the path that splits the counter, if any
-	Value string // the value at that path
+	Per      string // the path that splits the counter, if any
+	PerValue string // the value at that path
 
 	DryRun bool // a dry run counts apart, so that it spends no enforced quota
 }
@@ -95,13 +95,13 @@ func (k *Key) append(b []byte) []byte {
 	if k.chosenByClient() {
 		b = appendText(b, k.Session)
 		b = appendText(b, k.Per)
-		b = appendText(b, k.Value)
+		b = appendText(b, k.PerValue)
 	}
 	return b
 }
 
 // chosenByClient reports whether a client can make any number of such counters.
-func (k *Key) chosenByClient() bool { return k.Session != "" || k.Per != "" || k.Value != "" }
+func (k *Key) chosenByClient() bool { return k.Session != "" || k.Per != "" || k.PerValue != "" }
 
 // WindowEnd returns when the [Fixed] window that holds t ends.
 func (k Key) WindowEnd(t time.Time) time.Time {

@@ -91,19 +91,32 @@ func (p *passage) sign(t ticket, handlerState string) [sha256.Size]byte {
 	t.Signature = [sha256.Size]byte{}
 	o, c := &p.guard.opts, &p.call
 	message := append(t.bytes(), byte(bit(o.DryRun)))
-	// A client may encode the same arguments anew, so their text counts only where it is ambiguous.
-	arguments := []byte(c.RawArgs)
-	if c.flaw == nil {
-		if arguments = nil; len(c.Args) > 0 {
-			arguments = jsonval.Encode(jsonval.Clone(c.Args))
-		}
-	}
-	for _, part := range []string{o.Server, c.Caller.Grant, c.Caller.Session, c.Tool, string(arguments), handlerState} {
+	for _, part := range []string{o.Server, c.Caller.Grant, c.Caller.Session, c.Tool, p.sentArguments(), handlerState} {
 		message = appendText(message, part)
 	}
 	mac := hmac.New(sha256.New, o.TicketKey)
 	mac.Write(message)
 	return [sha256.Size]byte(mac.Sum(nil))
+}
+
+// sentArguments returns the arguments in one spelling, since a client may encode
+// them anew for each round. A handler may change the map, so this reads the text
+// where there is one, and must otherwise be called before the handler runs.
+func (p *passage) sentArguments() string {
+	if p.spelled != "" {
+		return p.spelled
+	}
+	var sent any = p.call.Args
+	if raw := p.call.RawArgs; len(raw) > 0 {
+		var err error
+		if sent, err = jsonval.Decode(raw); err != nil {
+			return string(raw) // it is ambiguous, so only the same text is the same
+		}
+	}
+	if p.spelled = string(jsonval.Encode(jsonval.Clone(sent))); p.spelled == "null" {
+		p.spelled = "{}"
+	}
+	return p.spelled
 }
 
 // issueQuestion returns the requestState to send with the guard's question.
@@ -200,12 +213,12 @@ func (p *passage) chargeOwn(ctx context.Context, kind Kind, window time.Duration
 	o := &p.guard.opts
 	key := Key{
 		Kind: kind, Window: window, Scope: ScopeGrant, Server: o.Server, Owner: p.call.Caller.Grant,
-		Per: purpose, Value: value, DryRun: o.DryRun,
+		Per: purpose, PerValue: value, DryRun: o.DryRun,
 	}
 	limit := Amount(min(most, 1e9)) * Unit
 	receipt, err := o.Store.Reserve(ctx, p.reservation(newID(), []Charge{{key, Unit, limit, limit}}, false))
 	if err != nil {
-		return Receipt{}, p.fail(fmt.Errorf("counting %s: %w", purpose, err))
+		return Receipt{}, p.fail(fmt.Errorf("reserving the %s counter for %s: %w", kind, purpose, err))
 	}
 	return receipt, nil
 }

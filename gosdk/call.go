@@ -23,7 +23,7 @@ func (in *installation) callTool(ctx context.Context, req *mcp.CallToolRequest) 
 	request := newRequest(tool, req)
 	if tool == nil {
 		// It is not passed on: a tool that is added just now would run unjudged.
-		in.guard.NotFound(ctx, request)
+		in.guard.ReportNotFound(ctx, request)
 		return nil, unknownTool(req.Params.Name)
 	}
 

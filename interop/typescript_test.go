@@ -64,7 +64,7 @@ func script(asked bool) []step {
 		if asked {
 			approval(`{"action": "accept", "content": {"approve": true}}`, refusal{}, "")
 			approval(`{"action": "accept", "content": {"approve": false}}`, unapproved, "declined")
-			approval(`{"action": "accept"}`, unapproved, "declined")
+			approval(`{"action": "accept"}`, unapproved, `did not have "approve": true`)
 			approval(`{"action": "decline"}`, unapproved, "declined")
 			approval(`{"action": "cancel"}`, unapproved, "cancelled")
 		} else {

@@ -119,7 +119,7 @@ func (o *observer) toolName(e *callgate.Event) string {
 	switch {
 	case o.declared[e.Tool]:
 		return e.Tool
-	case e.Known:
+	case e.HasSchema:
 		return o.tools.admit(e.Tool)
 	}
 	return other

@@ -207,7 +207,7 @@ func TestNamesThatTheServerMakesUpAreBounded(t *testing.T) {
 		observers.Go(func() {
 			for i := range 500 {
 				name := fmt.Sprint(worker, "/", i)
-				f.observe(t.Context(), callgate.Event{Tool: name, Known: true, Ending: callgate.Succeeded})
+				f.observe(t.Context(), callgate.Event{Tool: name, HasSchema: true, Ending: callgate.Succeeded})
 				f.observe(t.Context(), callgate.Event{Rule: name, Charged: []callgate.Charge{{Key: callgate.Key{Counter: name}}}})
 			}
 		})
@@ -312,7 +312,7 @@ func BenchmarkObserve(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	e := callgate.Event{Tool: "pay", Known: true, Outcome: callgate.Allowed, Ending: callgate.Succeeded, Charged: []callgate.Charge{
+	e := callgate.Event{Tool: "pay", HasSchema: true, Outcome: callgate.Allowed, Ending: callgate.Succeeded, Charged: []callgate.Charge{
 		{Key: callgate.Key{Counter: "calls", Window: time.Minute}, Cost: callgate.Unit},
 	}}
 	b.ReportAllocs()

@@ -20,7 +20,7 @@ func fixtureCharges() (charges []callgate.Charge) {
 		{Kind: callgate.Fixed, Window: callgate.Month, Counter: "spend", Scope: callgate.ScopeGlobal},
 		{Kind: callgate.Fixed, Window: time.Hour, Counter: "calls", Scope: callgate.ScopeServer, Server: "shop", DryRun: true},
 		{Kind: callgate.Fixed, Window: time.Hour, Counter: "calls", Scope: callgate.ScopePolicy, Server: "shop", Owner: "staff"},
-		{Kind: callgate.Fixed, Window: time.Hour, Counter: "calls", Scope: callgate.ScopeSession, Server: "shop", Owner: "g", Session: "s", Per: "args.id", Value: "7"},
+		{Kind: callgate.Fixed, Window: time.Hour, Counter: "calls", Scope: callgate.ScopeSession, Server: "shop", Owner: "g", Session: "s", Per: "args.id", PerValue: "7"},
 	}
 	for _, kind := range kinds {
 		keys = append(keys, callgate.Key{Kind: kind, Window: time.Hour, Counter: "calls", Scope: callgate.ScopeGrant, Server: "shop", Owner: "g"})

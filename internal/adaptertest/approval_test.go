@@ -85,7 +85,7 @@ func TestOnlyAnExplicitYesApproves(t *testing.T) {
 			cause  string
 		}{
 			{no, "declined"},
-			{answer{action: "accept"}, "declined"},
+			{answer{action: "accept"}, `did not have "approve": true`},
 			{answer{action: "decline"}, "declined"},
 			{answer{"decline", yes.content}, "declined"},
 			{answer{action: "cancel"}, "cancelled"},

@@ -216,8 +216,8 @@ func TestEachRequestGivesOneEvent(t *testing.T) {
 			if e.Tool != want.tool || e.Rule != want.rule || e.Ending != want.ending || spent(events) != want.spent {
 				t.Errorf("the event is %+v, want %+v", e, want)
 			}
-			if e.Server != "shop" || e.Grant != "alice" || (e.Session == "") != r.via.stateless || !e.Known || e.Policy != "main" || e.Digest == "" ||
-				!slices.Equal(e.Args, []string{"amount", "to"}) || !e.Time.Equal(began) || e.HandlerTime != r.now().Sub(began) || ids[e.ID] {
+			if e.Server != "shop" || e.Grant != "alice" || (e.Session == "") != r.via.stateless || !e.HasSchema || e.Policy != "main" || e.Digest == "" ||
+				!slices.Equal(e.ArgNames, []string{"amount", "to"}) || !e.Time.Equal(began) || e.HandlerTime != r.now().Sub(began) || ids[e.ID] {
 				t.Errorf("the event is %+v", e)
 			}
 			ids[e.ID] = true

@@ -75,7 +75,7 @@ func (r *Reads) checkObject(object map[string]any, s schema.Schema) error {
 		for _, read := range r.lookalikes(key) {
 			switch {
 			case key != read.step.Key:
-				if strings.EqualFold(key, read.step.Key) && !s.Declares(key) {
+				if strings.EqualFold(key, read.step.Key) && (!s.Declares(key) || !s.Declares(read.step.Key)) {
 					return fmt.Errorf("a key differs from %s only by letter case", read.path)
 				}
 			case read.members != nil || read.items != nil:

@@ -11,12 +11,13 @@ import (
 //
 // What it carries from one charge to the next is the debt, burst minus tokens,
 // so a changed burst restores nothing. A faster refill starts only when the
-// debt of the last slower charge is paid, so a looser policy that names the
+// debt of every slower charge is paid, so a looser policy that names the
 // same counter cannot refill it.
 type bucket struct {
 	limiter   *rate.Limiter // nil until the first charge
 	last      int64
 	slowUntil int64
+	heldBack  rate.Limit // the slowest of the faster refills that wait for slowUntil, or 0
 }
 
 // slack absorbs the rounding of float tokens. It is less than the least cost.
@@ -55,10 +56,14 @@ func (b *bucket) Wait(c *Charge) int64 {
 func (b *bucket) Take(c *Charge) {
 	b.last = max(c.Time, b.last)
 	debt, refill := b.debt(b.last), refillOf(c)
-	if b.limiter != nil && refill > b.limiter.Limit() && b.last < b.slowUntil {
-		refill = b.limiter.Limit()
+	slowed := b.limiter != nil && refill > b.limiter.Limit() && b.last < b.slowUntil
+	if b.heldBack > 0 && debt > slack {
+		refill = min(refill, b.heldBack)
+	}
+	if slowed {
+		b.heldBack, refill = refill, b.limiter.Limit()
 	} else {
-		b.slowUntil = b.last + timeToRefill(debt+float64(c.Cost), refill)
+		b.heldBack, b.slowUntil = 0, b.last+timeToRefill(debt+float64(c.Cost), refill)
 	}
 	if b.limiter == nil || refill != b.limiter.Limit() || int(c.Burst) != b.limiter.Burst() {
 		b.reset(refill, c.Burst, debt)
@@ -95,15 +100,21 @@ func (b *bucket) words() []int64 {
 		return []int64{b.last}
 	}
 	bits := func(f float64) int64 { return int64(math.Float64bits(f)) }
-	return []int64{b.last, b.slowUntil, int64(b.limiter.Burst()), bits(float64(b.limiter.Limit())), bits(b.debt(b.last))}
+	w := []int64{b.last, b.slowUntil, int64(b.limiter.Burst()), bits(float64(b.limiter.Limit())), bits(b.debt(b.last))}
+	if b.heldBack > 0 {
+		w = append(w, bits(float64(b.heldBack)))
+	}
+	return w
 }
 
 func (b *bucket) setWords(w []int64) bool {
 	switch float := func(bits int64) float64 { return math.Float64frombits(uint64(bits)) }; {
 	case len(w) == 1:
 		b.last = w[0]
-	case len(w) == 5 && w[2] > 0 && float(w[3]) > 0 && float(w[4]) >= 0:
-		b.last, b.slowUntil = w[0], w[1]
+	case (len(w) == 5 || len(w) == 6) && w[2] > 0 && float(w[3]) > 0 && float(w[4]) >= 0:
+		if b.last, b.slowUntil = w[0], w[1]; len(w) == 6 {
+			b.heldBack = rate.Limit(float(w[5]))
+		}
 		b.reset(rate.Limit(float(w[3])), w[2], float(w[4]))
 	default:
 		return false

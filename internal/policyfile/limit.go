@@ -175,6 +175,9 @@ func parseWindow(text string) (time.Duration, error) {
 		return windowLengths[i], nil
 	}
 	length, err := time.ParseDuration(word)
+	if count, ok := strings.CutSuffix(strings.TrimSpace(text), "M"); ok && strings.Trim(count, "0123456789.") == "" {
+		return 0, fmt.Errorf(`the window %s could be minutes or months; write "%sm" or "month"`, jsonfile.Quote(text), count[:min(len(count), 20)])
+	}
 	if err == nil {
 		return checkWindow(length, word)
 	}

@@ -94,7 +94,7 @@ func (c *call) serve(ctx context.Context, ahead *latch) value {
 	ahead.follow() // calls are charged, and reach the server, in the order in which they came
 	req := c.request(tool)
 	if !listed && !p.dryRun {
-		p.guard.NotFound(ctx, req)
+		p.guard.ReportNotFound(ctx, req)
 		return c.notFound(err)
 	}
 	var response value

@@ -82,6 +82,16 @@ func (s Schema) Allows(typeName string) bool {
 // WantsInteger reports whether a handler would read a number here as an integer.
 func (s Schema) WantsInteger() bool { return s.Allows("integer") && !s.Allows("number") }
 
+// Excludes reports whether the schema wants a string, a number or a boolean, and not one of this kind.
+func (s Schema) Excludes(kind jsonval.Kind) bool {
+	if !s.Known() {
+		return false
+	}
+	text, number, boolean := s.Allows("string"), s.Allows("number") || s.Allows("integer"), s.Allows("boolean")
+	fits := text && kind == jsonval.String || number && kind == jsonval.Number || boolean && kind == jsonval.Bool
+	return (text || number || boolean) && !fits
+}
+
 // collect returns a schema made of what pick finds in each part.
 func (s Schema) collect(pick func(part map[string]any) any) Schema {
 	var first map[string]any

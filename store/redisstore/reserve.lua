@@ -27,7 +27,7 @@ for i = 1, count do
 
   -- Each branch sets either fitsAt, or the new state and when it expires.
   local old, now, fitsAt, state, expiry = states[i], time, nil, nil, nil
-  if old and (kind == FIXED and #old ~= 16 or kind == BUCKET and #old ~= 32 or #old < 16 or #old % 16 ~= 0) then
+  if old and (kind == FIXED and #old ~= 16 or kind == BUCKET and #old ~= 32 and #old ~= 40 or kind ~= BUCKET and (#old < 16 or #old % 16 ~= 0)) then
     return redis.error_reply('ERR the counter ' .. KEYS[i] .. ' is damaged')
   end
 
@@ -49,22 +49,25 @@ for i = 1, count do
   elseif cost > (kind == BUCKET and burst or max) or max == 0 then
     fitsAt = time + window
 
-  elseif kind == BUCKET then -- last, slowUntil, refill a second, debt
+  elseif kind == BUCKET then -- last, slowUntil, refill a second, debt, and the refill that is held back if there is one
     local refill = max / (window / 1e6)
-    local last, slowUntil, oldRefill, debt = time, time, refill, 0
+    local last, slowUntil, oldRefill, debt, heldBack = time, time, refill, 0, math.huge
     if old then
       last, slowUntil, oldRefill, debt = read('<dddd', old)
       if last > now then now = last end
       debt = math.max(0, debt - (now - last) / 1e6 * oldRefill)
+      if #old == 40 and debt > SLACK then heldBack = read('<d', old, 33) end
     end
     local short = debt - (burst - cost)
     if short > SLACK then
       fitsAt = now + math.min(ceil((short - SLACK / 2) / oldRefill * 1e6), HORIZON)
     else
       local slowed = refill > oldRefill and now < slowUntil
-      if slowed then refill = oldRefill end
+      heldBack = math.min(heldBack, refill)
+      refill = slowed and oldRefill or heldBack
       expiry = now + math.min(ceil((debt + cost) / refill * 1e6), HORIZON)
       state = pack('<dddd', now, slowed and slowUntil or expiry, refill, debt + cost)
+      if slowed then state = state .. pack('<d', heldBack) end
     end
 
   else -- last, held, then entries, oldest first: expiry, cost, and for a concurrent one its ID

@@ -157,7 +157,7 @@ func awkwardKeys(base callgate.Key) []callgate.Key {
 		add(func(k *callgate.Key) { k.Server = text })
 		add(func(k *callgate.Key) { k.Owner = text })
 		add(func(k *callgate.Key) { k.Scope, k.Session = callgate.ScopeSession, text })
-		add(func(k *callgate.Key) { k.Per, k.Value = "args.id", text })
+		add(func(k *callgate.Key) { k.Per, k.PerValue = "args.id", text })
 	}
 	return keys
 }

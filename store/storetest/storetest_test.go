@@ -75,8 +75,8 @@ func TestBrokenStoresFail(t *testing.T) {
 		{"joined keys", "fixed/keys", &broken{charge: func(c *callgate.Charge, _ time.Time) {
 			c.Key.Counter, c.Key.Owner = c.Key.Owner+":"+c.Key.Counter, ""
 		}}},
-		{"max in the key", "bucket/changed_max", &broken{charge: func(c *callgate.Charge, _ time.Time) { c.Key.Value = string(rune(c.Max / unit)) }}},
-		{"window in the key", "fixed/clock_back", &broken{charge: func(c *callgate.Charge, now time.Time) { c.Key.Value = c.Key.WindowEnd(now).String() }}},
+		{"max in the key", "bucket/changed_max", &broken{charge: func(c *callgate.Charge, _ time.Time) { c.Key.PerValue = string(rune(c.Max / unit)) }}},
+		{"window in the key", "fixed/clock_back", &broken{charge: func(c *callgate.Charge, now time.Time) { c.Key.PerValue = c.Key.WindowEnd(now).String() }}},
 		{"30-day months", "fixed/calendar", &broken{charge: func(c *callgate.Charge, _ time.Time) { c.Key.Window = min(c.Key.Window, 720*time.Hour) }}},
 		{"no burst", "bucket/refill", &broken{charge: func(c *callgate.Charge, _ time.Time) { c.Burst = c.Max }}},
 		{"sliding as fixed", "sliding/any_interval", swapKind(callgate.Sliding, callgate.Fixed)},
