@@ -29,7 +29,11 @@ type term struct {
 	refund bool
 }
 
-func (b *bill) reset() { b.charges, b.terms, b.index, b.lease = b.charges[:0], b.terms[:0], nil, 0 }
+func (b *bill) reset() {
+	if b.charges, b.terms, b.lease = b.charges[:0], b.terms[:0], 0; b.index != nil {
+		clear(b.index)
+	}
+}
 
 // tally turns the decision's limits into the bill, or refuses a call that cannot be charged.
 func (p *passage) tally() *Refusal {

@@ -3,8 +3,8 @@ package bench
 import (
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -19,27 +19,31 @@ import (
 )
 
 func BenchmarkDecision(b *testing.B) {
-	for _, tools := range []int{50, 10_000} {
-		b.Run(fmt.Sprintf("callgate-%d", tools), func(b *testing.B) {
-			policy := mustParse(b, workloadSource(tools))
-			ctx, call := context.Background(), callgate.Call{Tool: "create_charge", Args: chargeArgs()}
+	ctx, call := context.Background(), callgate.Call{Tool: "create_charge", Args: chargeArgs()}
+	among := func(tools int) func() error {
+		policy := mustParse(b, workloadSource(tools))
+		return func() error {
+			d, err := policy.Evaluate(ctx, call)
+			return check(d.Outcome == callgate.Allowed, err)
+		}
+	}
+	programs := celPrograms(b, 50)
+	withCEL := func() error {
+		out, _, err := programs[call.Tool].Eval(map[string]any{"args": call.Args})
+		return check(err == nil && out.Value() == true, err)
+	}
+	// These two run apart: in turns, the collection of cel-go's garbage would count against callgate.
+	for _, c := range []contender{{"callgate", among(50)}, {"cel-go", withCEL}} {
+		b.Run(c.name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if d, err := policy.Evaluate(ctx, call); err != nil || d.Outcome != callgate.Allowed {
-					b.Fatal(d, err)
+				if err := c.call(); err != nil {
+					b.Fatal(err)
 				}
 			}
 		})
 	}
-	b.Run("cel-go", func(b *testing.B) {
-		programs, args := celPrograms(b, 50), chargeArgs()
-		b.ReportAllocs()
-		for b.Loop() {
-			if out, _, err := programs["create_charge"].Eval(map[string]any{"args": args}); err != nil || out.Value() != true {
-				b.Fatal(out, err)
-			}
-		}
-	})
+	b.Run("tools", func(b *testing.B) { race(b, 2000, contender{"50", among(50)}, contender{"10000", among(10_000)}) })
 }
 
 func celPrograms(b *testing.B, tools int) map[string]cel.Program {
@@ -127,50 +131,47 @@ func (h *handWritten) do(ctx context.Context, call callgate.Call, run func(conte
 }
 
 func BenchmarkDo(b *testing.B) {
-	measure := func(do func(context.Context, callgate.Call, func(context.Context) error) error) func(*testing.B) {
-		return func(b *testing.B) {
-			ctx := context.Background()
-			call := callgate.Call{Tool: "create_charge", Args: chargeArgs(), Caller: callgate.Caller{Grant: "alice"}}
-			b.ReportAllocs()
-			for b.Loop() {
-				if err := do(ctx, call, func(context.Context) error { return nil }); err != nil {
-					b.Fatal(err)
-				}
-			}
-		}
-	}
-	b.Run("callgate", measure(workloadGuard(b).Do))
-	b.Run("hand-written", measure(newHandWritten().do))
+	ctx, hand, guard := context.Background(), newHandWritten(), workloadGuard(b)
+	call := callgate.Call{Tool: "create_charge", Args: chargeArgs(), Caller: callgate.Caller{Grant: "alice"}}
+	race(b, 2000,
+		contender{"hand", func() error { return hand.do(ctx, call, succeed) }},
+		contender{"callgate", func() error { return guard.Do(ctx, call, succeed) }},
+	)
 }
+
+func succeed(context.Context) error { return nil }
 
 func workloadGuard(b *testing.B) *callgate.Guard {
 	return callgate.New(mustParse(b, workloadSource(50)), &callgate.Options{Now: steppingClock()})
 }
 
-// BenchmarkHandleMessage takes turns between the two servers, since the
-// difference is smaller than a machine's drift between two runs.
 func BenchmarkHandleMessage(b *testing.B) {
-	const turn = 500
 	ctx := callgate.WithCaller(context.Background(), callgate.Caller{Grant: "alice"})
 	message := []byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"create_charge","arguments":` + chargeJSON + `}}`)
-	servers := [2]*server.MCPServer{workloadServer(), workloadServer(workloadGuard(b).Install)}
-	var spent [2]time.Duration
-	for b.Loop() {
-		for i, s := range servers {
-			start := time.Now()
-			for range turn {
-				response, _ := s.HandleMessage(ctx, message).(mcp.JSONRPCResponse)
-				if result, ok := response.Result.(*mcp.CallToolResult); !ok || result.IsError {
-					b.Fatal(response)
-				}
-			}
-			spent[i] += time.Since(start)
+	serve := func(options ...server.ServerOption) func() error {
+		s := workloadServer(options...)
+		return func() error {
+			response, _ := s.HandleMessage(ctx, message).(mcp.JSONRPCResponse)
+			result, ok := response.Result.(*mcp.CallToolResult)
+			return check(ok && !result.IsError, nil)
 		}
 	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(spent[0])/float64(b.N*turn), "bare-ns")
-	b.ReportMetric(float64(spent[1])/float64(b.N*turn), "guarded-ns")
-	b.ReportMetric(float64(spent[1])/float64(spent[0]), "ratio")
+	race(b, 100, contender{"bare", serve()}, contender{"hand", serve(newHandWritten().install)}, contender{"callgate", serve(workloadGuard(b).Install)})
+}
+
+func (h *handWritten) install(s *server.MCPServer) {
+	server.WithToolFilter(func(_ context.Context, tools []mcp.Tool) []mcp.Tool {
+		return slices.DeleteFunc(tools, func(t mcp.Tool) bool { return !h.tools[t.Name] })
+	})(s)
+	s.Use(func(next server.ToolHandlerFunc) server.ToolHandlerFunc {
+		return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			caller, _ := callgate.CallerFrom(ctx)
+			if err := h.do(ctx, callgate.Call{Tool: req.Params.Name, Args: req.GetArguments(), Caller: caller}, succeed); err != nil {
+				return nil, err
+			}
+			return next(ctx, req)
+		}
+	})
 }
 
 func workloadServer(options ...server.ServerOption) *server.MCPServer {
@@ -203,7 +204,7 @@ func BenchmarkMillionCounters(b *testing.B) {
 		guard := callgate.New(policy, &callgate.Options{Now: func() time.Time { return now }})
 		for i := range n {
 			call := callgate.Call{Tool: "calls", Caller: callgate.Caller{Grant: grant(i)}}
-			if err := guard.Do(context.Background(), call, func(context.Context) error { return nil }); err != nil {
+			if err := guard.Do(context.Background(), call, succeed); err != nil {
 				b.Fatal(err)
 			}
 		}

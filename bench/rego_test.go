@@ -50,39 +50,32 @@ func BenchmarkRegoSlowBuiltin(b *testing.B) {
 
 func benchmarkRego(b *testing.B, src string) {
 	ctx := context.Background()
-	b.Run("callgate", func(b *testing.B) {
-		policy, err := rego.Parse("policy.rego", []byte(src), nil)
-		if err != nil {
-			b.Fatal(err)
-		}
-		call := callgate.Call{
-			Tool: "create_charge", Args: chargeArgs(), RawArgs: json.RawMessage(chargeJSON),
-			Caller: callgate.Caller{Grant: "alice"},
-		}
-		b.ReportAllocs()
-		for b.Loop() {
-			if d, err := policy.Evaluate(ctx, call); d.Outcome != callgate.Allowed || len(d.Limits) != 2 {
-				b.Fatal(d, err)
-			}
-		}
-	})
-	b.Run("prepared", func(b *testing.B) {
-		query, err := opa.New(opa.Query("data.callgate"), opa.Module("policy.rego", src)).PrepareForEval(ctx)
-		if err != nil {
-			b.Fatal(err)
-		}
-		input := map[string]any{
-			"tool": "create_charge", "args": chargeArgs(), "annotations": map[string]any{},
-			"caller": map[string]any{"grant": "alice", "session": "", "claims": map[string]any{}},
-		}
-		b.ReportAllocs()
-		for b.Loop() {
+	policy, err := rego.Parse("policy.rego", []byte(src), nil)
+	if err != nil {
+		b.Fatal(err)
+	}
+	call := callgate.Call{
+		Tool: "create_charge", Args: chargeArgs(), RawArgs: json.RawMessage(chargeJSON),
+		Caller: callgate.Caller{Grant: "alice"},
+	}
+	query, err := opa.New(opa.Query("data.callgate"), opa.Module("policy.rego", src)).PrepareForEval(ctx)
+	if err != nil {
+		b.Fatal(err)
+	}
+	input := map[string]any{
+		"tool": "create_charge", "args": chargeArgs(), "annotations": map[string]any{},
+		"caller": map[string]any{"grant": "alice", "session": "", "claims": map[string]any{}},
+	}
+	race(b, 500,
+		contender{"prepared", func() error {
 			results, err := query.Eval(ctx, opa.EvalInput(input))
-			if err != nil || results[0].Expressions[0].Value.(map[string]any)["allow"] != true {
-				b.Fatal(results, err)
-			}
-		}
-	})
+			return check(err == nil && results[0].Expressions[0].Value.(map[string]any)["allow"] == true, err)
+		}},
+		contender{"callgate", func() error {
+			d, err := policy.Evaluate(ctx, call)
+			return check(d.Outcome == callgate.Allowed && len(d.Limits) == 2, err)
+		}},
+	)
 }
 
 // BenchmarkRegoMemory reports how much the heap grows over calls that each have

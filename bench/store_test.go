@@ -19,38 +19,6 @@ import (
 
 const storeLargestMax = 9_000_000_000 * callgate.Unit
 
-// A storeContender is one way to make a call.
-type storeContender struct {
-	name string
-	call func() error
-}
-
-// storeRace lets the contenders take short turns, so that a busy machine slows
-// all alike. It reports each one's mean, which includes checkpoints and other
-// rare work, and its ratio to the first one's.
-func storeRace(b *testing.B, contenders ...storeContender) {
-	const turn = 50 // calls
-	totals := make([]float64, len(contenders))
-	for b.Loop() {
-		for i, c := range contenders {
-			began := time.Now()
-			for range turn {
-				if err := c.call(); err != nil {
-					b.Fatal(c.name, ": ", err)
-				}
-			}
-			totals[i] += float64(time.Since(began))
-		}
-	}
-	b.ReportMetric(0, "ns/op")
-	for i, c := range contenders {
-		b.ReportMetric(totals[i]/float64(b.N*turn), c.name+"-ns")
-		if i > 0 {
-			b.ReportMetric(totals[i]/totals[0], c.name+"/"+contenders[0].name)
-		}
-	}
-}
-
 // storeCall charges one grant's counters for a minute and for a day. Its clock
 // moves fast enough for every call to fit.
 func storeCall(ctx context.Context, store callgate.Store, kind callgate.Kind, maximum callgate.Amount) func() error {
@@ -89,10 +57,10 @@ func BenchmarkStoreRedis(b *testing.B) {
 	for _, kind := range storeKinds {
 		b.Run(string(kind), func(b *testing.B) {
 			ctx := b.Context()
-			storeRace(b,
-				storeContender{"ping", func() error { return client.Ping(ctx).Err() }},
-				storeContender{"callgate", storeCall(ctx, redisstore.New(client, nil), kind, storeLargestMax)},
-				storeContender{"redis_rate", func() error {
+			race(b, 50,
+				contender{"ping", func() error { return client.Ping(ctx).Err() }},
+				contender{"callgate", storeCall(ctx, redisstore.New(client, nil), kind, storeLargestMax)},
+				contender{"redis_rate", func() error {
 					for _, key := range []string{"calls", "spend"} {
 						if result, err := peer.Allow(ctx, key, limit); err != nil || result.Allowed != 1 {
 							return fmt.Errorf("got %+v: %w", result, err)
@@ -108,9 +76,9 @@ func BenchmarkStoreRedis(b *testing.B) {
 func BenchmarkStoreSQLite(b *testing.B) {
 	for _, kind := range storeKinds {
 		b.Run(string(kind), func(b *testing.B) {
-			storeRace(b,
-				storeContender{"bare", storeBareTransaction(b)},
-				storeContender{"callgate", storeCall(b.Context(), storeSQLite(b), kind, storeLargestMax)},
+			race(b, 50,
+				contender{"bare", storeBareTransaction(b)},
+				contender{"callgate", storeCall(b.Context(), storeSQLite(b), kind, storeLargestMax)},
 			)
 		})
 	}
@@ -156,9 +124,9 @@ func BenchmarkStoreMax(b *testing.B) {
 		"redis":  func(b *testing.B) callgate.Store { return redisstore.New(redistest.Start(b).Client(), nil) },
 	} {
 		b.Run(name, func(b *testing.B) {
-			storeRace(b,
-				storeContender{"max100", storeCall(b.Context(), newStore(b), callgate.Sliding, 100*callgate.Unit)},
-				storeContender{"max9e9", storeCall(b.Context(), newStore(b), callgate.Sliding, storeLargestMax)},
+			race(b, 50,
+				contender{"max100", storeCall(b.Context(), newStore(b), callgate.Sliding, 100*callgate.Unit)},
+				contender{"max9e9", storeCall(b.Context(), newStore(b), callgate.Sliding, storeLargestMax)},
 			)
 		})
 	}
