@@ -150,6 +150,24 @@ func TestTypedHandlerActsOnWhatWasJudged(t *testing.T) {
 	wantCall(t, c, "t", `{"amount":1}`, callgate.Denied) // by the new schema
 }
 
+// mcp-go cancels the calls in progress when stdin ends, and still answers them.
+func TestPipedRequestsAreAnswered(t *testing.T) {
+	var ran runs
+	external := struct{ callgate.Store }{callgate.NewMemoryStore(nil)}
+	f := newFixture(policyFor(t, smallAmounts), callgate.Options{Store: external})
+	s := server.NewMCPServer("test", "1", f.Install)
+	s.AddTool(mcp.NewTool("t"), ran.handle)
+	var requests strings.Builder
+	for id := range 3 {
+		fmt.Fprintf(&requests, `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"t"}}`+"\n", id)
+	}
+	var replies journal
+	must(t, server.NewStdioServer(s).Listen(t.Context(), strings.NewReader(requests.String()), &replies))
+	if ran.want(t, 2); replies.logged(`"outcome":"limited"`) != 1 {
+		t.Errorf("replies: %s", replies.log.String())
+	}
+}
+
 func TestSessionTools(t *testing.T) {
 	var ran runs
 	f := newFixture(policyFor(t, smallAmounts), callgate.Options{})
