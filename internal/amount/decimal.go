@@ -2,6 +2,7 @@ package amount
 
 import (
 	"cmp"
+	"errors"
 	"strconv"
 	"strings"
 )
@@ -19,7 +20,7 @@ func ParseDecimal(text string) (d Decimal, ok bool) {
 	text, d.negative = strings.CutPrefix(text, "-")
 	if e := strings.IndexAny(text, "eE"); e >= 0 {
 		exponent, err := strconv.ParseInt(text[e+1:], 10, 30)
-		if err != nil {
+		if err != nil && !errors.Is(err, strconv.ErrRange) { // one that far out is cut to the range
 			return Decimal{}, false
 		}
 		text, d.point = text[:e], int(exponent)
