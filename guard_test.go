@@ -148,6 +148,18 @@ func TestCancellingGetsNoFreeCall(t *testing.T) {
 	f.wantOutcomes(t, "allowed limited")
 }
 
+func TestOnlyTheCancellationItselfGoesUnlogged(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for fault, want := range map[error]int{errors.New("broken"): 1, ctx.Err(): 0} {
+		f := newFixture(decide(func(callgate.Call) (callgate.Decision, error) { return callgate.Decision{}, fault }), callgate.Options{})
+		_ = f.Do(ctx, callT, succeed)
+		if f.wantOutcomes(t, "error"); f.logged("could not judge") != want {
+			t.Errorf("after %v the log has %q", fault, f.log.String())
+		}
+	}
+}
+
 func TestHungStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		hung := reserveFunc(func(context.Context, callgate.Reservation) (callgate.Receipt, error) {

@@ -212,7 +212,7 @@ func (p *passage) logFault(ctx context.Context) {
 		log.ErrorContext(ctx, "callgate: the store failed; failing open", "error", p.storeError)
 	}
 	// A client that gave up is no fault of the server's.
-	if r := p.refusal; r != nil && r.cause != nil && !errors.Is(ctx.Err(), context.Canceled) {
+	if r := p.refusal; r != nil && r.cause != nil && (ctx.Err() == nil || !errors.Is(r.cause, context.Canceled)) {
 		log.ErrorContext(ctx, "callgate: could not judge a call", "error", r.cause)
 	}
 }
