@@ -53,8 +53,8 @@ need_node() {
 # need_npm_packages installs interop's packages, unless they are there as the lock file has them.
 need_npm_packages() {
 	need_node 20 || return
-	if [[ ! interop/node_modules/.package-lock.json -nt interop/package-lock.json ]]; then
-		npm ci --prefix interop --ignore-scripts --no-audit --no-fund --loglevel error
+	if [[ ! test/interop/node_modules/.package-lock.json -nt test/interop/package-lock.json ]]; then
+		npm ci --prefix test/interop --ignore-scripts --no-audit --no-fund --loglevel error
 	fi
 }
 

@@ -216,9 +216,9 @@ func TestEachProxyIsOneSessionInAPrivateLog(t *testing.T) {
 func TestProxyInFrontOfTheFilesystemServer(t *testing.T) {
 	t.Parallel()
 	node := testenv.Program(t, "node")
-	server := "../../interop/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
+	server := "../../test/interop/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
 	if _, err := os.Stat(server); err != nil {
-		testenv.Missing(t, "the filesystem server is not installed; run: npm ci --prefix interop")
+		testenv.Missing(t, "the filesystem server is not installed; run: npm ci --prefix test/interop")
 	}
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	if err != nil {

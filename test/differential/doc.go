@@ -10,7 +10,7 @@
 //     the guard's (see rules_test.go).
 //
 // The servers that are not written in Go run behind "callgate proxy". They need
-// "npm ci --prefix interop", and a Python with the package mcp: python3, or the
+// "npm ci --prefix test/interop", and a Python with the package mcp: python3, or the
 // one that the variable MCP_PYTHON names. A longer run, with other tools:
 //
 //	go test -C test ./differential -seed 2 -rounds 20

@@ -28,7 +28,7 @@ type server struct {
 	ignoresDefaults bool // its handlers do not get all of the defaults that its schemas promise
 }
 
-const interop = "../../interop"
+const interop = "../interop"
 
 var servers = []*server{
 	{name: "mcp-go-getters", inProcess: onMCPGo(withGetters), flat: true},

@@ -14,7 +14,7 @@ func NPMFile(t testing.TB, interop, file string) string {
 	t.Helper()
 	path := filepath.Join(interop, "node_modules", file)
 	if _, err := os.Stat(path); err != nil {
-		Missing(t, path+" is missing; run: npm ci --prefix interop")
+		Missing(t, path+" is missing; run: npm ci --prefix test/interop")
 	}
 	return path
 }

@@ -93,7 +93,7 @@ func TestTypeScriptOnBothSidesOfTheProxy(t *testing.T) {
 
 func buildCommand(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "callgate.exe")
-	output(t, exec.Command("go", "build", "-o", path, "../cmd/callgate"))
+	output(t, exec.Command("go", "build", "-o", path, "github.com/callgate/callgate/cmd/callgate"))
 	return path
 }
 

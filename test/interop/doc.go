@@ -2,6 +2,6 @@
 // TypeScript SDK's client and the MCP conformance suite. It has only tests, and
 // the TypeScript server of the differential test in test/differential.
 //
-// Install those programs with "npm ci --prefix interop". The conformance suite
+// Install those programs with "npm ci --prefix test/interop". The conformance suite
 // needs Node 22, and runs only with the -conformance flag.
 package interop

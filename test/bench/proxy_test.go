@@ -68,7 +68,7 @@ func buildCommand(b *testing.B) string {
 	}
 	path := filepath.Join(b.TempDir(), "callgate.exe")
 	build := exec.Command("go", "build", "-o", path, "./cmd/callgate")
-	build.Dir = ".."
+	build.Dir = "../.."
 	if output, err := build.CombinedOutput(); err != nil {
 		b.Fatalf("%v\n%s", err, output)
 	}

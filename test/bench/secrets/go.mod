@@ -1,4 +1,4 @@
-module github.com/callgate/callgate/bench/secrets
+module github.com/callgate/callgate/test/bench/secrets
 
 go 1.26.0
 
@@ -80,4 +80,4 @@ require (
 	gopkg.in/yaml.v3 v3.0.1 // indirect
 )
 
-replace github.com/callgate/callgate => ../../
+replace github.com/callgate/callgate => ../../..

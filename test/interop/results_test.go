@@ -128,7 +128,7 @@ func sdkResults(guard *callgate.Guard) http.Handler {
 func proxiedResults(t *testing.T) endpoint {
 	dir := t.TempDir()
 	program, policy := filepath.Join(dir, "callgate.exe"), filepath.Join(dir, "policy.json")
-	output(t, exec.CommandContext(t.Context(), testenv.Program(t, "go"), "build", "-o", program, "../cmd/callgate"))
+	output(t, exec.CommandContext(t.Context(), testenv.Program(t, "go"), "build", "-o", program, "github.com/callgate/callgate/cmd/callgate"))
 	if err := os.WriteFile(policy, []byte(resultPolicy), 0o600); err != nil {
 		t.Fatal(err)
 	}
