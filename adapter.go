@@ -2,101 +2,38 @@ package callgate
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
+
+	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/internal/core/contain"
 )
 
 // This file is the seam between the guard and an MCP SDK. An adapter needs
 // Serve, Visible, Judges, ReportNotFound and OnChange, and nothing else.
 
-// A Request is one tools/call, resources/read or prompts/get, as an adapter hands it to [Guard.Serve].
-type Request struct {
-	Call Call
-
-	// Session is the transport's session, if it has one that no other process shares.
-	Session string
-
-	// State is the request's requestState, and Answer is its inputResponses[QuestionID].
-	State  string
-	Answer *Answer
-
-	// Ask puts a question to the client's user and waits. AskInReply says that the
-	// client takes questions in an input_required result instead. With neither,
-	// the client cannot be asked.
-	Ask        func(context.Context, Question) (Answer, error)
-	AskInReply bool
-
-	// ShowsOutput promises that the adapter honours [Admission.WantsOutput] and
-	// [Reply.Output]. Without it, a call whose rules need the result is refused.
-	ShowsOutput bool
-
-	// Preview marks a subscription or a completion. It is judged as reading the
-	// resource or getting the prompt would be, but nothing is charged, asked or
-	// written to memory. Call.Tool may be a URI template.
-	Preview bool
-
-	// RoundsIntegers says that the handler may read integers as float64, as JavaScript does.
-	RoundsIntegers bool
-
-	direct bool // it comes from Do, so there are no round trips, and defaults go into Call.Args
-	quiet  bool // it is reported only if it is refused
+type request struct {
+	adapter.Request
+	Call                       Call
+	ShowsOutput, direct, quiet bool
 }
 
-// An Admission says what an adapter must change in an allowed request before its handler gets it.
-type Admission struct {
-	// Args and RawArgs are the arguments with defaults filled in. If there were none
-	// to fill in, both are nil and the request keeps its own.
-	Args    map[string]any
-	RawArgs json.RawMessage
-
-	// State replaces the request's requestState.
-	State string
-
-	// DropAnswers says to remove the request's inputResponses, which were for the guard.
-	DropAnswers bool
-
-	// WantsOutput says that the guard needs [Result.Output].
-	WantsOutput bool
-}
-
-// A Result says how a handler ended. The zero Result is a success.
-type Result struct {
-	Err        error
-	IsError    bool   // the tool result has isError
-	NeedsInput bool   // the tool result is input_required
-	State      string // and has this requestState
-
-	// Output is the MCP result as JSON text. If Err is set, it is the JSON-RPC
-	// error object, and may be left empty for one whose message is Err's text.
-	Output string
-}
-
-// A Reply says what an adapter must send. With no Refusal and no Question, that
-// is the handler's own result.
-type Reply struct {
-	// Refusal is sent as a tool result with isError, its Error as the one text
-	// block, and its Meta. For a resource or a prompt, send those as the message and
-	// data of a JSON-RPC error. If it is Hidden, answer as for one that does not exist.
-	// If it is Withheld, the handler has run, and nothing of its result may be sent.
+type served struct {
+	adapter.Reply
 	Refusal *Refusal
-
-	// Question is sent as an input_required result that elicits it under QuestionID.
-	Question *Question
-
-	// State is the requestState of an input_required result, the guard's or the handler's.
-	State string
-
-	// Output, unless it is empty, must be sent in place of [Result.Output]. It has the same shape.
-	Output string
 }
 
 // Serve is [Guard.Do] for an adapter to an MCP SDK. It adds what the protocol
 // needs: asking through the client, and charging a call once over its round trips.
-func (g *Guard) Serve(ctx context.Context, req Request, run func(context.Context, Admission) Result) Reply {
+func (g *Guard) Serve(ctx context.Context, call Call, req adapter.Request, run func(context.Context, adapter.Admission) adapter.Result) (adapter.Reply, *Refusal) {
+	reply := g.serveRequest(ctx, request{Request: req, Call: call, ShowsOutput: true}, run)
+	return reply.Reply, reply.Refusal
+}
+
+func (g *Guard) serveRequest(ctx context.Context, req request, run func(context.Context, adapter.Admission) adapter.Result) served {
 	j := g.newJournal()
 	defer g.recycle(j)
 	j.req = req
-	g.serve(ctx, j, func(ctx context.Context, a *Admission, r *Result) { *r = run(ctx, *a) })
+	g.serve(ctx, j, func(ctx context.Context, a *adapter.Admission, r *adapter.Result) { *r = run(ctx, *a) })
 	return j.reply
 }
 
@@ -158,7 +95,7 @@ func (g *Guard) hidesFromAnonymous(ctx context.Context, tool *Call) bool {
 }
 
 func isVisible(ctx context.Context, e Evaluator, tool Call) (visible bool, err error) {
-	defer catch("the evaluator", &err)
+	defer contain.Catch("the evaluator", &err)
 	tool.Args, tool.RawArgs = nil, nil
 	visible, err = e.Visible(ctx, tool)
 	return visible && err == nil, err
@@ -167,7 +104,8 @@ func isVisible(ctx context.Context, e Evaluator, tool Call) (visible bool, err e
 // ReportNotFound tells the guard of a request that was answered as for a missing tool
 // without going through [Guard.Serve]. If the policy hides that tool, or cannot
 // be asked, the request gets its [Event]. Nothing is charged.
-func (g *Guard) ReportNotFound(ctx context.Context, req Request) {
+func (g *Guard) ReportNotFound(ctx context.Context, call Call, about adapter.Request) {
+	req := request{Request: about, Call: call, ShowsOutput: true}
 	if !g.isObserved() || !g.Judges(req.Call.Target) {
 		return
 	}

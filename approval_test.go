@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/store"
 )
 
 // Approval through real clients of both SDKs is tested in internal/adaptertest.
@@ -18,12 +20,18 @@ const needsApproval = `{"action": "require_approval", "reason": "It moves money"
 	{"counter": "c", "window": "day", "max": 2, "refund": true},
 	{"counter": "running", "window": "hour", "max": 1, "kind": "concurrent"}]}`
 
-var yes = &callgate.Answer{Action: "accept", Content: map[string]any{"approve": true}}
+var yes = &adapter.Answer{Action: "accept", Content: map[string]any{"approve": true}}
+
+type served struct {
+	adapter.Reply
+	Refusal *callgate.Refusal
+}
 
 // serve makes one round of a call, whose handler ends as given.
-func (f *fixture) serve(t *testing.T, state string, answer *callgate.Answer, result callgate.Result) callgate.Reply {
-	req := callgate.Request{Call: callT, State: state, Answer: answer, AskInReply: true}
-	return f.Serve(t.Context(), req, func(context.Context, callgate.Admission) callgate.Result { return result })
+func (f *fixture) serve(t *testing.T, state string, answer *adapter.Answer, result adapter.Result) served {
+	req := adapter.Request{State: state, Answer: answer, AskInReply: true}
+	reply, refusal := f.Serve(t.Context(), callT, req, func(context.Context, adapter.Admission) adapter.Result { return result })
+	return served{reply, refusal}
 }
 
 func TestApproverTimesOut(t *testing.T) {
@@ -70,12 +78,12 @@ func TestNobodyApprovesAmbiguousArguments(t *testing.T) {
 
 func TestRoundsAreChargedOnceAndRefundedOnce(t *testing.T) {
 	f := newFixture(policyFor(t, needsApproval), callgate.Options{})
-	needsInput := callgate.Result{NeedsInput: true, State: "handler's"}
-	asked := f.serve(t, "", nil, callgate.Result{})
+	needsInput := adapter.Result{NeedsInput: true, State: "handler's"}
+	asked := f.serve(t, "", nil, adapter.Result{})
 	second := f.serve(t, asked.State, yes, needsInput)
 	third := f.serve(t, second.State, nil, needsInput)
-	f.serve(t, third.State, nil, callgate.Result{IsError: true})
-	f.serve(t, third.State, nil, callgate.Result{IsError: true})
+	f.serve(t, third.State, nil, adapter.Result{IsError: true})
+	f.serve(t, third.State, nil, adapter.Result{IsError: true})
 	f.wantOutcomes(t, "pending pending pending allowed unapproved")
 	for i, want := range [][2]int{{0, 0}, {2, 0}, {1, 0}, {1, 1}, {0, 0}} {
 		if e := f.events[i]; len(e.Charged) != want[0] || len(e.Refunded) != want[1] || e.ID != f.events[0].ID {
@@ -92,10 +100,11 @@ func TestTicketIsForTheArgumentsAsSent(t *testing.T) {
 			if form == "both" {
 				call.RawArgs, _ = json.Marshal(call.Args)
 			}
-			return f.Serve(t.Context(), callgate.Request{Call: call, State: state}, func(context.Context, callgate.Admission) callgate.Result {
+			reply, _ := f.Serve(t.Context(), call, adapter.Request{State: state}, func(context.Context, adapter.Admission) adapter.Result {
 				call.Args["amount"] = 100 * amount
-				return callgate.Result{NeedsInput: true}
-			}).State
+				return adapter.Result{NeedsInput: true}
+			})
+			return reply.State
 		}
 		state := round("", 5)
 		round(state, 500)
@@ -113,8 +122,8 @@ func TestApproversOwnDeadlineIsAnError(t *testing.T) {
 func TestEndlessRoundsAreChargedAgain(t *testing.T) {
 	f := newFixture(policyFor(t, `{"rate_limit": "1/day"}`), callgate.Options{})
 	rounds := 0
-	for reply := (callgate.Reply{}); reply.Refusal == nil && rounds < 100; rounds++ {
-		reply = f.serve(t, reply.State, nil, callgate.Result{NeedsInput: true})
+	for reply := (served{}); reply.Refusal == nil && rounds < 100; rounds++ {
+		reply = f.serve(t, reply.State, nil, adapter.Result{NeedsInput: true})
 	}
 	if rounds != 34 {
 		t.Errorf("refused in round %d", rounds)
@@ -122,27 +131,27 @@ func TestEndlessRoundsAreChargedAgain(t *testing.T) {
 }
 
 func TestTicketsHoldOnlyBetweenLikeGuards(t *testing.T) {
-	key, store, policy := []byte("0123456789abcdef"), callgate.NewMemoryStore(nil), policyFor(t, needsApproval)
+	key, backend, policy := []byte("0123456789abcdef"), callgate.NewMemoryStore(nil), policyFor(t, needsApproval)
 	no := func(context.Context, callgate.Call, callgate.Decision) (bool, error) { return false, nil }
 	for name, c := range map[string]struct {
 		opts callgate.Options
 		late time.Duration
 		want string
 	}{
-		"a replica":      {callgate.Options{TicketKey: key, Store: store}, 0, "allowed"},
-		"too late":       {callgate.Options{TicketKey: key, Store: store}, 5 * time.Minute, "unapproved"},
-		"another key":    {callgate.Options{Store: store}, 0, "unapproved"},
-		"another server": {callgate.Options{TicketKey: key, Store: store, Server: "other"}, 0, "unapproved"},
-		"an approver":    {callgate.Options{TicketKey: key, Store: store, Approve: no}, 0, "unapproved"},
-		"a store that is down": {callgate.Options{TicketKey: key, FailOpen: true, Store: reserveFunc(func(context.Context, callgate.Reservation) (callgate.Receipt, error) {
-			return callgate.Receipt{}, context.DeadlineExceeded
+		"a replica":      {callgate.Options{TicketKey: key, Store: backend}, 0, "allowed"},
+		"too late":       {callgate.Options{TicketKey: key, Store: backend}, 5 * time.Minute, "unapproved"},
+		"another key":    {callgate.Options{Store: backend}, 0, "unapproved"},
+		"another server": {callgate.Options{TicketKey: key, Store: backend, Server: "other"}, 0, "unapproved"},
+		"an approver":    {callgate.Options{TicketKey: key, Store: backend, Approve: no}, 0, "unapproved"},
+		"a store that is down": {callgate.Options{TicketKey: key, FailOpen: true, Store: reserveFunc(func(context.Context, store.Reservation) (store.Receipt, error) {
+			return store.Receipt{}, context.DeadlineExceeded
 		})}, 0, "error"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			asked := newFixture(policy, callgate.Options{TicketKey: key}).serve(t, "", nil, callgate.Result{})
+			asked := newFixture(policy, callgate.Options{TicketKey: key}).serve(t, "", nil, adapter.Result{})
 			f := newFixture(policy, c.opts)
 			f.add(c.late)
-			f.serve(t, asked.State, yes, callgate.Result{})
+			f.serve(t, asked.State, yes, adapter.Result{})
 			f.wantOutcomes(t, c.want)
 		})
 	}
@@ -151,7 +160,7 @@ func TestTicketsHoldOnlyBetweenLikeGuards(t *testing.T) {
 func TestShortTicketKeyIsNotUsed(t *testing.T) {
 	opts, policy := callgate.Options{TicketKey: []byte("secret")}, policyFor(t, needsApproval)
 	a, b := newFixture(policy, opts), newFixture(policy, opts)
-	b.serve(t, a.serve(t, "", nil, callgate.Result{}).State, yes, callgate.Result{})
+	b.serve(t, a.serve(t, "", nil, adapter.Result{}).State, yes, adapter.Result{})
 	if b.wantOutcomes(t, "unapproved"); b.logged("TicketKey") != 1 {
 		t.Errorf("log: %s", b.log.String())
 	}

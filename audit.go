@@ -14,6 +14,7 @@ import (
 	"github.com/callgate/callgate/internal/core/logfile"
 	"github.com/callgate/callgate/internal/core/policyfile"
 	"github.com/callgate/callgate/internal/core/uri"
+	"github.com/callgate/callgate/store"
 )
 
 // The audit format. Fields may be added to it; those that it has keep their meaning.
@@ -130,7 +131,7 @@ type auditCharge struct {
 	Cost    json.Number `json:"cost"`
 }
 
-func auditCharges(charges []Charge) []auditCharge {
+func auditCharges(charges []store.Charge) []auditCharge {
 	logged := make([]auditCharge, min(len(charges), maxLoggedList))
 	for i := range logged {
 		k := &charges[i].Key

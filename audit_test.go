@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
 func TestAuditFormat(t *testing.T) {
@@ -73,8 +74,8 @@ func TestPanickingObserverChangesNothing(t *testing.T) {
 }
 
 func TestAuditOfResultsResourcesAndPrompts(t *testing.T) {
-	distinct := callgate.Charge{Key: callgate.Key{Counter: "repos", Kind: callgate.Distinct, Window: time.Hour, Scope: callgate.ScopeSession}, Cost: callgate.Unit, Value: "4242"}
-	zoned := callgate.Charge{Key: callgate.Key{Counter: "n", Kind: callgate.Fixed, Window: 24 * time.Hour, Zone: "Asia/Tokyo", Scope: callgate.ScopeGrant}, Cost: callgate.Unit}
+	distinct := store.Charge{Key: store.Key{Counter: "repos", Kind: callgate.Distinct, Window: time.Hour, Scope: callgate.ScopeSession}, Cost: callgate.Unit, Value: "4242"}
+	zoned := store.Charge{Key: store.Key{Counter: "n", Kind: callgate.Fixed, Window: 24 * time.Hour, Zone: "Asia/Tokyo", Scope: callgate.ScopeGrant}, Cost: callgate.Unit}
 	for want, e := range map[string]callgate.Event{
 		`"tool":"t","args":[],"outcome":"withheld","guard_ms":0,"labels":["private"],"redactions":2,"changed_by":["/r"]}`: {
 			Tool: "t", Outcome: callgate.Withheld, Labels: []string{"private"}, Redactions: 2, ChangedBy: []string{"/r"}, HandlerErr: errors.New("hunter2"),
@@ -82,7 +83,7 @@ func TestAuditOfResultsResourcesAndPrompts(t *testing.T) {
 		`"tool":"(resource)","args":[],"outcome":"","guard_ms":0,"resource":"db://…@h/t?…"}`: {Target: callgate.TargetResource, Tool: "db://me:hunter2@h/t?key=hunter2"},
 		`"tool":"(prompt)","args":[],"outcome":"","guard_ms":0,"prompt":"review"}`:           {Target: callgate.TargetPrompt, Tool: "review"},
 		`"charged":[{"counter":"repos","kind":"distinct","window":"hour","scope":"session","per":"0315b4020af3ecca","cost":1},` +
-			`{"counter":"n","kind":"fixed","window":"day","zone":"Asia/Tokyo","scope":"grant","cost":1}]}`: {Charged: []callgate.Charge{distinct, zoned}},
+			`{"counter":"n","kind":"fixed","window":"day","zone":"Asia/Tokyo","scope":"grant","cost":1}]}`: {Charged: []store.Charge{distinct, zoned}},
 	} {
 		var log bytes.Buffer
 		callgate.LogTo(slog.New(slog.NewJSONHandler(&log, nil)))(t.Context(), e)

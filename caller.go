@@ -86,7 +86,7 @@ func isComparable(ctx context.Context) bool {
 func (c *Caller) isZero() bool { return c.Grant == "" && c.Session == "" && c.Claims == nil }
 
 func (c *Caller) same(other *Caller) bool {
-	return c.Grant == other.Grant && same(c.Session, other.Session) && sameMap(c.Claims, other.Claims)
+	return c.Grant == other.Grant && c.Session == other.Session && sameMap(c.Claims, other.Claims)
 }
 
 // sameMap reports whether a and b are one map, not merely equal ones.

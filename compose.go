@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/callgate/callgate/internal/core/args"
+	"github.com/callgate/callgate/internal/core/contain"
 	"github.com/callgate/callgate/internal/core/eval"
 )
 
@@ -159,7 +160,7 @@ func isJSON(e Evaluator) bool {
 }
 
 func evaluateSafely(ctx context.Context, e Evaluator, call Call) (d Decision, err error) {
-	defer catch("an evaluator", &err)
+	defer contain.Catch("an evaluator", &err)
 	if d, err = e.Evaluate(ctx, call); err == nil && d.inquiry != nil && d.inquiry != eval.InquiryIn(call.linked(ctx)) {
 		return Decision{}, errors.New("an evaluator kept a decision from another call, and the policy's rules for memory or results must see each call")
 	}
@@ -230,7 +231,7 @@ func resolveSafely(e Evaluator, caller *Caller) (resolved Evaluator) {
 			resolved = nobody{err}
 		}
 	}()
-	defer catch("the function of Select", &err)
+	defer contain.Catch("the function of Select", &err)
 	return resolve(e, caller)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/output"
 )
@@ -19,7 +20,7 @@ import (
 func (g *Guard) Do(ctx context.Context, call Call, run func(context.Context) error) error {
 	j := g.directJournal(ctx, &call)
 	defer g.recycle(j)
-	g.serve(ctx, j, func(ctx context.Context, a *Admission, r *Result) {
+	g.serve(ctx, j, func(ctx context.Context, a *adapter.Admission, r *adapter.Result) {
 		if a.Args != nil {
 			maps.Copy(call.Args, a.Args)
 		}
@@ -41,7 +42,7 @@ func DoValue[T any](ctx context.Context, g *Guard, call Call, run func(context.C
 	j := g.directJournal(ctx, &call)
 	defer g.recycle(j)
 	j.req.ShowsOutput = true
-	g.serve(ctx, j, func(ctx context.Context, a *Admission, r *Result) {
+	g.serve(ctx, j, func(ctx context.Context, a *adapter.Admission, r *adapter.Result) {
 		maps.Copy(call.Args, a.Args)
 		value, err = run(ctx)
 		if err != nil && j.verdict.needsOutput() && !g.opts.DryRun {

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/callgate/callgate/internal/core/contain"
+	"github.com/callgate/callgate/store"
 )
 
 // An Event reports one request that the guard judged, after its handler has ended.
@@ -15,6 +18,9 @@ type Event struct {
 	Server, Grant, Session, Tool string
 	Target                       Target
 	Preview                      bool // the request was a subscription or a completion
+
+	// NoOutput says that the call came through [Guard.Do], which has no result to show.
+	NoOutput bool
 
 	// HasSchema says that the call came with the tool's schema. If not, the client may have made Tool up.
 	HasSchema bool
@@ -28,7 +34,7 @@ type Event struct {
 	RetryAfter time.Duration // for Limited
 	Approved   bool
 
-	Charged, Refunded []Charge
+	Charged, Refunded []store.Charge
 
 	Labels     []string // the labels that the call set, sorted
 	Redactions int      // how many parts of the result were replaced or removed
@@ -91,7 +97,7 @@ func Observers(observers ...func(context.Context, Event)) func(context.Context, 
 }
 
 func safely(ctx context.Context, observe func(context.Context, Event), e Event) (err error) {
-	defer catch("an observer", &err)
+	defer contain.Catch("an observer", &err)
 	observe(ctx, e)
 	return nil
 }

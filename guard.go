@@ -7,6 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/internal/core/storeclient"
 )
 
 // A Guard stands between callers and tool handlers, and lets through only the
@@ -14,7 +17,7 @@ import (
 // [New]. It is safe for concurrent use, and may guard several servers.
 type Guard struct {
 	opts      Options // with the defaults filled in
-	store     *storeClient
+	store     *storeclient.Client
 	current   atomic.Pointer[installed]
 	journals  sync.Pool
 	listeners sync.Map // set of *func(), for OnChange
@@ -66,7 +69,7 @@ type Options struct {
 	// Record gets each request after Observe does, with its data. The call has its
 	// caller, and the arguments as they were sent in RawArgs. Output is the JSON of
 	// the result or error after the policy's redaction, or "" if there is none to show.
-	Record func(ctx context.Context, e Event, req Request, output string)
+	Record func(ctx context.Context, e Event, call Call, req adapter.Request, output string)
 
 	// FindSecrets is a scanner of your own, whose matches count as "secrets" beside
 	// the built-in ones. It returns pairs of byte offsets, as
@@ -100,7 +103,10 @@ func New(e Evaluator, opts *Options) *Guard {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	g.store = newStoreClient(o)
+	if o.Store == nil {
+		o.Store = NewMemoryStore(nil)
+	}
+	g.store = storeclient.New(o.Store, o.StoreTimeout, o.FailOpen)
 	return g
 }
 

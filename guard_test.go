@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
 func outcomeOf(err error) callgate.Outcome {
@@ -57,13 +58,18 @@ func limitedBy(limits ...callgate.Limit) decide {
 }
 
 // reserveFunc is a Store made of one function.
-type reserveFunc func(context.Context, callgate.Reservation) (callgate.Receipt, error)
+type reserveFunc func(context.Context, store.Reservation) (store.Receipt, error)
 
-func (f reserveFunc) Reserve(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
+func (f reserveFunc) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
 	return f(ctx, r)
 }
 
-func (reserveFunc) Release(context.Context, callgate.Reservation) error { panic("release") }
+func (reserveFunc) Release(context.Context, store.Reservation) error      { panic("release") }
+func (reserveFunc) Recall(context.Context, time.Time, []store.Fact) error { panic("recall") }
+func (reserveFunc) Remember(context.Context, time.Time, string, []store.Fact) error {
+	panic("remember")
+}
+func (reserveFunc) Forget(context.Context, []store.Key) error { panic("forget") }
 
 func TestFaultsRefuse(t *testing.T) {
 	faults := map[string]func() error{
@@ -76,8 +82,8 @@ func TestFaultsRefuse(t *testing.T) {
 			"evaluator": newFixture(decide(func(callgate.Call) (callgate.Decision, error) {
 				return callgate.Decision{Outcome: callgate.Allowed}, fault()
 			}), callgate.Options{FailOpen: true}),
-			"store": newFixture(policy, callgate.Options{Store: reserveFunc(func(context.Context, callgate.Reservation) (callgate.Receipt, error) {
-				return callgate.Receipt{Admitted: true}, fault()
+			"store": newFixture(policy, callgate.Options{Store: reserveFunc(func(context.Context, store.Reservation) (store.Receipt, error) {
+				return store.Receipt{Admitted: true}, fault()
 			})}),
 			"Identify": newFixture(policy, callgate.Options{DryRun: true, Identify: func(context.Context) (callgate.Caller, error) {
 				return callgate.Caller{Grant: "admin"}, fault()
@@ -124,7 +130,7 @@ func TestDoubtRefuses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { wantDo(t, newFixture(c.e, callgate.Options{FailOpen: true}), callT, c.want) })
 	}
-	zeroReceipt := reserveFunc(func(context.Context, callgate.Reservation) (callgate.Receipt, error) { return callgate.Receipt{}, nil })
+	zeroReceipt := reserveFunc(func(context.Context, store.Reservation) (store.Receipt, error) { return store.Receipt{}, nil })
 	wantDo(t, newFixture(limitedBy(day), callgate.Options{Store: zeroReceipt}), callT, callgate.Limited)
 	wantDo(t, newFixture(limitedBy(), callgate.Options{}), callgate.Call{Tool: "t", RawArgs: []byte(`[1]`)}, callgate.Denied)
 }
@@ -136,9 +142,9 @@ func TestCancellingGetsNoFreeCall(t *testing.T) {
 	memory := callgate.NewMemoryStore(nil)
 	f := newFixture(policyFor(t, `{"rate_limit": "1/day"}`), callgate.Options{
 		FailOpen: true,
-		Store: reserveFunc(func(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
+		Store: reserveFunc(func(ctx context.Context, r store.Reservation) (store.Receipt, error) {
 			if ctx.Err() != nil {
-				return callgate.Receipt{}, ctx.Err()
+				return store.Receipt{}, ctx.Err()
 			}
 			return memory.Reserve(ctx, r)
 		}),
@@ -162,9 +168,9 @@ func TestOnlyTheCancellationItselfGoesUnlogged(t *testing.T) {
 
 func TestHungStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hung := reserveFunc(func(context.Context, callgate.Reservation) (callgate.Receipt, error) {
+		hung := reserveFunc(func(context.Context, store.Reservation) (store.Receipt, error) {
 			<-t.Context().Done() // not the context that it was given
-			return callgate.Receipt{Admitted: true}, nil
+			return store.Receipt{Admitted: true}, nil
 		})
 		policy := parse(t, `{"version": "1", "default": "allow", "tools": {"t": {"rate_limit": "1/day"}}}`)
 		closed, start := newFixture(policy, callgate.Options{Store: hung}), time.Now()
@@ -189,7 +195,7 @@ type slowStore struct {
 	gate chan struct{}
 }
 
-func (s slowStore) Reserve(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
+func (s slowStore) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
 	<-s.gate
 	return s.Store.Reserve(ctx, r)
 }
@@ -198,10 +204,10 @@ const oneAtATime = `{"limits": [{"counter": "c", "kind": "concurrent", "window":
 
 func TestLateAdmissionFreesItsSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := slowStore{callgate.NewMemoryStore(nil), make(chan struct{})}
-		f := newFixture(policyFor(t, oneAtATime), callgate.Options{Store: store})
+		backend := slowStore{callgate.NewMemoryStore(nil), make(chan struct{})}
+		f := newFixture(policyFor(t, oneAtATime), callgate.Options{Store: backend})
 		wantDo(t, f, callT, callgate.Error)
-		close(store.gate)
+		close(backend.gate)
 		synctest.Wait()
 		wantDo(t, f, callT, callgate.Allowed)
 	})
@@ -335,10 +341,10 @@ func TestScopesAcrossServers(t *testing.T) {
 		"server": {callgate.Limited, callgate.Limited, callgate.Allowed},
 		"global": {callgate.Limited, callgate.Limited, callgate.Limited},
 	} {
-		store := callgate.NewMemoryStore(nil)
+		backend := callgate.NewMemoryStore(nil)
 		guard := func(server, name string) *fixture {
 			policy := parse(t, `{"version": "1", "default": "allow", "name": "`+name+`", "all_tools": {"rate_limit": {"max": 1, "window": "day", "scope": "`+scope+`"}}}`)
-			return newFixture(policy, callgate.Options{Server: server, Store: store})
+			return newFixture(policy, callgate.Options{Server: server, Store: backend})
 		}
 		wantDo(t, guard("a", "p"), callT, callgate.Allowed)
 		for i, g := range []*fixture{guard("a", "p"), guard("a", "q"), guard("b", "p")} {
@@ -375,13 +381,13 @@ func TestDoWritesDefaults(t *testing.T) {
 }
 
 func TestDryRun(t *testing.T) {
-	store := callgate.NewMemoryStore(nil)
+	backend := callgate.NewMemoryStore(nil)
 	policy := parse(t, `{"version": "1", "default": "deny", "hide": ["secret"], "tools": {
 		"ask": {"action": "require_approval"},
 		"t": {"limits": [
 			{"counter": "c", "window": "day", "max": 1, "scope": "global"},
 			{"counter": "running", "window": "minute", "max": 1, "kind": "concurrent"}]}}}`)
-	dry := newFixture(policy, callgate.Options{DryRun: true, Store: store, Approve: func(context.Context, callgate.Call, callgate.Decision) (bool, error) {
+	dry := newFixture(policy, callgate.Options{DryRun: true, Store: backend, Approve: func(context.Context, callgate.Call, callgate.Decision) (bool, error) {
 		t.Error("a dry run asked")
 		return false, nil
 	}})
@@ -400,5 +406,5 @@ func TestDryRun(t *testing.T) {
 	if visible, err := dry.Visible(t.Context(), "", callgate.Call{Tool: "secret"}); err != nil || !visible[0] {
 		t.Errorf("a dry run hid a tool: %v", err)
 	}
-	wantDo(t, newFixture(policy, callgate.Options{Store: store}), callT, callgate.Allowed) // its quota is untouched
+	wantDo(t, newFixture(policy, callgate.Options{Store: backend}), callT, callgate.Allowed) // its quota is untouched
 }

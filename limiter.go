@@ -10,6 +10,7 @@ import (
 	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/internal/core/policyfile"
 	"github.com/callgate/callgate/internal/core/price"
+	"github.com/callgate/callgate/store"
 )
 
 // A Limit bounds what calls may spend on a counter. Counter, Window and Max are
@@ -76,47 +77,36 @@ func (l *Limit) validate() error {
 
 func (l *Limit) isRefundable() bool { return l.Kind == "" || l.Kind == Fixed || l.Kind == Sliding }
 
-// An Amount is a cost or a maximum, in millionths. Write 10 as 10 * Unit.
-type Amount int64
-
-// Unit is the amount 1, which is what a call costs unless its limit says otherwise.
-const Unit Amount = 1_000_000
-
-// String returns the amount in units, as a decimal number.
-func (a Amount) String() string { return amount.Format(int64(a)) }
-
-// Month is the window of a calendar month. No other window has this length.
-const Month time.Duration = 31*24*time.Hour + 1
-
-// A Kind is a way to count.
-type Kind string
-
-// The kinds of counter.
-const (
-	// Fixed admits Max in each window of the UTC calendar. Weeks start on Monday;
-	// other lengths count from the Unix epoch.
-	Fixed Kind = "fixed"
-	// Sliding admits Max in any interval of the window's length. Spent quota is
-	// back after the window, at most 5% late.
-	Sliding Kind = "sliding"
-	// Bucket starts with Burst, and refills Max a window.
-	Bucket Kind = "bucket"
-	// Concurrent admits Max at a time. The window is the longest that a call may
-	// run: its context ends then, and its slot is free again.
-	Concurrent Kind = "concurrent"
-	// Distinct admits Max different values. Each counts until one window after
-	// its last use, and a value that counts already always passes.
-	Distinct Kind = "distinct"
+// The terms of a [Limit]. Package store says what each means.
+type (
+	// An Amount is a cost or a maximum, in millionths. Write 10 as 10 * Unit.
+	Amount = store.Amount
+	// A Kind is a way to count.
+	Kind = store.Kind
+	// A Scope says who shares a counter.
+	Scope = store.Scope
 )
 
-// A Scope says who shares a counter. All but ScopeGlobal lie within [Options.Server].
-type Scope string
-
-// The scopes.
+// Unit is the amount 1, and Month is the window of a calendar month.
 const (
-	ScopeGrant   Scope = "grant"   // one caller
-	ScopeSession Scope = "session" // one connection of a caller
-	ScopePolicy  Scope = "policy"  // all callers under policies of one name
-	ScopeServer  Scope = "server"  // all callers
-	ScopeGlobal  Scope = "global"  // all callers of every server on the store
+	Unit  = store.Unit
+	Month = store.Month
+)
+
+// The kinds of limit.
+const (
+	Fixed      = store.Fixed      // Max in each window of the calendar
+	Sliding    = store.Sliding    // Max in any interval of the window's length
+	Bucket     = store.Bucket     // starts with Burst, and refills Max a window
+	Concurrent = store.Concurrent // Max at a time; the window is the longest that a call may run
+	Distinct   = store.Distinct   // Max different values in a window
+)
+
+// The scopes. All but ScopeGlobal lie within [Options.Server].
+const (
+	ScopeGrant   = store.ScopeGrant   // one caller
+	ScopeSession = store.ScopeSession // one connection of a caller
+	ScopePolicy  = store.ScopePolicy  // all callers under policies of one name
+	ScopeServer  = store.ScopeServer  // all callers
+	ScopeGlobal  = store.ScopeGlobal  // all callers of every server on the store
 )

@@ -10,6 +10,7 @@ import (
 	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
+	"github.com/callgate/callgate/store"
 )
 
 // Label sets a label for the caller, as a policy's "labels" would. Use it for
@@ -64,11 +65,11 @@ func (g *Guard) Forget(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	var keys []Key
+	var keys []store.Key
 	for _, d := range declared {
 		keys = append(keys, g.memoryKey(&caller, d, true), g.memoryKey(&caller, d, false))
 	}
-	return g.store.forget(ctx, keys)
+	return g.store.Forget(ctx, keys)
 }
 
 // declarations returns the context's caller, and how its policies declare a name.
@@ -97,8 +98,8 @@ func declaredFor(ctx context.Context, e Evaluator, caller *Caller) (declared []*
 }
 
 // memoryKey returns the key of a memory's label, or else of its remembered values.
-func (g *Guard) memoryKey(caller *Caller, d *memory.Declaration, label bool) Key {
-	k := Key{Kind: memory.Kind, Counter: d.Name, Scope: Scope(d.Scope)}
+func (g *Guard) memoryKey(caller *Caller, d *memory.Declaration, label bool) store.Key {
+	k := store.Key{Kind: memory.Kind, Counter: d.Name, Scope: Scope(d.Scope)}
 	g.locate(&k, caller, d.Policy)
 	if d.AllServers {
 		k.Scope, k.Server = scopeAllServers, ""
@@ -117,11 +118,11 @@ func (g *Guard) write(ctx context.Context, caller *Caller, now time.Time, items 
 	if len(items) == 0 {
 		return nil
 	}
-	facts := make([]Fact, len(items))
+	facts := make([]store.Fact, len(items))
 	for i, item := range items {
-		facts[i] = Fact{Key: g.memoryKey(caller, item.Of, item.Label), Value: item.Value, For: item.Of.For}
+		facts[i] = store.Fact{Key: g.memoryKey(caller, item.Of, item.Label), Value: item.Value, For: item.Of.For}
 	}
-	if err := g.store.remember(ctx, now, caller.Grant, facts); err != nil {
+	if err := g.store.Remember(ctx, now, caller.Grant, facts); err != nil {
 		return fmt.Errorf("writing memory: %w", err)
 	}
 	return nil
@@ -148,35 +149,15 @@ func (r *recaller) Recall(ctx context.Context, entries []memory.Entry) error {
 
 // recall fills in the store's answers, in one round trip.
 func (g *Guard) recall(ctx context.Context, c *Call, entries []memory.Entry) error {
-	if g.store.memory != nil && haveOneHolder(entries) {
-		var h holder
-		g.setHolder(&h, &c.Caller, Scope(entries[0].Of.Scope) == ScopeSession)
-		g.store.memory.recallOwn(&h, entries, c.Time.UnixMicro())
-		return nil
-	}
-	facts := make([]Fact, 0, 8)
+	facts := make([]store.Fact, 0, 8)
 	for _, e := range entries {
-		facts = append(facts, Fact{Key: g.memoryKey(&c.Caller, e.Of, e.Label), Value: e.Value})
+		facts = append(facts, store.Fact{Key: g.memoryKey(&c.Caller, e.Of, e.Label), Value: e.Value})
 	}
-	err := g.store.recall(ctx, c.Time, facts)
+	err := g.store.Recall(ctx, c.Time, facts)
 	for i := range entries {
 		entries[i].Held, entries[i].Full = facts[i].Held, facts[i].Full
 	}
 	return err
-}
-
-// haveOneHolder reports whether the entries all belong to the caller's grant, or all to its session.
-func haveOneHolder(entries []memory.Entry) bool {
-	var grant, session int
-	for i := range entries {
-		switch d := entries[i].Of; {
-		case Scope(d.Scope) == ScopeSession:
-			session++
-		case Scope(d.Scope) == ScopeGrant && !d.AllServers:
-			grant++
-		}
-	}
-	return max(grant, session) == len(entries)
 }
 
 // A labelLog gathers the labels that a handler sets, for its call's event.

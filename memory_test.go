@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/store"
 )
 
 // mailRules label what is read, remember contacts, and stop mail to others once something was read.
@@ -33,29 +35,29 @@ func mail(tool, to string) callgate.Call {
 
 // watchedStore counts a store's reads and writes of memory, and fails those that it is told to.
 type watchedStore struct {
-	callgate.FactStore
+	callgate.Store
 	reads, writes atomic.Int64
 	fails         func(write bool) bool
 }
 
 func newWatchedStore() *watchedStore {
-	return &watchedStore{FactStore: callgate.NewMemoryStore(nil).(callgate.FactStore), fails: func(bool) bool { return false }}
+	return &watchedStore{Store: callgate.NewMemoryStore(nil), fails: func(bool) bool { return false }}
 }
 
-func (s *watchedStore) Recall(ctx context.Context, now time.Time, facts []callgate.Fact) error {
+func (s *watchedStore) Recall(ctx context.Context, now time.Time, facts []store.Fact) error {
 	s.reads.Add(1)
 	if s.fails(false) {
 		return errors.New("down")
 	}
-	return s.FactStore.Recall(ctx, now, facts)
+	return s.Store.Recall(ctx, now, facts)
 }
 
-func (s *watchedStore) Remember(ctx context.Context, now time.Time, grant string, facts []callgate.Fact) error {
+func (s *watchedStore) Remember(ctx context.Context, now time.Time, grant string, facts []store.Fact) error {
 	s.writes.Add(1)
 	if s.fails(true) {
 		return errors.New("down")
 	}
-	return s.FactStore.Remember(ctx, now, grant, facts)
+	return s.Store.Remember(ctx, now, grant, facts)
 }
 
 // forwarding is an evaluator as one would have been written before there was memory.
@@ -123,9 +125,9 @@ func TestMemoryIsNeverSkipped(t *testing.T) {
 }
 
 func TestMemoryNeverFailsOpen(t *testing.T) {
-	store, down := newWatchedStore(), true
-	store.fails = func(bool) bool { return down }
-	f := newFixture(mailPolicy(t, ""), callgate.Options{Store: store, FailOpen: true})
+	backend, down := newWatchedStore(), true
+	backend.fails = func(bool) bool { return down }
+	f := newFixture(mailPolicy(t, ""), callgate.Options{Store: backend, FailOpen: true})
 	wantDo(t, f, mail("send", "a"), callgate.Error)
 	for range 3 {
 		wantDo(t, f, mail("read", ""), callgate.Error)
@@ -138,23 +140,23 @@ func TestMemoryNeverFailsOpen(t *testing.T) {
 }
 
 func TestMemoryTakesOneRoundTrip(t *testing.T) {
-	store := newWatchedStore()
-	f := newFixture(callgate.All(mailPolicy(t, "org"), callgate.Select(func(callgate.Caller) callgate.Evaluator { return mailPolicy(t, "team") })), callgate.Options{Store: store})
+	backend := newWatchedStore()
+	f := newFixture(callgate.All(mailPolicy(t, "org"), callgate.Select(func(callgate.Caller) callgate.Evaluator { return mailPolicy(t, "team") })), callgate.Options{Store: backend})
 	for _, c := range []struct {
 		tool          string
 		reads, writes int64
 	}{{"other", 0, 0}, {"send", 1, 0}, {"read", 0, 1}, {"find", 0, 1}} {
 		wantDo(t, f, mail(c.tool, "a"), callgate.Allowed)
-		if reads, writes := store.reads.Swap(0), store.writes.Swap(0); reads != c.reads || writes != c.writes {
+		if reads, writes := backend.reads.Swap(0), backend.writes.Swap(0); reads != c.reads || writes != c.writes {
 			t.Errorf("%s: %d reads and %d writes", c.tool, reads, writes)
 		}
 	}
 }
 
 func TestPoliciesShareLabelsButNotValues(t *testing.T) {
-	store := callgate.NewMemoryStore(nil)
+	backend := callgate.NewMemoryStore(nil)
 	guard := func(name string, dryRun bool) *fixture {
-		return newFixture(mailPolicy(t, name), callgate.Options{Store: store, DryRun: dryRun})
+		return newFixture(mailPolicy(t, name), callgate.Options{Store: backend, DryRun: dryRun})
 	}
 	team, org, dry := guard("team", false), guard("org", false), guard("org", true)
 	wantDo(t, dry, mail("read", ""), callgate.Allowed)
@@ -198,10 +200,11 @@ func TestLaterRoundsAreJudgedByTheMemoryFromBeforeTheCall(t *testing.T) {
 		return parse(t, `{"version": "1", "default": "deny", "memory": {"used": {}}, "tools": {"t": `+rules+`}}`)
 	}
 	f := newFixture(callgate.All(with(`{"labels": ["used"]}`), with(`{"deny_if": [{"after": ["used"]}]}`)), callgate.Options{})
-	round := func(state string, last bool) callgate.Reply {
-		return f.Serve(t.Context(), callgate.Request{Call: callT, State: state}, func(context.Context, callgate.Admission) callgate.Result {
-			return callgate.Result{NeedsInput: !last}
+	round := func(state string, last bool) adapter.Reply {
+		reply, _ := f.Serve(t.Context(), callT, adapter.Request{State: state}, func(context.Context, adapter.Admission) adapter.Result {
+			return adapter.Result{NeedsInput: !last}
 		})
+		return reply
 	}
 	second := round(round("", false).State, false).State
 	round(second, true)
@@ -260,8 +263,8 @@ func TestNoCallMissesTheLabelsOfAnEarlierReply(t *testing.T) {
 	const sessions, workers, calls = 40, 8, 300
 	for seed := range uint64(5) {
 		var mu sync.Mutex
-		faults, store := rand.New(rand.NewPCG(seed, 0)), newWatchedStore()
-		store.fails = func(bool) bool {
+		faults, backend := rand.New(rand.NewPCG(seed, 0)), newWatchedStore()
+		backend.fails = func(bool) bool {
 			mu.Lock()
 			defer mu.Unlock()
 			return faults.IntN(5) == 0
@@ -269,7 +272,7 @@ func TestNoCallMissesTheLabelsOfAnEarlierReply(t *testing.T) {
 		// Two replicas on one store.
 		replicas := []*fixture{}
 		for range 2 {
-			replicas = append(replicas, newFixture(mailPolicy(t, ""), callgate.Options{Store: store, FailOpen: true}))
+			replicas = append(replicas, newFixture(mailPolicy(t, ""), callgate.Options{Store: backend, FailOpen: true}))
 		}
 		var replied, started [sessions]atomic.Bool
 		var stopped atomic.Int64
@@ -340,8 +343,8 @@ func TestARoundThatOnlyAsksTheUserSetsNoLabelFromTheResult(t *testing.T) {
 		`{"content": [{"type": "text", "text": "safe"}]}`:                               callgate.Denied,
 	} {
 		f := newFixture(mailPolicy(t, ""), callgate.Options{})
-		f.Serve(t.Context(), callgate.Request{Call: mail("look", ""), ShowsOutput: true}, func(context.Context, callgate.Admission) callgate.Result {
-			return callgate.Result{NeedsInput: true, Output: `{"resultType": "input_required", ` + interim[1:]}
+		f.Serve(t.Context(), mail("look", ""), adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
+			return adapter.Result{NeedsInput: true, Output: `{"resultType": "input_required", ` + interim[1:]}
 		})
 		wantDo(t, f, mail("send", "a"), want)
 	}

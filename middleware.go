@@ -13,6 +13,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/args"
 )
 
@@ -134,7 +135,8 @@ func (in *installation) addHooks() {
 		// Servers may share one Hooks.
 		req, isCall := message.(*mcp.CallToolRequest)
 		if isCall && errors.Is(err, server.ErrToolNotFound) && server.ServerFromContext(ctx) == in.server {
-			in.guard.ReportNotFound(ctx, toolRequest(ctx, in.guard.tools.lookup(ctx, in.server, req.Params.Name), &req.Params))
+			r := toolRequest(ctx, in.guard.tools.lookup(ctx, in.server, req.Params.Name), &req.Params)
+			in.guard.ReportNotFound(ctx, r.Call, r.Request)
 		}
 	})
 }
@@ -161,18 +163,18 @@ func (g *Guard) serveTool(ctx context.Context, tool *definition, req *mcp.CallTo
 	p, j := &req.Params, g.newJournal()
 	defer g.recycle(j)
 	j.req.setTool(ctx, tool, p)
-	g.serve(ctx, j, func(ctx context.Context, a *Admission, r *Result) {
-		a.applyTo(p)
+	g.serve(ctx, j, func(ctx context.Context, a *adapter.Admission, r *adapter.Result) {
+		applyTo(a, p)
 		if givePass {
 			ctx = &pass{Context: ctx, guard: g, tool: p.Name, args: p.Arguments, raw: p.RawArguments}
 		}
 		if result, err = next(ctx, *req); err != nil || result == nil {
-			*r = a.show(Result{Err: err, IsError: true}, noResult, p.Task != nil && tool.runsAsTask())
+			*r = show(a, adapter.Result{Err: err, IsError: true}, noResult, p.Task != nil && tool.runsAsTask())
 			return
 		}
 		r.IsError, r.NeedsInput, r.State = result.IsError, result.NeedsInput(), result.RequestState
 		if a.WantsOutput {
-			*r = a.show(*r, result, false)
+			*r = show(a, *r, result, false)
 		}
 	})
 	reply := &j.reply

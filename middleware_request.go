@@ -8,16 +8,18 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/callgate/callgate/adapter"
 )
 
 // toolRequest translates an mcp-go tools/call.
-func toolRequest(ctx context.Context, tool *definition, params *mcp.CallToolParams) (req Request) {
+func toolRequest(ctx context.Context, tool *definition, params *mcp.CallToolParams) (req request) {
 	req.setTool(ctx, tool, params)
 	return req
 }
 
 // setTool is toolRequest for an empty Request that need not be copied.
-func (req *Request) setTool(ctx context.Context, tool *definition, params *mcp.CallToolParams) {
+func (req *request) setTool(ctx context.Context, tool *definition, params *mcp.CallToolParams) {
 	if tool != nil {
 		req.Call = tool.template
 	}
@@ -28,25 +30,25 @@ func (req *Request) setTool(ctx context.Context, tool *definition, params *mcp.C
 		// Inside a task, mcp-go turns input_required into an empty success.
 		req.AskInReply = false
 		if req.Ask != nil && tool.runsAsTask() {
-			req.Ask = func(ctx context.Context, q Question) (Answer, error) {
+			req.Ask = func(ctx context.Context, q adapter.Question) (adapter.Answer, error) {
 				return elicitWith(ctx, q, relatedTask(ctx, task))
 			}
 		}
 	}
 }
 
-func newRequest(ctx context.Context, call Call, trip *mcp.MultiRoundTripParams) Request {
-	req := Request{Call: call}
+func newRequest(ctx context.Context, call Call, trip *mcp.MultiRoundTripParams) request {
+	req := request{Call: call}
 	req.setClient(ctx, trip)
 	return req
 }
 
 // setClient fills in who sent the request, and how that client can be asked.
-func (req *Request) setClient(ctx context.Context, trip *mcp.MultiRoundTripParams) {
+func (req *request) setClient(ctx context.Context, trip *mcp.MultiRoundTripParams) {
 	session := server.ClientSessionFromContext(ctx)
 	req.Session, req.State, req.ShowsOutput = idOf(session), trip.RequestState, true
-	if answer := server.ElicitationResponse(trip.InputResponses, QuestionID); answer != nil {
-		req.Answer = &Answer{Action: string(answer.Action), Content: answer.Content}
+	if answer := server.ElicitationResponse(trip.InputResponses, adapter.QuestionID); answer != nil {
+		req.Answer = &adapter.Answer{Action: string(answer.Action), Content: answer.Content}
 	}
 	if info := server.RequestProtocolInfoFromContext(ctx); info != nil && info.Modern {
 		req.AskInReply = showsForms(info.ClientCapabilities)
@@ -75,14 +77,14 @@ func arguments(params *mcp.CallToolParams) (map[string]any, json.RawMessage) {
 	return decoded, params.RawArguments
 }
 
-func (a *Admission) applyTo(params *mcp.CallToolParams) {
+func applyTo(a *adapter.Admission, params *mcp.CallToolParams) {
 	if a.RawArgs != nil {
 		params.Arguments, params.RawArguments = a.Args, a.RawArgs
 	}
-	a.applyToTrip(&params.MultiRoundTripParams)
+	applyToTrip(a, &params.MultiRoundTripParams)
 }
 
-func (a *Admission) applyToTrip(trip *mcp.MultiRoundTripParams) {
+func applyToTrip(a *adapter.Admission, trip *mcp.MultiRoundTripParams) {
 	trip.RequestState = a.State
 	if a.DropAnswers {
 		trip.InputResponses = nil
@@ -90,8 +92,8 @@ func (a *Admission) applyToTrip(trip *mcp.MultiRoundTripParams) {
 }
 
 // asking starts the result that carries the guard's question.
-func (r *Reply) asking() *server.InputRequestBuilder {
-	return server.NewInputRequestBuilder(r.State).Elicit(QuestionID, r.Question.params())
+func (r *served) asking() *server.InputRequestBuilder {
+	return server.NewInputRequestBuilder(r.State).Elicit(adapter.QuestionID, questionParams(r.Question))
 }
 
 // stdioSession stands in for "stdio", which mcp-go calls the session in every process.
@@ -119,21 +121,23 @@ func showsForms(c *mcp.ClientCapabilities) bool {
 	return c != nil && c.Elicitation != nil && (c.Elicitation.Form != nil || c.Elicitation.URL == nil)
 }
 
-func elicit(ctx context.Context, q Question) (Answer, error) { return elicitWith(ctx, q, nil) }
+func elicit(ctx context.Context, q adapter.Question) (adapter.Answer, error) {
+	return elicitWith(ctx, q, nil)
+}
 
-func elicitWith(ctx context.Context, q Question, meta *mcp.Meta) (Answer, error) {
-	request := mcp.ElicitationRequest{Params: q.params()}
+func elicitWith(ctx context.Context, q adapter.Question, meta *mcp.Meta) (adapter.Answer, error) {
+	request := mcp.ElicitationRequest{Params: questionParams(&q)}
 	request.Params.Meta = meta
 	result, err := server.ServerFromContext(ctx).RequestElicitation(ctx, request)
 	if err != nil {
-		return Answer{}, err
+		return adapter.Answer{}, err
 	}
 	if result == nil {
-		return Answer{}, errors.New("the client sent an empty answer")
+		return adapter.Answer{}, errors.New("the client sent an empty answer")
 	}
-	return Answer{Action: string(result.Action), Content: result.Content}, nil
+	return adapter.Answer{Action: string(result.Action), Content: result.Content}, nil
 }
 
-func (q *Question) params() mcp.ElicitationParams {
+func questionParams(q *adapter.Question) mcp.ElicitationParams {
 	return mcp.ElicitationParams{Message: q.Message, RequestedSchema: q.Schema}
 }

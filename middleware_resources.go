@@ -9,6 +9,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/uri"
 )
@@ -21,9 +22,9 @@ func (in *installation) resourceMiddleware(next server.ResourceHandlerFunc) serv
 		// Such a handler cannot return a question, so there are no round trips.
 		request := newRequest(ctx, Call{Target: TargetResource, Tool: req.Params.URI}, &mcp.MultiRoundTripParams{})
 		request.AskInReply = false
-		reply := in.guard.Serve(ctx, request, func(ctx context.Context, a Admission) Result {
+		reply := in.guard.serveRequest(ctx, request, func(ctx context.Context, a adapter.Admission) adapter.Result {
 			contents, err = next(ctx, req)
-			return a.show(Result{Err: err}, readResult{contents}, false)
+			return show(&a, adapter.Result{Err: err}, readResult{contents}, false)
 		})
 		if reply.Refusal != nil {
 			return nil, refusalError(reply.Refusal)
@@ -40,12 +41,12 @@ type readResult struct {
 func (in *installation) promptMiddleware(next server.PromptHandlerFunc) server.PromptHandlerFunc {
 	return func(ctx context.Context, req mcp.GetPromptRequest) (result *mcp.GetPromptResult, err error) {
 		trip := &req.Params.MultiRoundTripParams
-		reply := in.guard.Serve(ctx, newRequest(ctx, promptCall(req.Params.Name, req.Params.Arguments), trip), func(ctx context.Context, a Admission) Result {
-			a.applyToTrip(trip)
+		reply := in.guard.serveRequest(ctx, newRequest(ctx, promptCall(req.Params.Name, req.Params.Arguments), trip), func(ctx context.Context, a adapter.Admission) adapter.Result {
+			applyToTrip(&a, trip)
 			if result, err = next(ctx, req); err != nil || result == nil {
-				return a.show(Result{Err: err, IsError: true}, &mcp.GetPromptResult{}, false)
+				return show(&a, adapter.Result{Err: err, IsError: true}, &mcp.GetPromptResult{}, false)
 			}
-			return a.show(Result{NeedsInput: result.NeedsInput(), State: result.RequestState}, result, false)
+			return show(&a, adapter.Result{NeedsInput: result.NeedsInput(), State: result.RequestState}, result, false)
 		})
 		switch {
 		case reply.Refusal != nil:
@@ -152,8 +153,8 @@ func (in *installation) checkPreview(ctx context.Context, _ any, message any) er
 	}
 	for _, call := range calls {
 		// An allowed completion is reported later, with its result.
-		req := Request{Call: call, Session: sessionID(ctx), Preview: true, quiet: method == mcp.MethodCompletionComplete}
-		if reply := in.guard.Serve(ctx, req, func(context.Context, Admission) Result { return Result{} }); reply.Refusal != nil {
+		req := request{Call: call, Request: adapter.Request{Session: sessionID(ctx), Preview: true}, quiet: method == mcp.MethodCompletionComplete}
+		if reply := in.guard.serveRequest(ctx, req, func(context.Context, adapter.Admission) adapter.Result { return adapter.Result{} }); reply.Refusal != nil {
 			return reply.Refusal
 		}
 	}
@@ -182,8 +183,10 @@ func (in *installation) inspectCompletion(ctx context.Context, _ any, req *mcp.C
 		if !in.judges(ctx, call.Target) {
 			return
 		}
-		request := Request{Call: call, Session: sessionID(ctx), Preview: true, ShowsOutput: true}
-		reply := in.guard.Serve(ctx, request, func(_ context.Context, a Admission) Result { return a.show(Result{}, result, false) })
+		r := request{Call: call, Request: adapter.Request{Session: sessionID(ctx), Preview: true}, ShowsOutput: true}
+		reply := in.guard.serveRequest(ctx, r, func(_ context.Context, a adapter.Admission) adapter.Result {
+			return show(&a, adapter.Result{}, result, false)
+		})
 		if reply.Refusal != nil || reply.Output != "" {
 			result.Completion = mcp.Completion{Values: []string{}}
 			_ = json.Unmarshal([]byte(reply.Output), result) // after a refusal there is none

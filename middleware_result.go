@@ -11,13 +11,14 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
 // This file turns what mcp-go's handlers return into JSON for the guard, and back.
 
 // show adds to a Result the JSON of a handler's result or error, if the guard wants it.
-func (a *Admission) show(r Result, result any, inTask bool) Result {
+func show(a *adapter.Admission, r adapter.Result, result any, inTask bool) adapter.Result {
 	switch {
 	case !a.WantsOutput:
 	case r.Err == nil:
@@ -66,7 +67,7 @@ func newWireError(code int, message string, data any, original error) error {
 }
 
 // revise returns what a handler returned, or the guard's Output in its place.
-func revise[T any](reply *Reply, result T, err error, decode func([]byte) (T, error)) (T, error) {
+func revise[T any](reply *served, result T, err error, decode func([]byte) (T, error)) (T, error) {
 	var none T
 	switch {
 	case reply.Output == "":

@@ -9,6 +9,8 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/callgate/callgate/adapter"
 )
 
 // TaskTool guards a tool that runs only as a task. mcp-go sends such tools past
@@ -21,13 +23,13 @@ func (g *Guard) TaskTool(tool mcp.Tool, handler server.TaskToolHandlerFunc) serv
 	return server.ServerTaskTool{Tool: tool, Handler: func(ctx context.Context, req mcp.CallToolRequest) (result *mcp.CreateTaskResult, err error) {
 		request := toolRequest(ctx, known, &req.Params)
 		request.AskInReply = false // a task's result cannot carry a question
-		reply := g.Serve(ctx, request, func(ctx context.Context, a Admission) Result {
-			a.applyTo(&req.Params)
+		reply := g.serveRequest(ctx, request, func(ctx context.Context, a adapter.Admission) adapter.Result {
+			applyTo(&a, &req.Params)
 			if result, err = handler(ctx, req); err != nil || result == nil {
-				return a.show(Result{Err: err, IsError: true}, noResult, true)
+				return show(&a, adapter.Result{Err: err, IsError: true}, noResult, true)
 			}
 			shown := &mcp.CallToolResult{Result: result.Result, Content: result.Content, StructuredContent: result.StructuredContent, IsError: result.IsError}
-			return a.show(Result{IsError: result.IsError}, shown, true)
+			return show(&a, adapter.Result{IsError: result.IsError}, shown, true)
 		})
 		if reply.Refusal != nil {
 			return taskResult(refusalResult(reply.Refusal))

@@ -5,10 +5,12 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"time"
+
+	"github.com/callgate/callgate/adapter"
 )
 
 // A handler runs an admitted call, and fills in how that ended.
-type handler func(context.Context, *Admission, *Result)
+type handler func(context.Context, *adapter.Admission, *adapter.Result)
 
 // serve is the one path of every request. Its stages are identify, read, decide,
 // approve, reserve, run, inspect, settle and report. The first refusal skips the
@@ -17,8 +19,8 @@ type handler func(context.Context, *Admission, *Result)
 func (g *Guard) serve(ctx context.Context, j *journal, handle handler) {
 	req := &j.req
 	if req.Call.Target != "" && g.leavesAlone(ctx, req) {
-		var result Result
-		handle(withUnjudged(ctx, req.Session), &Admission{State: req.State}, &result)
+		var result adapter.Result
+		handle(withUnjudged(ctx, req.Session), &adapter.Admission{State: req.State}, &result)
 		j.reply.State = result.State
 		return
 	}
@@ -55,7 +57,7 @@ func (g *Guard) serve(ctx context.Context, j *journal, handle handler) {
 }
 
 // answer says what the adapter must send.
-func (g *Guard) answer(ctx context.Context, j *journal, identified, enforce bool, reply *Reply) {
+func (g *Guard) answer(ctx context.Context, j *journal, identified, enforce bool, reply *served) {
 	switch {
 	case !enforce:
 	case j.consent.question != nil:
@@ -85,7 +87,7 @@ type journal struct {
 
 // stages is the part of a journal that starts from zero for each request.
 type stages struct {
-	req      Request
+	req      request
 	start    time.Time
 	sent     sent
 	consent  consent
@@ -94,7 +96,7 @@ type stages struct {
 	review   review
 	refunded []line
 	refusal  *Refusal // in a dry run, the one that would have been
-	reply    Reply
+	reply    served
 }
 
 // newJournal returns an empty journal. Defer its recycling.

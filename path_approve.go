@@ -8,10 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/args"
+	"github.com/callgate/callgate/internal/core/contain"
 	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/prompt"
 	"github.com/callgate/callgate/internal/core/ticket"
+	"github.com/callgate/callgate/store"
 )
 
 const (
@@ -24,12 +27,12 @@ const (
 type consent struct {
 	resumed  *ticket.Ticket // the valid ticket that the request came with
 	approved bool
-	question *Question // to put to the client instead of running
+	question *adapter.Question // to put to the client instead of running
 }
 
 // approve is the fourth stage. It redeems the request's ticket, and gets a yes
 // for a call that needs one. Since a yes takes time, it then decides again.
-func (g *Guard) approve(ctx context.Context, req *Request, s *sent, v *verdict, mayAsk bool, con *consent) (refusal *Refusal) {
+func (g *Guard) approve(ctx context.Context, req *request, s *sent, v *verdict, mayAsk bool, con *consent) (refusal *Refusal) {
 	c := &req.Call
 	if s.ticket != nil {
 		*con, refusal = g.resume(ctx, req, s, v)
@@ -41,7 +44,7 @@ func (g *Guard) approve(ctx context.Context, req *Request, s *sent, v *verdict, 
 		return v.unapproved(c, "Nobody is asked about a subscription or a completion.")
 	}
 	// Nobody is asked about a call that has no room.
-	if _, refusal = g.charge(ctx, c, &v.bill, v.bill.due(con.resumed), Reservation{ID: newID(), Probe: true}); refusal != nil {
+	if _, refusal = g.charge(ctx, c, &v.bill, v.bill.due(con.resumed), store.Reservation{ID: newID(), Probe: true}); refusal != nil {
 		return refusal
 	}
 	switch {
@@ -66,7 +69,7 @@ func (g *Guard) approve(ctx context.Context, req *Request, s *sent, v *verdict, 
 
 // resume redeems a ticket. A continuation whose ticket is not valid is simply a
 // new call: it is charged, and asked about, again.
-func (g *Guard) resume(ctx context.Context, req *Request, s *sent, v *verdict) (consent, *Refusal) {
+func (g *Guard) resume(ctx context.Context, req *request, s *sent, v *verdict) (consent, *Refusal) {
 	c, t := &req.Call, s.ticket
 	switch {
 	case s.problem != "" && t.Asking:
@@ -78,7 +81,7 @@ func (g *Guard) resume(ctx context.Context, req *Request, s *sent, v *verdict) (
 			return consent{}, refusal
 		}
 	}
-	if no := req.Answer.objection(); t.Asking && no != "" {
+	if no := objection(req.Answer); t.Asking && no != "" {
 		return consent{resumed: t, approved: t.Approved}, v.unapproved(c, no)
 	}
 	return consent{resumed: t, approved: t.Approved || t.Asking}, nil
@@ -93,8 +96,8 @@ func (g *Guard) askApprover(ctx context.Context, c *Call, v *verdict) *Refusal {
 	call, decision := *c, v.Decision
 	call.Args = args.Fill(call.Args, decision.Defaults) // as the handler would get them
 	ask := func(ctx context.Context) (bool, error) { return g.opts.Approve(ctx, call, decision) }
-	switch yes, err := within(ctx, g.opts.ApprovalTimeout, "Approve", ask, nil); {
-	case errors.Is(err, errTooSlow):
+	switch yes, err := contain.Within(ctx, g.opts.ApprovalTimeout, "Approve", ask, nil); {
+	case errors.Is(err, contain.ErrTooSlow):
 		return v.unapproved(c, tooSlow)
 	case err != nil && ctx.Err() != nil:
 		return v.unapproved(c, cancelled)
@@ -107,7 +110,7 @@ func (g *Guard) askApprover(ctx context.Context, c *Call, v *verdict) *Refusal {
 }
 
 // askClient asks the client's user and waits, or returns the question for the reply.
-func (g *Guard) askClient(ctx context.Context, req *Request, v *verdict) (*Question, *Refusal) {
+func (g *Guard) askClient(ctx context.Context, req *request, v *verdict) (*adapter.Question, *Refusal) {
 	c, askUser := &req.Call, req.Ask
 	if askUser == nil && !req.AskInReply {
 		return nil, v.unapproved(c, "This client or its transport cannot ask its user, and the server has no approver of its own.")
@@ -119,17 +122,17 @@ func (g *Guard) askClient(ctx context.Context, req *Request, v *verdict) (*Quest
 	if req.AskInReply {
 		return &question, c.refuse(Pending, v.Rule, v.Reason)
 	}
-	ask := func(ctx context.Context) (Answer, error) { return askUser(ctx, question) }
-	switch answer, err := within(ctx, g.opts.ApprovalTimeout, "the client", ask, nil); {
-	case errors.Is(err, errTooSlow):
+	ask := func(ctx context.Context) (adapter.Answer, error) { return askUser(ctx, question) }
+	switch answer, err := contain.Within(ctx, g.opts.ApprovalTimeout, "the client", ask, nil); {
+	case errors.Is(err, contain.ErrTooSlow):
 		return nil, v.unapproved(c, tooSlow)
 	case err != nil && ctx.Err() != nil:
 		return nil, v.unapproved(c, cancelled)
 	case err != nil:
 		g.logger().WarnContext(ctx, "callgate: could not ask the client for approval", "tool", c.nameForLog(), "error", clip(err.Error()))
 		return nil, v.unapproved(c, "The client could not ask its user.")
-	case answer.objection() != "":
-		return nil, v.unapproved(c, answer.objection())
+	case objection(&answer) != "":
+		return nil, v.unapproved(c, objection(&answer))
 	}
 	return nil, nil
 }
@@ -142,12 +145,12 @@ func (g *Guard) countPrompt(ctx context.Context, c *Call) *Refusal {
 	return refusal
 }
 
-func newQuestion(c *Call, d *Decision) Question {
+func newQuestion(c *Call, d *Decision) adapter.Question {
 	about := prompt.Call{Target: string(c.Target), Name: c.Tool, Sent: c.Args, Defaults: d.Defaults}
 	if c.Target == TargetResource {
 		about.Sent = map[string]any{"uri": c.Tool} // with its query, and in full
 	}
-	return Question{
+	return adapter.Question{
 		Message: prompt.Text(about, d.Reason),
 		Schema: map[string]any{
 			"type":     "object",
@@ -160,7 +163,7 @@ func newQuestion(c *Call, d *Decision) Question {
 }
 
 // objection says why an answer is not a yes, or returns "". Only an explicit yes approves.
-func (a *Answer) objection() string {
+func objection(a *adapter.Answer) string {
 	if a == nil {
 		return "The client sent no answer."
 	}

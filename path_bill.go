@@ -9,15 +9,16 @@ import (
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/policyfile"
 	"github.com/callgate/callgate/internal/core/ticket"
+	"github.com/callgate/callgate/store"
 )
 
 // A bill is what a decision's limits come to for one call: one line a counter.
 type bill struct {
 	lines   []line
-	index   map[Key]int   // see firstLike
-	lease   time.Duration // the longest that the call may run; 0 if it holds no slot
-	refunds bool          // some charge may come back
-	charges []Charge      // room for the lines as a store takes them, kept from call to call
+	index   map[store.Key]int // see firstLike
+	lease   time.Duration     // the longest that the call may run; 0 if it holds no slot
+	refunds bool              // some charge may come back
+	charges []store.Charge    // room for the lines as a store takes them, kept from call to call
 }
 
 // A line is a [Charge] without the parts of its key that the limit and the caller give.
@@ -167,14 +168,14 @@ func (b *bill) firstLike(n int) int {
 		return i
 	}
 	if b.index == nil {
-		b.index = map[Key]int{}
+		b.index = map[store.Key]int{}
 	}
 	b.index[last.identity()] = n
 	return n
 }
 
 // identity is the same for two lines of one call if they are for one counter and value.
-func (n *line) identity() (k Key) {
+func (n *line) identity() (k store.Key) {
 	n.limit.setKey(&k)
 	k.PerValue = n.perValue
 	if k.Scope == ScopePolicy {

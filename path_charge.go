@@ -4,14 +4,16 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+
+	"github.com/callgate/callgate/store"
 )
 
 // This file puts the lines of a bill into the form that a store takes.
 
 // appendCharges appends a caller's charge for each line.
-func (g *Guard) appendCharges(charges []Charge, caller *Caller, lines []line) []Charge {
+func (g *Guard) appendCharges(charges []store.Charge, caller *Caller, lines []line) []store.Charge {
 	from := len(charges)
-	charges = append(charges, make([]Charge, len(lines))...)
+	charges = append(charges, make([]store.Charge, len(lines))...)
 	for i := range lines {
 		n, c := &lines[i], &charges[from+i]
 		c.Cost, c.Max, c.Burst = n.cost, n.max, n.burst
@@ -27,7 +29,7 @@ func (g *Guard) appendCharges(charges []Charge, caller *Caller, lines []line) []
 }
 
 // setKey fills in the parts of a key that a limit gives.
-func (l *Limit) setKey(k *Key) {
+func (l *Limit) setKey(k *store.Key) {
 	k.Kind, k.Window, k.Counter, k.Scope = cmp.Or(l.Kind, Fixed), l.Window, l.Counter, cmp.Or(l.Scope, ScopeGrant)
 	if l.terms != nil {
 		k.Per, k.Zone = l.terms.PerText, l.terms.Zone
@@ -35,7 +37,7 @@ func (l *Limit) setKey(k *Key) {
 }
 
 // locate fills in whose a key is, by its scope.
-func (g *Guard) locate(k *Key, caller *Caller, policyName string) {
+func (g *Guard) locate(k *store.Key, caller *Caller, policyName string) {
 	k.Server, k.DryRun = g.opts.Server, g.opts.DryRun
 	switch k.Scope {
 	case ScopeGrant:
@@ -49,19 +51,11 @@ func (g *Guard) locate(k *Key, caller *Caller, policyName string) {
 	}
 }
 
-// setHolder is locate for the memory store's shortcuts, whose scope is the grant or the session.
-func (g *Guard) setHolder(h *holder, caller *Caller, ofSession bool) {
-	h.server, h.owner, h.dryRun = g.opts.Server, caller.Grant, g.opts.DryRun
-	if ofSession {
-		h.session = caller.Session
-	}
-}
-
 // refundDigest identifies the charges that a refund would give back.
 func (g *Guard) refundDigest(caller *Caller, b *bill) [sha256.Size]byte {
 	var text []byte
 	for _, c := range g.appendCharges(nil, caller, pick(b.lines, func(n *line) bool { return n.refundAfter != "" })) {
-		text = binary.AppendVarint(appendText(text, c.Key.String()), int64(c.Cost))
+		text = binary.AppendVarint(append(text, c.Key.String()...), int64(c.Cost))
 	}
 	return sha256.Sum256(text)
 }

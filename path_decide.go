@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/callgate/callgate/internal/core/args"
+	"github.com/callgate/callgate/internal/core/contain"
 	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
@@ -43,7 +44,7 @@ func (v *verdict) hasEffects() bool  { return v.inquiry != nil && v.inquiry.HasE
 func (v *verdict) needsOutput() bool { return v.hasEffects() && v.inquiry.NeedsOutput() }
 
 // decide is the third stage. It asks the evaluator, and fills in an empty verdict.
-func (g *Guard) decide(ctx context.Context, req *Request, s *sent, v *verdict) *Refusal {
+func (g *Guard) decide(ctx context.Context, req *request, s *sent, v *verdict) *Refusal {
 	c := &req.Call
 	v.recaller.ignore = s.ownLabels()
 	if err := g.evaluate(ctx, req, v); err != nil {
@@ -87,8 +88,8 @@ func (g *Guard) decide(ctx context.Context, req *Request, s *sent, v *verdict) *
 	return nil
 }
 
-func (g *Guard) evaluate(ctx context.Context, req *Request, v *verdict) (err error) {
-	defer catch("the evaluator", &err)
+func (g *Guard) evaluate(ctx context.Context, req *request, v *verdict) (err error) {
+	defer contain.Catch("the evaluator", &err)
 	c, current := &req.Call, g.current.Load()
 	e := current.evaluator
 	if c.Target != "" {
@@ -127,7 +128,7 @@ func (g *Guard) evaluate(ctx context.Context, req *Request, v *verdict) (err err
 	}
 }
 
-func (g *Guard) equip(ctx context.Context, q *eval.Inquiry, req *Request, store *recaller) *eval.Inquiry {
+func (g *Guard) equip(ctx context.Context, q *eval.Inquiry, req *request, store *recaller) *eval.Inquiry {
 	q.Store, q.RoundsIntegers = store, req.RoundsIntegers
 	if g.opts.FindSecrets != nil {
 		q.FindSecrets = func(text string) ([][]int, error) { return g.opts.FindSecrets(ctx, text) }
@@ -136,19 +137,17 @@ func (g *Guard) equip(ctx context.Context, q *eval.Inquiry, req *Request, store 
 }
 
 // checkMeans returns an error if the adapter or the store cannot do what the policy asks for around the call.
-func (g *Guard) checkMeans(req *Request, v *verdict) error {
+func (g *Guard) checkMeans(req *request, v *verdict) error {
 	switch {
 	case req.Preview:
 	case !req.ShowsOutput && v.needsOutput():
-		return errors.New("the policy's rules need the call's result, and the guard is not shown one; use DoValue instead of Do, or set Request.ShowsOutput in the adapter")
-	case g.store.facts == nil && v.inquiry.WritesMemory():
-		return g.store.unsupported("memory")
+		return errors.New("the policy's rules need the call's result, and the guard is not shown one; use DoValue instead of Do, or set request.ShowsOutput in the adapter")
 	}
 	return nil
 }
 
 // fill writes the decision's defaults into a copy of the arguments.
-func (v *verdict) fill(req *Request) (err error) {
+func (v *verdict) fill(req *request) (err error) {
 	c, decoded := &req.Call, req.Call.decoded
 	switch {
 	case decoded == nil && req.direct:

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+
+	"github.com/callgate/callgate/internal/core/contain"
 )
 
 // identify is the first stage. It completes the request's caller.
-func (g *Guard) identify(ctx context.Context, req *Request) *Refusal {
+func (g *Guard) identify(ctx context.Context, req *request) *Refusal {
 	if err := g.findCaller(ctx, &req.Call.Caller, req.Session); err != nil {
 		return req.Call.fail(err)
 	}
@@ -26,7 +28,7 @@ func (g *Guard) findCaller(ctx context.Context, caller *Caller, session string) 
 			*caller = stored.caller
 		}
 	default:
-		defer catch("Identify", &err)
+		defer contain.Catch("Identify", &err)
 		found, err := g.opts.Identify(ctx)
 		if err != nil {
 			return fmt.Errorf("identifying the caller: %w", err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/callgate/callgate/internal/core/contain"
 	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/memory"
 	"github.com/callgate/callgate/internal/core/output"
@@ -19,7 +20,7 @@ type review struct {
 
 // inspect is the seventh stage. It applies the rules for the result, and writes
 // what the call labels and remembers. Any fault withholds the result.
-func (g *Guard) inspect(ctx context.Context, req *Request, v *verdict, h *handling, r *review) *Refusal {
+func (g *Guard) inspect(ctx context.Context, req *request, v *verdict, h *handling, r *review) *Refusal {
 	if !v.hasEffects() && g.opts.Record == nil || req.Preview && h.result.Output == "" && h.result.Err == nil {
 		return nil
 	}
@@ -55,11 +56,11 @@ func (g *Guard) inspect(ctx context.Context, req *Request, v *verdict, h *handli
 }
 
 func inspectSafely(ctx context.Context, q *eval.Inquiry, reply *eval.Reply) (_ eval.Inspection, err error) {
-	defer catch("a rule for the result", &err)
+	defer contain.Catch("a rule for the result", &err)
 	return q.Inspect(ctx, reply), nil
 }
 
-func (req *Request) shape() output.Shape {
+func (req *request) shape() output.Shape {
 	switch {
 	case req.direct:
 	case req.Preview:

@@ -25,7 +25,7 @@ type sent struct {
 }
 
 // read is the second stage. It takes the request apart, and checks its ticket.
-func (g *Guard) read(req *Request, s *sent) {
+func (g *Guard) read(req *request, s *sent) {
 	c := &req.Call
 	if c.Target == TargetResource {
 		c.Args, c.RawArgs = map[string]any{"uri": bareURI(c.Tool)}, nil

@@ -22,7 +22,7 @@ func (g *Guard) report(ctx context.Context, j *journal) {
 	record := func(ctx context.Context, e Event) {
 		req := j.req
 		req.Call.Args, req.Call.RawArgs = nil, j.sent.raw
-		g.opts.Record(ctx, e, req, j.review.shown)
+		g.opts.Record(ctx, e, req.Call, req.Request, j.review.shown)
 	}
 	var err error
 	if g.opts.Observe != nil {
@@ -75,6 +75,7 @@ func (g *Guard) newEvent(j *journal) Event {
 	if !j.req.direct {
 		e.HandlerErr = h.result.Err
 	}
+	e.NoOutput = !j.req.ShowsOutput
 	switch r := j.refusal; {
 	case r != nil:
 		e.Outcome, e.Rule, e.RetryAfter, e.Err = r.Outcome, r.Rule, r.RetryAfter, cmp.Or(r.cause, e.Err)

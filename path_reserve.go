@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/callgate/callgate/internal/core/memory"
+	"github.com/callgate/callgate/internal/core/storeclient"
 	"github.com/callgate/callgate/internal/core/ticket"
+	"github.com/callgate/callgate/store"
 )
 
 // payment is what a round took from the store, and wrote to it, before its handler ran.
@@ -18,14 +20,12 @@ type payment struct {
 }
 
 // reserve is the fifth stage. It charges the bill, and sets the labels that do not depend on the result.
-func (g *Guard) reserve(ctx context.Context, req *Request, v *verdict, id *[16]byte, resumed *ticket.Ticket, p *payment) (refusal *Refusal) {
+func (g *Guard) reserve(ctx context.Context, req *request, v *verdict, id *[16]byte, resumed *ticket.Ticket, p *payment) (refusal *Refusal) {
 	c := &req.Call
 	switch due := v.bill.due(resumed); {
 	case len(due) == 0:
-	case g.store.memory != nil && v.isFromPolicy() && g.chargeQuickly(c, due):
-		p.lines = due
 	default:
-		*p, refusal = g.charge(ctx, c, &v.bill, due, Reservation{ID: *id})
+		*p, refusal = g.charge(ctx, c, &v.bill, due, store.Reservation{ID: *id})
 	}
 	if refusal != nil || !v.hasEffects() || req.Preview {
 		return refusal
@@ -34,7 +34,7 @@ func (g *Guard) reserve(ctx context.Context, req *Request, v *verdict, id *[16]b
 	if err := g.write(ctx, &c.Caller, c.Time, labels); err != nil {
 		// The call will not run, so it gets back all that a store can return.
 		returnable := func(n *line) bool { return n.limit.isRefundable() || n.isSlot() }
-		g.release(ctx, c, Reservation{ID: *id, Time: c.Time}, pick(p.lines, returnable))
+		g.release(ctx, c, store.Reservation{ID: *id, Time: c.Time}, pick(p.lines, returnable))
 		*p = payment{}
 		return c.fail(err)
 	}
@@ -42,29 +42,16 @@ func (g *Guard) reserve(ctx context.Context, req *Request, v *verdict, id *[16]b
 	return nil
 }
 
-// chargeQuickly tries the memory store's shortcut for the lines of a [Policy].
-func (g *Guard) chargeQuickly(c *Call, lines []line) bool {
-	ofSession := lines[0].limit.terms.OfSession
-	for i := range lines {
-		if t := lines[i].limit.terms; !t.Simple || t.OfSession != ofSession {
-			return false
-		}
-	}
-	var h holder
-	g.setHolder(&h, &c.Caller, ofSession)
-	return g.store.memory.chargeOwn(&h, lines, c.Time.UnixMicro())
-}
-
 // charge completes a reservation with some lines of the bill, and makes it. It may be only a probe.
-func (g *Guard) charge(ctx context.Context, c *Call, b *bill, lines []line, r Reservation) (payment, *Refusal) {
+func (g *Guard) charge(ctx context.Context, c *Call, b *bill, lines []line, r store.Reservation) (payment, *Refusal) {
 	if len(lines) == 0 {
 		return payment{}, nil
 	}
 	b.charges = g.appendCharges(b.charges[:0], &c.Caller, lines)
 	r.Time, r.Grant, r.Charges = c.Time, c.Caller.Grant, b.charges
-	receipt, err := g.store.reserve(ctx, r)
+	receipt, err := g.store.Reserve(ctx, r)
 	switch {
-	case err != nil && g.opts.FailOpen && ctx.Err() == nil && isOutage(err):
+	case err != nil && g.opts.FailOpen && ctx.Err() == nil && storeclient.IsOutage(err):
 		return payment{outage: err}, nil
 	case err != nil:
 		return payment{}, c.fail(fmt.Errorf("reserving: %w", err))
@@ -76,14 +63,14 @@ func (g *Guard) charge(ctx context.Context, c *Call, b *bill, lines []line, r Re
 }
 
 // chargeInternal charges one of the guard's own counters. Their name is empty, so no policy can name them.
-func (g *Guard) chargeInternal(ctx context.Context, c *Call, kind Kind, window time.Duration, most int, purpose, value string) (Receipt, *Refusal) {
-	key := Key{Kind: kind, Window: window, Scope: ScopeGrant, Per: purpose, PerValue: value}
+func (g *Guard) chargeInternal(ctx context.Context, c *Call, kind Kind, window time.Duration, most int, purpose, value string) (store.Receipt, *Refusal) {
+	key := store.Key{Kind: kind, Window: window, Scope: ScopeGrant, Per: purpose, PerValue: value}
 	g.locate(&key, &c.Caller, "")
 	limit := Amount(min(most, 1e9)) * Unit
-	charges := []Charge{{Key: key, Cost: Unit, Max: limit, Burst: limit}}
-	receipt, err := g.store.reserve(ctx, Reservation{ID: newID(), Time: c.Time, Grant: c.Caller.Grant, Charges: charges})
+	charges := []store.Charge{{Key: key, Cost: Unit, Max: limit, Burst: limit}}
+	receipt, err := g.store.Reserve(ctx, store.Reservation{ID: newID(), Time: c.Time, Grant: c.Caller.Grant, Charges: charges})
 	if err != nil {
-		return Receipt{}, c.fail(fmt.Errorf("reserving the %s counter for %s: %w", kind, purpose, err))
+		return store.Receipt{}, c.fail(fmt.Errorf("reserving the %s counter for %s: %w", kind, purpose, err))
 	}
 	return receipt, nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/output"
@@ -14,13 +15,13 @@ import (
 type handling struct {
 	start     time.Time // only if there is an observer, like labels
 	labels    *labelLog // those that the handler set itself
-	admission Admission
-	result    Result
+	admission adapter.Admission
+	result    adapter.Result
 	ending    Ending // empty if the handler did not run
 }
 
 // run is the sixth stage. A panic of the handler passes through it.
-func (g *Guard) run(ctx context.Context, req *Request, s *sent, v *verdict, enforce bool, handle handler, h *handling) {
+func (g *Guard) run(ctx context.Context, req *request, s *sent, v *verdict, enforce bool, handle handler, h *handling) {
 	a := &h.admission
 	a.State, a.DropAnswers = s.handlerState, s.ticket != nil && s.ticket.Asking
 	a.WantsOutput = req.ShowsOutput && (v.needsOutput() || g.opts.Record != nil)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 )
 
 func schemaOf(t *testing.T, properties string) (schema map[string]any) {
@@ -21,13 +22,10 @@ func schemaOf(t *testing.T, properties string) (schema map[string]any) {
 func denyIf(conditions string) string { return `{"deny_if": [{"conditions": [` + conditions + `]}]}` }
 
 // serve makes a request whose handler succeeds with a text, and returns the reply and what the handler was told.
-func serve(t *testing.T, g interface {
-	Serve(context.Context, callgate.Request, func(context.Context, callgate.Admission) callgate.Result) callgate.Reply
-}, req callgate.Request, text string,
-) (reply callgate.Reply, admitted *callgate.Admission) {
-	reply = g.Serve(t.Context(), req, func(_ context.Context, a callgate.Admission) callgate.Result {
+func serve(t *testing.T, g *callgate.Guard, call callgate.Call, req adapter.Request, text string) (reply served, admitted *adapter.Admission) {
+	reply.Reply, reply.Refusal = g.Serve(t.Context(), call, req, func(_ context.Context, a adapter.Admission) adapter.Result {
 		admitted = &a
-		return callgate.Result{Output: fmt.Sprintf(`{"content": [{"type": "text", "text": %q}]}`, text)}
+		return adapter.Result{Output: fmt.Sprintf(`{"content": [{"type": "text", "text": %q}]}`, text)}
 	})
 	return reply, admitted
 }
@@ -77,7 +75,7 @@ func TestAHandlerThatRounds(t *testing.T) {
 		for rounds, want := range map[bool]callgate.Outcome{false: c.exact, true: c.rounds} {
 			f := newFixture(policyFor(t, c.rules), callgate.Options{})
 			for _, raw := range []string{`{"id": 9007199254740992}`, `{"id": 9007199254740993, "ids": [9007199254740993]}`} {
-				serve(t, f, callgate.Request{Call: callgate.Call{Tool: "t", RawArgs: []byte(raw)}, RoundsIntegers: rounds}, "")
+				serve(t, f.Guard, callgate.Call{Tool: "t", RawArgs: []byte(raw)}, adapter.Request{RoundsIntegers: rounds}, "")
 			}
 			if got := f.events[1].Outcome; got != want {
 				t.Errorf("%s, rounding %v: got %s, want %s", c.rules, rounds, got, want)
@@ -89,9 +87,9 @@ func TestAHandlerThatRounds(t *testing.T) {
 func TestDefaultsAreBounded(t *testing.T) {
 	guard := callgate.New(policyFor(t, denyIf(`{"path": "args.items[*].qty", "op": "gt", "value": 5}`)), nil)
 	schema := schemaOf(t, `{"items": {"type": "array", "items": {"properties": {"qty": {"default": 1}}}}}`)
-	send := func(n int) (callgate.Reply, *callgate.Admission) {
+	send := func(n int) (served, *adapter.Admission) {
 		raw := `{"items": [{}` + strings.Repeat(",{}", n-1) + `]}`
-		return serve(t, guard, callgate.Request{Call: callgate.Call{Tool: "t", RawArgs: []byte(raw), Schema: schema}}, "")
+		return serve(t, guard, callgate.Call{Tool: "t", RawArgs: []byte(raw), Schema: schema}, adapter.Request{}, "")
 	}
 	if reply, a := send(20_000); reply.Refusal != nil || strings.Count(string(a.RawArgs), `{"qty":1}`) != 20_000 {
 		t.Errorf("at the bound: %v", reply.Refusal)
@@ -104,7 +102,7 @@ func TestDefaultsAreBounded(t *testing.T) {
 func TestAQuestionTellsDefaultsApart(t *testing.T) {
 	guard := callgate.New(policyFor(t, `{"approve_if": [{"conditions": [{"path": "args.days", "op": "lt", "value": 90}]}]}`), nil)
 	call := callgate.Call{Tool: "t", RawArgs: []byte(`{"db": "main"}`), Schema: schemaOf(t, `{"days": {"default": 30}}`)}
-	reply, _ := serve(t, guard, callgate.Request{Call: call, AskInReply: true}, "")
+	reply, _ := serve(t, guard, call, adapter.Request{AskInReply: true}, "")
 	const want = "Arguments, as the agent wrote them:\n  \"db\": \"main\"\nDefaults from the tool's schema, which the agent did not write:\n  \"days\": 30"
 	if !strings.HasSuffix(reply.Question.Message, want) {
 		t.Errorf("the question is:\n%s", reply.Question.Message)

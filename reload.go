@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/callgate/callgate/internal/core/contain"
 	"github.com/callgate/callgate/internal/core/fingerprint"
 )
 
@@ -58,7 +59,7 @@ func (g *Guard) Watch(ctx context.Context, path string, load func(string) (Evalu
 }
 
 func loadSafely(load func(string) (Evaluator, error), path string) (e Evaluator, err error) {
-	defer catch("the loader", &err)
+	defer contain.Catch("the loader", &err)
 	if e, err = load(path); err == nil && isNil(e) {
 		err = errors.New("the loader returned no evaluator")
 	}

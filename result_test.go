@@ -15,6 +15,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 )
 
 const (
@@ -102,11 +103,11 @@ func TestContentBesideARequestForInputDoesNotEscape(t *testing.T) {
 	for _, rules := range []string{`"deny_if": [{"conditions": [{"path": "result.id", "op": "exists", "value": true}]}]`, `"redact": [{"path": "result.id"}]`} {
 		g := callgate.New(policyFor(t, `{"result": {`+rules+`}}`), nil)
 		for content, withheld := range map[string]bool{`[]`: false, `[{"type": "text", "text": "` + staffID + `"}]`: true} {
-			reply := g.Serve(t.Context(), callgate.Request{Call: callT, ShowsOutput: true}, func(context.Context, callgate.Admission) callgate.Result {
-				return callgate.Result{NeedsInput: true, Output: `{"resultType": "input_required", "requestState": "1", "content": ` + content + `}`}
+			_, refusal := g.Serve(t.Context(), callT, adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
+				return adapter.Result{NeedsInput: true, Output: `{"resultType": "input_required", "requestState": "1", "content": ` + content + `}`}
 			})
-			if (reply.Refusal != nil) != withheld {
-				t.Errorf("%s with the content %s: %+v", rules, content, reply)
+			if (refusal != nil) != withheld {
+				t.Errorf("%s with the content %s: %+v", rules, content, refusal)
 			}
 		}
 	}
@@ -120,11 +121,7 @@ func TestResultRulesInEveryArrangement(t *testing.T) {
 			if e := f.events[0]; got != "a [redacted]" || err != nil || e.Redactions != 1 || fmt.Sprint(e.ChangedBy) != "[/tools/t/result/redact/0]" {
 				t.Errorf("got %q, %v, and the event %+v", got, err, e)
 			}
-			// These cannot show the guard a result.
-			wantDo(t, f, callT, callgate.Error)
-			if reply, admitted := serve(t, f, callgate.Request{Call: callT}, staffID); admitted != nil || !strings.Contains(reply.Refusal.Unwrap().Error(), "ShowsOutput") {
-				t.Errorf("an adapter that shows no result got %+v", reply)
-			}
+			wantDo(t, f, callT, callgate.Error) // it has no result to show
 		})
 	}
 }
@@ -176,7 +173,7 @@ func TestAScannerOfOnesOwn(t *testing.T) {
 		}
 	}
 	for _, text := range []string{staffID, "fail", "panic"} {
-		serve(t, f, callgate.Request{Call: mail("t", text), ShowsOutput: true}, "")
+		serve(t, f.Guard, mail("t", text), adapter.Request{}, "")
 	}
 	f.wantOutcomes(t, "allowed withheld withheld denied denied error")
 }

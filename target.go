@@ -60,7 +60,7 @@ func isJudge(e Evaluator) bool {
 }
 
 // leavesAlone reports whether none of the caller's policies judges the request's resource or prompt.
-func (g *Guard) leavesAlone(ctx context.Context, req *Request) bool {
+func (g *Guard) leavesAlone(ctx context.Context, req *request) bool {
 	c, current := &req.Call, g.current.Load()
 	switch {
 	case c.Target.isOptional() && !mayJudge(current.evaluator, c.Target):

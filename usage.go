@@ -2,13 +2,11 @@ package callgate
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/callgate/callgate/internal/core/amount"
+	"github.com/callgate/callgate/store"
 )
 
 // Usage is what the store has for one caller.
@@ -24,14 +22,14 @@ type Usage struct {
 
 // CounterUsage is the state of one counter.
 type CounterUsage struct {
-	Key        Key
+	Key        store.Key
 	Rule       string // the limit, or the strictest of those that share the counter
 	Spent, Max Amount // for a Bucket, Max is its Burst
 
 	// ResetsIn is how long until all that was spent is back.
 	ResetsIn time.Duration
 
-	charge  Charge
+	charge  store.Charge
 	rounded bool // the key has a large integer rounded, as the proxy counts it
 }
 
@@ -41,7 +39,7 @@ type MemoryUsage struct {
 	Scope                Scope
 	Labelled, Remembered bool // whether its label is set, and whether it holds values
 
-	keys []Key
+	keys []store.Key
 }
 
 // Usage reports what a caller has spent and which labels it holds, and changes
@@ -54,7 +52,7 @@ type MemoryUsage struct {
 func (g *Guard) Usage(ctx context.Context, call Call) (Usage, error) {
 	j := g.newJournal()
 	defer g.recycle(j)
-	j.req = Request{Call: call, ShowsOutput: true}
+	j.req = request{Call: call, ShowsOutput: true}
 	g.begin(j)
 	var u Usage
 	c := &j.req.Call
@@ -63,7 +61,7 @@ func (g *Guard) Usage(ctx context.Context, call Call) (Usage, error) {
 		err = g.listCounters(ctx, j, &u)
 	}
 	for i := 0; i < len(u.Counters) && err == nil; i++ {
-		err = g.store.measure(ctx, c.Time, &u.Counters[i])
+		u.Counters[i].Spent, u.Counters[i].ResetsIn, err = g.store.Read(ctx, c.Time, u.Counters[i].charge)
 	}
 	if err == nil {
 		u.Memory, err = g.memoryUsage(ctx, c)
@@ -94,7 +92,7 @@ func (g *Guard) Reset(ctx context.Context, call Call, opts *ResetOptions) (clear
 		return Usage{}, err
 	}
 	mayClear := func(s Scope) bool { return s == ScopeGrant || s == ScopeSession || opts != nil && opts.Shared }
-	var keys []Key
+	var keys []store.Key
 	for _, c := range u.Counters {
 		if c.Spent > 0 && mayClear(c.Key.Scope) {
 			cleared.Counters, keys = append(cleared.Counters, c), append(keys, c.Key)
@@ -105,7 +103,7 @@ func (g *Guard) Reset(ctx context.Context, call Call, opts *ResetOptions) (clear
 			cleared.Memory, keys = append(cleared.Memory, m), append(keys, m.keys...)
 		}
 	}
-	if err := g.store.forget(ctx, keys); err != nil {
+	if err := g.store.Forget(ctx, keys); err != nil {
 		return Usage{}, fmt.Errorf("callgate: resetting: %w", err)
 	}
 	cleared.Omitted = u.Omitted
@@ -137,8 +135,8 @@ func (g *Guard) listCounters(ctx context.Context, j *journal, u *Usage) error {
 	if err != nil {
 		return err
 	}
-	positions := map[Key]int{}
-	add := func(l *Limit, charge Charge, rounded bool) {
+	positions := map[store.Key]int{}
+	add := func(l *Limit, charge store.Charge, rounded bool) {
 		found := CounterUsage{Key: charge.Key, Rule: l.Rule, Max: charge.Burst, charge: charge, rounded: rounded}
 		if i, ok := positions[found.Key]; !ok {
 			positions[found.Key], u.Counters = len(u.Counters), append(u.Counters, found)
@@ -189,79 +187,25 @@ func perValues(j *journal, l *Limit) []string {
 }
 
 func (g *Guard) memoryUsage(ctx context.Context, c *Call) (usage []MemoryUsage, _ error) {
-	var facts []Fact
+	var facts []store.Fact
 	declared := declaredFor(ctx, g.evaluator(), &c.Caller)
 	for _, d := range declared {
-		facts = append(facts, Fact{Key: g.memoryKey(&c.Caller, d, true)}, Fact{Key: g.memoryKey(&c.Caller, d, false)})
+		facts = append(facts, store.Fact{Key: g.memoryKey(&c.Caller, d, true)}, store.Fact{Key: g.memoryKey(&c.Caller, d, false)})
 	}
 	if len(facts) == 0 {
 		return nil, nil
 	}
-	if err := g.store.recall(ctx, c.Time, facts); err != nil {
+	if err := g.store.Recall(ctx, c.Time, facts); err != nil {
 		return nil, err
 	}
 	for i, d := range declared {
 		label, values := facts[2*i], facts[2*i+1]
 		at := slices.IndexFunc(usage, func(m MemoryUsage) bool { return m.keys[0] == label.Key })
 		if at < 0 { // policies share a label, and each has its own values
-			at, usage = len(usage), append(usage, MemoryUsage{Name: d.Name, Scope: Scope(d.Scope), Labelled: label.Held, keys: []Key{label.Key}})
+			at, usage = len(usage), append(usage, MemoryUsage{Name: d.Name, Scope: Scope(d.Scope), Labelled: label.Held, keys: []store.Key{label.Key}})
 		}
 		m := &usage[at]
 		m.Remembered, m.keys = m.Remembered || values.Held, append(m.keys, values.Key)
 	}
 	return usage, nil
-}
-
-// measure fills in Spent and ResetsIn. A Store has no method that reads a
-// counter, so this asks under which maximum the least charge would still fit.
-func (s *storeClient) measure(ctx context.Context, now time.Time, u *CounterUsage) (err error) {
-	// The grant and the distinct value are random, so that the answer depends neither
-	// on a grant's bound nor on a value that is counted already.
-	r := Reservation{Time: now, Grant: rand.Text(), Charges: []Charge{u.charge}, Probe: true}
-	c := &r.Charges[0]
-	c.Cost = 1
-	if c.Key.Kind == Distinct {
-		c.Cost, c.Value = Unit, rand.Text()
-	}
-	var receipt Receipt
-	spentAtMost := func(bound Amount) bool {
-		c.Burst = bound + c.Cost
-		if c.Key.Kind != Bucket || c.Max == 0 {
-			c.Max = c.Burst
-		}
-		if err == nil {
-			receipt, err = s.reserve(ctx, r)
-		}
-		if s.memory != nil && errors.Is(err, ErrStoreFull) {
-			receipt.Admitted, err = true, nil // a full store has no room for a new counter, so this one does not exist
-		}
-		return receipt.Admitted || err != nil
-	}
-	if spentAtMost(0) {
-		return err
-	}
-	u.ResetsIn = receipt.Wait
-
-	// Search whole units first, since most counters hold no fraction.
-	low, high := Amount(0), Unit
-	for high < amount.Max && !spentAtMost(high) {
-		low, high = high, min(16*high, amount.Max)
-	}
-	u.Spent = least(low, high, Unit, spentAtMost)
-	if spentAtMost(u.Spent - 1) {
-		u.Spent = least(u.Spent-Unit, u.Spent-1, 1, spentAtMost)
-	}
-	return err
-}
-
-// least returns the first multiple of step above low, and at most high, that is enough.
-func least(low, high, step Amount, enough func(Amount) bool) Amount {
-	for high-low > step {
-		if middle := low + (high-low)/step/2*step; enough(middle) {
-			high = middle
-		} else {
-			low = middle
-		}
-	}
-	return high
 }

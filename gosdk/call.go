@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 )
 
 func (in *installation) callTool(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
@@ -19,13 +20,13 @@ func (in *installation) callTool(ctx context.Context, req *mcp.CallToolRequest) 
 	}
 	call := tool.call()
 	call.Tool, call.RawArgs = req.Params.Name, req.Params.Arguments
-	request := newRequest(req, call, req.Params.RequestState, req.Params.InputResponses)
+	request := newRequest(req, req.Params.RequestState, req.Params.InputResponses)
 	if tool == nil {
 		// The call is not passed on, because a tool that was added just now would run unjudged.
-		in.guard.ReportNotFound(ctx, request)
+		in.guard.ReportNotFound(ctx, call, request)
 		return nil, notFound(call.Target, call.Tool)
 	}
-	return in.serve(ctx, "tools/call", req, request, func(a callgate.Admission) mcp.Request {
+	return in.serve(ctx, "tools/call", req, call, request, func(a adapter.Admission) mcp.Request {
 		params := *req.Params
 		switch {
 		case a.RawArgs != nil:
@@ -41,15 +42,15 @@ func (in *installation) callTool(ctx context.Context, req *mcp.CallToolRequest) 
 
 // serve takes a request through the guard, and returns what the client must get.
 // If the request is allowed, admitted gives it as its handler must get it.
-func (in *installation) serve(ctx context.Context, method string, req mcp.Request, request callgate.Request, admitted func(callgate.Admission) mcp.Request) (mcp.Result, error) {
+func (in *installation) serve(ctx context.Context, method string, req mcp.Request, call callgate.Call, request adapter.Request, admitted func(adapter.Admission) mcp.Request) (mcp.Result, error) {
 	own := response{modern: isModern(req)}
-	reply := in.guard.Serve(ctx, request, func(ctx context.Context, a callgate.Admission) callgate.Result {
+	reply, refusal := in.guard.Serve(ctx, call, request, func(ctx context.Context, a adapter.Admission) adapter.Result {
 		own.result, own.err = in.next(ctx, method, admitted(a))
 		return own.describe(a.WantsOutput)
 	})
-	switch target := request.Call.Target; {
-	case reply.Refusal != nil:
-		return refuse(target, reply.Refusal, own.modern)
+	switch target := call.Target; {
+	case refusal != nil:
+		return refuse(target, refusal, own.modern)
 	case reply.Question != nil:
 		return ask(target, *reply.Question, reply.State)
 	}

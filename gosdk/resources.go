@@ -6,6 +6,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/uri"
 )
 
@@ -17,8 +18,8 @@ var private = mcp.Cacheable{CacheScope: "private"}
 
 func (in *installation) readResource(ctx context.Context, req *mcp.ReadResourceRequest) (mcp.Result, error) {
 	call := callgate.Call{Target: callgate.TargetResource, Tool: req.Params.URI}
-	request := newRequest(req, call, req.Params.RequestState, req.Params.InputResponses)
-	result, err := in.serve(ctx, "resources/read", req, request, func(a callgate.Admission) mcp.Request {
+	request := newRequest(req, req.Params.RequestState, req.Params.InputResponses)
+	result, err := in.serve(ctx, "resources/read", req, call, request, func(a adapter.Admission) mcp.Request {
 		params := *req.Params
 		params.RequestState, params.InputResponses = a.State, handlersAnswers(a, params.InputResponses)
 		return withParams(req, &params)
@@ -33,8 +34,8 @@ func (in *installation) readResource(ctx context.Context, req *mcp.ReadResourceR
 
 func (in *installation) getPrompt(ctx context.Context, req *mcp.GetPromptRequest) (mcp.Result, error) {
 	call := promptCall(req.Params.Name, req.Params.Arguments)
-	request := newRequest(req, call, req.Params.RequestState, req.Params.InputResponses)
-	return in.serve(ctx, "prompts/get", req, request, func(a callgate.Admission) mcp.Request {
+	request := newRequest(req, req.Params.RequestState, req.Params.InputResponses)
+	return in.serve(ctx, "prompts/get", req, call, request, func(a adapter.Admission) mcp.Request {
 		params := *req.Params
 		params.RequestState, params.InputResponses = a.State, handlersAnswers(a, params.InputResponses)
 		return withParams(req, &params)
@@ -57,12 +58,12 @@ func (in *installation) subscribe(ctx context.Context, req *mcp.SubscribeRequest
 // without passing its middleware. As in the SDK, one refusal fails the whole request.
 func (in *installation) listen(ctx context.Context, req *mcp.SubscriptionsListenRequest) (mcp.Result, error) {
 	for _, resource := range orZero(orZero(req.Params).Notifications).ResourceSubscriptions {
-		request := previewRequest(req, callgate.Call{Target: callgate.TargetResource, Tool: resource})
-		reply := in.guard.Serve(ctx, request, func(context.Context, callgate.Admission) callgate.Result {
-			return callgate.Result{}
+		call := callgate.Call{Target: callgate.TargetResource, Tool: resource}
+		_, refusal := in.guard.Serve(ctx, call, previewRequest(req), func(context.Context, adapter.Admission) adapter.Result {
+			return adapter.Result{}
 		})
-		if reply.Refusal != nil {
-			return refuse(callgate.TargetResource, reply.Refusal, true)
+		if refusal != nil {
+			return refuse(callgate.TargetResource, refusal, true)
 		}
 	}
 	return in.next(ctx, "subscriptions/listen", req)
@@ -90,9 +91,9 @@ func (in *installation) preview(ctx context.Context, method string, req mcp.Requ
 	if !in.guard.Judges(call.Target) {
 		return in.next(ctx, method, req)
 	}
-	return in.serve(ctx, method, req, previewRequest(req, call), func(callgate.Admission) mcp.Request { return req })
+	return in.serve(ctx, method, req, call, previewRequest(req), func(adapter.Admission) mcp.Request { return req })
 }
 
-func previewRequest(req mcp.Request, call callgate.Call) callgate.Request {
-	return callgate.Request{Call: call, Session: sessionID(req), Preview: true, ShowsOutput: true}
+func previewRequest(req mcp.Request) adapter.Request {
+	return adapter.Request{Session: sessionID(req), Preview: true}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 )
 
 // A response is what a handler returned.
@@ -20,12 +20,12 @@ type response struct {
 }
 
 // describe tells the guard how the handler ended, and shows it the response if it wants that.
-func (r *response) describe(wantsOutput bool) (described callgate.Result) {
+func (r *response) describe(wantsOutput bool) (described adapter.Result) {
 	switch {
 	case r.err != nil:
-		described = callgate.Result{Err: handlerError{r.err}, IsError: true}
+		described = adapter.Result{Err: handlerError{r.err}, IsError: true}
 	case r.result == nil || reflect.ValueOf(r.result).IsZero():
-		return callgate.Result{IsError: true, Output: "{}"}
+		return adapter.Result{IsError: true, Output: "{}"}
 	default:
 		tool, _ := r.result.(*mcp.CallToolResult)
 		described.IsError = tool != nil && tool.IsError
@@ -50,7 +50,7 @@ func (r *response) describe(wantsOutput bool) (described callgate.Result) {
 
 // amend returns the response with the guard's changes. Those are made to a copy,
 // because a handler may return the same result again.
-func (r *response) amend(reply callgate.Reply) (mcp.Result, error) {
+func (r *response) amend(reply adapter.Reply) (mcp.Result, error) {
 	switch {
 	case reply.Output != "" && r.err != nil:
 		changed := &jsonrpc.Error{}

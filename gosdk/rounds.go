@@ -7,6 +7,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 )
 
 // This file has what a request needs to take several round trips: the guard's
@@ -23,21 +24,21 @@ func isModern(req mcp.Request) bool {
 }
 
 // newRequest describes to the guard a request whose client may be asked for approval.
-func newRequest[P mcp.Params](req *mcp.ServerRequest[P], call callgate.Call, state string, answers mcp.InputResponseMap) callgate.Request {
-	request := callgate.Request{Call: call, Session: sessionID(req), State: state, ShowsOutput: true}
-	if answer, _ := answers[callgate.QuestionID].(*mcp.ElicitResult); answer != nil {
-		request.Answer = &callgate.Answer{Action: answer.Action, Content: answer.Content}
+func newRequest[P mcp.Params](req *mcp.ServerRequest[P], state string, answers mcp.InputResponseMap) adapter.Request {
+	request := adapter.Request{Session: sessionID(req), State: state}
+	if answer, _ := answers[adapter.QuestionID].(*mcp.ElicitResult); answer != nil {
+		request.Answer = &adapter.Answer{Action: answer.Action, Content: answer.Content}
 	}
 	switch {
 	case isModern(req):
 		request.AskInReply = declaresForms(req.Params.GetMeta())
 	case showsForms(req.ClientCapabilities()):
-		request.Ask = func(ctx context.Context, q callgate.Question) (callgate.Answer, error) {
+		request.Ask = func(ctx context.Context, q adapter.Question) (adapter.Answer, error) {
 			answer, err := req.Session.Elicit(ctx, elicitation(q))
 			if err != nil {
-				return callgate.Answer{}, err
+				return adapter.Answer{}, err
 			}
-			return callgate.Answer{Action: answer.Action, Content: answer.Content}, nil
+			return adapter.Answer{Action: answer.Action, Content: answer.Content}, nil
 		}
 	}
 	return request
@@ -55,12 +56,12 @@ func declaresForms(meta mcp.Meta) bool {
 	return declared && (modes["form"] != nil || modes["url"] == nil)
 }
 
-func elicitation(q callgate.Question) *mcp.ElicitParams {
+func elicitation(q adapter.Question) *mcp.ElicitParams {
 	return &mcp.ElicitParams{Message: q.Message, RequestedSchema: q.Schema}
 }
 
 // handlersAnswers returns a request's answers, unless they were meant for the guard.
-func handlersAnswers(a callgate.Admission, answers mcp.InputResponseMap) mcp.InputResponseMap {
+func handlersAnswers(a adapter.Admission, answers mcp.InputResponseMap) mcp.InputResponseMap {
 	if a.DropAnswers {
 		return nil
 	}
@@ -68,7 +69,7 @@ func handlersAnswers(a callgate.Admission, answers mcp.InputResponseMap) mcp.Inp
 }
 
 // ask returns the input_required result that carries the guard's question.
-func ask(target callgate.Target, q callgate.Question, state string) (mcp.Result, error) {
+func ask(target callgate.Target, q adapter.Question, state string) (mcp.Result, error) {
 	var result mcp.Result = &mcp.CallToolResult{}
 	switch target {
 	case callgate.TargetResource:
@@ -79,7 +80,7 @@ func ask(target callgate.Target, q callgate.Question, state string) (mcp.Result,
 	// Outside the SDK, only decoding can set a result's type.
 	err := json.Unmarshal([]byte(`{"resultType":"input_required"}`), result)
 	asking := roundOf(result)
-	*asking.questions, *asking.state = mcp.InputRequestMap{callgate.QuestionID: elicitation(q)}, state
+	*asking.questions, *asking.state = mcp.InputRequestMap{adapter.QuestionID: elicitation(q)}, state
 	return result, err
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/policyfile"
+	"github.com/callgate/callgate/store"
 )
 
 // Options configures [New]. Every field is optional.
@@ -150,7 +151,7 @@ func (o *observer) promptName(e *callgate.Event) string {
 	return other
 }
 
-func (o *observer) addCosts(ctx context.Context, to metric.Float64Counter, charges []callgate.Charge, common []attribute.KeyValue) {
+func (o *observer) addCosts(ctx context.Context, to metric.Float64Counter, charges []store.Charge, common []attribute.KeyValue) {
 	for i := range charges {
 		k := &charges[i].Key
 		// One name may stand for several counters, as for a limit a minute and a limit a day.

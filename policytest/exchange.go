@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
@@ -25,7 +26,7 @@ type exchange struct {
 // exchange plays the adapter and the handler for one call.
 func (p *player) exchange(step *Step, call callgate.Call) (x exchange) {
 	p.event = callgate.Event{Outcome: callgate.Allowed} // a resource or a prompt that is not judged causes no event
-	reply := p.guard.Serve(context.Background(), callgate.Request{Call: call, ShowsOutput: true}, func(_ context.Context, a callgate.Admission) callgate.Result {
+	reply, refusal := p.guard.Serve(context.Background(), call, adapter.Request{}, func(_ context.Context, a adapter.Admission) adapter.Result {
 		x.ran, x.args = true, call.RawArgs
 		if a.RawArgs != nil {
 			x.args = a.RawArgs
@@ -34,7 +35,7 @@ func (p *player) exchange(step *Step, call callgate.Call) (x exchange) {
 		x.reply = result.Output
 		return result
 	})
-	x.refusal = reply.Refusal
+	x.refusal = refusal
 	if x.refusal != nil {
 		x.reply = string(jsonval.Encode(object{"text": x.refusal.Error(), "_meta": x.refusal.Meta()}))
 	} else if reply.Output != "" {
@@ -44,7 +45,7 @@ func (p *player) exchange(step *Step, call callgate.Call) (x exchange) {
 }
 
 // handlerResult returns the step's Result in the shape that MCP gives it.
-func (s *Step) handlerResult() callgate.Result {
+func (s *Step) handlerResult() adapter.Result {
 	text, isText := s.Result.(string)
 	if !isText && s.Result != nil {
 		text = string(jsonval.Encode(s.Result))
@@ -53,7 +54,7 @@ func (s *Step) handlerResult() callgate.Result {
 	var result object
 	switch {
 	case s.Tool == "" && s.Fail: // a resource or a prompt fails with a JSON-RPC error
-		return callgate.Result{Err: errors.New(text), Output: string(jsonval.Encode(object{"code": -32603, "message": text}))}
+		return adapter.Result{Err: errors.New(text), Output: string(jsonval.Encode(object{"code": -32603, "message": text}))}
 	case s.Resource != "":
 		result = object{"contents": []any{object{"uri": s.Resource, "text": text}}}
 	case s.Prompt != "":
@@ -65,7 +66,7 @@ func (s *Step) handlerResult() callgate.Result {
 	default:
 		result = object{"content": []any{block}, "isError": s.Fail}
 	}
-	return callgate.Result{IsError: s.Fail, Output: string(jsonval.Encode(result))}
+	return adapter.Result{IsError: s.Fail, Output: string(jsonval.Encode(result))}
 }
 
 // mismatchInData checks the handler's arguments and the reply. It describes the first difference, or returns two empty strings.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/policytest"
 	"github.com/callgate/callgate/rego"
 )
@@ -138,10 +139,10 @@ func TestEachVersionOfACallIsJudged(t *testing.T) {
 func TestAHandlerThatRounds(t *testing.T) {
 	guard := quietGuard(denying(t, `input.args.id == 9007199254740992`), callgate.Options{})
 	for _, rounds := range []bool{false, true} {
-		req := callgate.Request{Call: callgate.Call{Tool: "t", RawArgs: []byte(`{"id": 9007199254740993}`)}, RoundsIntegers: rounds}
-		reply := guard.Serve(t.Context(), req, func(context.Context, callgate.Admission) callgate.Result { return callgate.Result{} })
-		if (reply.Refusal != nil) != rounds {
-			t.Errorf("rounding %v: %v", rounds, reply.Refusal)
+		call := callgate.Call{Tool: "t", RawArgs: []byte(`{"id": 9007199254740993}`)}
+		_, refusal := guard.Serve(t.Context(), call, adapter.Request{RoundsIntegers: rounds}, func(context.Context, adapter.Admission) adapter.Result { return adapter.Result{} })
+		if (refusal != nil) != rounds {
+			t.Errorf("rounding %v: %v", rounds, refusal)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/detect"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/logfile"
@@ -41,12 +42,11 @@ func (r *Recorder) Close() error { return r.file.Close() }
 
 // Record is for [callgate.Options.Record]. A record that cannot be written is
 // reported to slog.Default(), and does not affect the call.
-func (r *Recorder) Record(ctx context.Context, e callgate.Event, req callgate.Request, output string) {
-	call := &req.Call
+func (r *Recorder) Record(ctx context.Context, e callgate.Event, call callgate.Call, req adapter.Request, output string) {
 	rec := record{
 		Version: formatVersion, Time: call.Time.UTC(), ID: e.ID,
 		Server: shortName(e.Server), Grant: shortName(e.Grant), Session: shortName(e.Session), Target: e.Target,
-		Preview: req.Preview, RoundsIntegers: req.RoundsIntegers, HidesOutput: !req.ShowsOutput, DryRun: e.DryRun,
+		Preview: req.Preview, RoundsIntegers: req.RoundsIntegers, HidesOutput: e.NoOutput, DryRun: e.DryRun,
 		Digest: shortName(e.Digest), Outcome: e.Outcome, Rule: shortName(e.Rule), Approved: e.Approved,
 		GuardTime: e.GuardTime - call.Time.Sub(e.Time), HandlerTime: e.HandlerTime,
 		Ending: e.Ending, IsRPCError: e.HandlerErr != nil, Changed: len(e.ChangedBy) > 0,
@@ -66,7 +66,7 @@ func (r *Recorder) Record(ctx context.Context, e callgate.Event, req callgate.Re
 	if output != "" {
 		rec.Result = rec.keep(partResult, []byte(output), scanner)
 	}
-	defining := rec.define(call)
+	defining := rec.define(&call)
 	line := append(jsonval.Encode(&rec), '\n')
 
 	err := r.file.Append(func(fresh bool) []byte {

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/replay"
 )
 
@@ -104,8 +105,8 @@ func newStudio(t *testing.T, policy string, opts callgate.Options) *studio {
 // call makes a call whose result is one text block.
 func (s *studio) call(call callgate.Call, text string) {
 	s.now = s.now.Add(time.Second)
-	s.Serve(context.Background(), callgate.Request{Call: call, ShowsOutput: true}, func(context.Context, callgate.Admission) callgate.Result {
-		return callgate.Result{Output: fmt.Sprintf(`{"content":[{"type":"text","text":%s}]}`, must(json.Marshal(text)))}
+	s.Serve(context.Background(), call, adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
+		return adapter.Result{Output: fmt.Sprintf(`{"content":[{"type":"text","text":%s}]}`, must(json.Marshal(text)))}
 	})
 }
 
@@ -141,8 +142,8 @@ func TestSecretsAreNotRecorded(t *testing.T) {
 	call.Caller.Claims = map[string]any{"bearer": token}
 	s.call(call, `{"key": "`+token+`", "id": "ssn-123"}`)
 	s.call(callgate.Call{Target: callgate.TargetResource, Tool: "https://me:hunter2hunter2@example.test/" + token}, token)
-	s.Serve(t.Context(), callgate.Request{Call: toT(`{}`), ShowsOutput: true}, func(context.Context, callgate.Admission) callgate.Result {
-		return callgate.Result{Err: errors.New("bad token " + token)}
+	s.Serve(t.Context(), toT(`{}`), adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
+		return adapter.Result{Err: errors.New("bad token " + token)}
 	})
 
 	text := s.text()
@@ -239,7 +240,7 @@ func TestCallsFromBeforeAReloadChangeLaterOnes(t *testing.T) {
 func TestAQuestionThatNobodyAnswered(t *testing.T) {
 	asks := forTool(`{"action": "require_approval"}`)
 	s := newStudio(t, asks, callgate.Options{})
-	s.Serve(t.Context(), callgate.Request{Call: toT(`{}`), AskInReply: true}, nil)
+	s.Serve(t.Context(), toT(`{}`), adapter.Request{AskInReply: true}, nil)
 	for policy, want := range map[string]string{
 		asks:                          "",
 		forTool(`{}`):                 "t pending>allowed /tools/t/action",

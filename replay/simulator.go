@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/detect"
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
@@ -166,13 +167,13 @@ func (s *simulator) canJudge(r *record) bool {
 }
 
 func (s *simulator) serve(t *trial, waitForEnd func()) {
-	reply := s.guard(t.record).Serve(s.ctx, s.request(t), func(_ context.Context, a callgate.Admission) callgate.Result {
+	call, req := s.request(t)
+	reply, refusal := s.guard(t.record).Serve(s.ctx, call, req, func(_ context.Context, a adapter.Admission) adapter.Result {
 		t.ran = true
 		waitForEnd()
 		return t.result(a.WantsOutput)
 	})
 	t.ticket, s.diverged = reply.State, s.diverged || !t.samePolicy()
-	refusal := reply.Refusal
 	switch {
 	case refusal == nil && t.Outcome == callgate.Pending:
 	case refusal == nil:
@@ -190,7 +191,7 @@ func (s *simulator) serve(t *trial, waitForEnd func()) {
 	}
 }
 
-func (s *simulator) request(t *trial) callgate.Request {
+func (s *simulator) request(t *trial) (callgate.Call, adapter.Request) {
 	var call callgate.Call
 	if defined := s.definitions[t.Definition]; defined != nil {
 		call = *defined
@@ -205,7 +206,7 @@ func (s *simulator) request(t *trial) callgate.Request {
 		claims, _ := jsonval.Decode(t.restore(partClaims, t.Claims))
 		call.Caller.Claims, _ = claims.(map[string]any)
 	}
-	return callgate.Request{Call: call, State: t.ticket, ShowsOutput: !t.HidesOutput, Preview: t.Preview, RoundsIntegers: t.RoundsIntegers}
+	return call, adapter.Request{State: t.ticket, Preview: t.Preview, RoundsIntegers: t.RoundsIntegers}
 }
 
 // standIn has the form of a secret, so that a rule which looks for one finds one where one was.
@@ -221,7 +222,7 @@ func (r *record) restore(part string, text []byte) []byte {
 var errRecorded = errors.New("the handler failed in the recording")
 
 // result returns what the handler did. One that did not run is taken to succeed.
-func (t *trial) result(wantsOutput bool) (result callgate.Result) {
+func (t *trial) result(wantsOutput bool) (result adapter.Result) {
 	switch {
 	case t.Outcome == callgate.Pending:
 		result.NeedsInput = true

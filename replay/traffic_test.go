@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 )
 
 // richPolicy has every kind of rule whose outcome depends on earlier calls, on the clock or on a result.
@@ -47,7 +48,7 @@ type visit struct {
 	start    time.Duration
 	duration time.Duration
 	rounds   int // that the handler asks for before it ends
-	result   callgate.Result
+	result   adapter.Result
 	inReply  bool // the client takes questions in a reply
 	yes      bool
 }
@@ -75,11 +76,11 @@ func randomVisits(rng *rand.Rand, count int) (visits []visit) {
 		}
 		switch rng.IntN(10) {
 		case 0:
-			v.result = callgate.Result{IsError: true, Output: `{"content": [], "isError": true}`}
+			v.result = adapter.Result{IsError: true, Output: `{"content": [], "isError": true}`}
 		case 1:
-			v.result = callgate.Result{Err: errors.New("broken")}
+			v.result = adapter.Result{Err: errors.New("broken")}
 		case 2:
-			v.result = callgate.Result{Err: context.Canceled}
+			v.result = adapter.Result{Err: context.Canceled}
 		}
 		visits = append(visits, v)
 	}
@@ -139,22 +140,22 @@ func live(t *testing.T, policy string, visits []visit) (files []string, outcomes
 }
 
 func (v visit) make(ctx context.Context, g *callgate.Guard, s *simulation) {
-	answer := callgate.Answer{Action: "accept", Content: map[string]any{"approve": v.yes}}
-	req := callgate.Request{Call: v.call, ShowsOutput: true, AskInReply: v.inReply}
+	answer := adapter.Answer{Action: "accept", Content: map[string]any{"approve": v.yes}}
+	req := adapter.Request{AskInReply: v.inReply}
 	if !v.inReply {
-		req.Ask = func(context.Context, callgate.Question) (callgate.Answer, error) {
+		req.Ask = func(context.Context, adapter.Question) (adapter.Answer, error) {
 			s.sleep(v.duration)
 			return answer, nil
 		}
 	}
 	for {
-		reply := g.Serve(ctx, req, func(context.Context, callgate.Admission) callgate.Result {
+		reply, _ := g.Serve(ctx, v.call, req, func(context.Context, adapter.Admission) adapter.Result {
 			s.sleep(v.duration)
 			if v.rounds == 0 {
 				return v.result
 			}
 			v.rounds--
-			return callgate.Result{NeedsInput: true, Output: `{"resultType": "input_required"}`}
+			return adapter.Result{NeedsInput: true, Output: `{"resultType": "input_required"}`}
 		})
 		if reply.State == "" {
 			return

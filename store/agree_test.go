@@ -14,6 +14,7 @@ import (
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/internal/test/redistest"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/redisstore"
 	"github.com/callgate/callgate/store/sqlitestore"
 )
@@ -25,12 +26,12 @@ var (
 
 func openSQLite(t *testing.T, path string) callgate.Store {
 	t.Helper()
-	store, err := sqlitestore.Open(path)
+	backend, err := sqlitestore.Open(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { store.Close() })
-	return store
+	t.Cleanup(func() { backend.Close() })
+	return backend
 }
 
 // eachStore runs the test for each kind of store, with a way to make empty ones.
@@ -58,11 +59,11 @@ func TestStoresAgreeWithMemory(t *testing.T) {
 }
 
 // play takes the same random steps on the store and on a memory store.
-func play(t *testing.T, seed uint64, store callgate.Store) {
+func play(t *testing.T, seed uint64, backend callgate.Store) {
 	var (
 		g        = newGenerator(seed)
 		memory   = callgate.NewMemoryStore(nil)
-		open     []callgate.Reservation // admitted, with the charges not yet released
+		open     []store.Reservation // admitted, with the charges not yet released
 		verdicts = map[bool]int{}
 	)
 	const steps = 400
@@ -74,7 +75,7 @@ func play(t *testing.T, seed uint64, store callgate.Store) {
 			if len(open[i].Charges) == 0 {
 				open = slices.Delete(open, i, i+1)
 			}
-			for _, s := range []callgate.Store{memory, store} {
+			for _, s := range []callgate.Store{memory, backend} {
 				if err := s.Release(t.Context(), r); err != nil {
 					t.Fatal(err)
 				}
@@ -83,12 +84,12 @@ func play(t *testing.T, seed uint64, store callgate.Store) {
 		}
 		r := g.reservation()
 		want, wantErr := memory.Reserve(t.Context(), r)
-		got, err := store.Reserve(t.Context(), r)
+		got, err := backend.Reserve(t.Context(), r)
 		if err != nil || wantErr != nil || !sameReceipt(r, got, want) {
 			t.Fatalf("step %d: got %+v, %v; memory has %+v, %v\n%+v", step, got, err, want, wantErr, r)
 		}
 		verdicts[got.Admitted]++
-		r.Charges = slices.DeleteFunc(r.Charges, func(c callgate.Charge) bool { return isBucket(c) || c.Key.Kind == callgate.Distinct })
+		r.Charges = slices.DeleteFunc(r.Charges, func(c store.Charge) bool { return isBucket(c) || c.Key.Kind == callgate.Distinct })
 		if got.Admitted && !r.Probe && len(r.Charges) > 0 {
 			open = append(open, r)
 		}
@@ -100,34 +101,34 @@ func play(t *testing.T, seed uint64, store callgate.Store) {
 
 func TestFactsAgreeWithAModel(t *testing.T) {
 	test := func(t *testing.T, newStore func(*testing.T) callgate.Store) {
-		store, random, now := newStore(t).(callgate.FactStore), rand.New(rand.NewPCG(1, 0)), start
-		expiries := map[callgate.Fact]time.Time{} // by Key and Value; the empty Value has the set's latest
+		backend, random, now := newStore(t), rand.New(rand.NewPCG(1, 0)), start
+		expiries := map[store.Fact]time.Time{} // by Key and Value; the empty Value has the set's latest
 		for step := range 600 {
 			now = now.Add(time.Duration(random.IntN(20)) * time.Second)
-			facts := make([]callgate.Fact, 1+random.IntN(4))
+			facts := make([]store.Fact, 1+random.IntN(4))
 			for i := range facts {
-				facts[i].Key = callgate.Key{Kind: "memory", Counter: fmt.Sprint(random.IntN(2)), Owner: fmt.Sprint(random.IntN(3))}
+				facts[i].Key = store.Key{Kind: "memory", Counter: fmt.Sprint(random.IntN(2)), Owner: fmt.Sprint(random.IntN(3))}
 				facts[i].Value = fmt.Sprint(random.IntN(4))
 			}
 			switch action := random.IntN(20); {
 			case action == 0:
-				must(t, store.Forget(t.Context(), []callgate.Key{facts[0].Key}))
-				maps.DeleteFunc(expiries, func(f callgate.Fact, _ time.Time) bool { return f.Key == facts[0].Key })
+				must(t, backend.Forget(t.Context(), []store.Key{facts[0].Key}))
+				maps.DeleteFunc(expiries, func(f store.Fact, _ time.Time) bool { return f.Key == facts[0].Key })
 			case action < 8:
 				for i, f := range facts {
 					facts[i].For = time.Duration(1+random.IntN(8)) * time.Minute
-					for _, f := range []callgate.Fact{f, {Key: f.Key}} {
+					for _, f := range []store.Fact{f, {Key: f.Key}} {
 						if expiry := now.Add(facts[i].For); expiry.After(expiries[f]) {
 							expiries[f] = expiry
 						}
 					}
 				}
-				must(t, store.Remember(t.Context(), now, "g", facts))
+				must(t, backend.Remember(t.Context(), now, "g", facts))
 			default:
 				facts[0].Value = ""
-				must(t, store.Recall(t.Context(), now, facts))
+				must(t, backend.Recall(t.Context(), now, facts))
 				for _, f := range facts {
-					if f.Full || f.Held != expiries[callgate.Fact{Key: f.Key, Value: f.Value}].After(now) {
+					if f.Full || f.Held != expiries[store.Fact{Key: f.Key, Value: f.Value}].After(now) {
 						t.Fatalf("step %d: got %+v", step, f)
 					}
 				}
@@ -138,9 +139,9 @@ func TestFactsAgreeWithAModel(t *testing.T) {
 	eachStore(t, test)
 }
 
-func isBucket(c callgate.Charge) bool { return c.Key.Kind == callgate.Bucket }
+func isBucket(c store.Charge) bool { return c.Key.Kind == callgate.Bucket }
 
-func sameReceipt(r callgate.Reservation, got, want callgate.Receipt) bool {
+func sameReceipt(r store.Reservation, got, want store.Receipt) bool {
 	if got.Admitted || want.Admitted || !isBucket(r.Charges[got.Index]) && !isBucket(r.Charges[want.Index]) {
 		return got == want
 	}
@@ -149,7 +150,7 @@ func sameReceipt(r callgate.Reservation, got, want callgate.Receipt) bool {
 
 type generator struct {
 	*rand.Rand
-	keys   []callgate.Key
+	keys   []store.Key
 	scale  callgate.Amount
 	pace   time.Duration
 	latest time.Time
@@ -160,7 +161,7 @@ func newGenerator(seed uint64) *generator {
 	g.scale = []callgate.Amount{callgate.Unit, 70_001, 900_000_000*callgate.Unit - 1}[seed%3]
 	g.pace = []time.Duration{1001 * time.Millisecond, time.Minute, 7 * 24 * time.Hour, callgate.Month}[seed%4]
 	for i := range 8 {
-		key := callgate.Key{Kind: kinds[i%4], Window: g.pace, Counter: fmt.Sprint(i), Scope: callgate.ScopeGrant, Owner: fmt.Sprint(i % 3)}
+		key := store.Key{Kind: kinds[i%4], Window: g.pace, Counter: fmt.Sprint(i), Scope: callgate.ScopeGrant, Owner: fmt.Sprint(i % 3)}
 		if key.Kind != callgate.Fixed {
 			key.Window = key.Window.Truncate(time.Millisecond)
 		}
@@ -169,7 +170,7 @@ func newGenerator(seed uint64) *generator {
 	return g
 }
 
-func (g *generator) reservation() callgate.Reservation {
+func (g *generator) reservation() store.Reservation {
 	switch g.IntN(40) {
 	case 0:
 		g.latest = g.keys[0].WindowEnd(g.latest)
@@ -178,13 +179,13 @@ func (g *generator) reservation() callgate.Reservation {
 	default:
 		g.latest = g.latest.Add(time.Duration(g.Int64N(int64(g.pace / 15))))
 	}
-	r := callgate.Reservation{Time: g.latest, Probe: g.IntN(8) == 0}
+	r := store.Reservation{Time: g.latest, Probe: g.IntN(8) == 0}
 	if g.IntN(5) == 0 { // no further than the stores keep expired counters, which they drop at different times
 		r.Time = r.Time.Add(-time.Duration(g.Int64N(int64(min(2*g.pace, counter.Grace)))))
 	}
 	binary.LittleEndian.PutUint64(r.ID[g.IntN(9):], g.Uint64())
 	for _, i := range g.Perm(len(g.keys))[:1+g.IntN(3)] {
-		c := callgate.Charge{Key: g.keys[i], Cost: g.amount(1, 4), Max: g.amount(4, 10)}
+		c := store.Charge{Key: g.keys[i], Cost: g.amount(1, 4), Max: g.amount(4, 10)}
 		c.Burst = c.Max
 		if isBucket(c) {
 			c.Burst = g.amount(4, 6)
@@ -194,10 +195,10 @@ func (g *generator) reservation() callgate.Reservation {
 		}
 		r.Charges = append(r.Charges, c)
 	}
-	key := callgate.Key{Kind: callgate.Distinct, Window: g.pace.Truncate(time.Millisecond), Scope: callgate.ScopeGrant, Owner: fmt.Sprint(g.IntN(2))}
+	key := store.Key{Kind: callgate.Distinct, Window: g.pace.Truncate(time.Millisecond), Scope: callgate.ScopeGrant, Owner: fmt.Sprint(g.IntN(2))}
 	most := callgate.Amount(3+g.IntN(3)) * callgate.Unit
 	for _, value := range g.Perm(8)[:max(0, g.IntN(6)-3)] {
-		r.Charges = append(r.Charges, callgate.Charge{Key: key, Cost: callgate.Unit, Max: most, Burst: most, Value: fmt.Sprint(value)})
+		r.Charges = append(r.Charges, store.Charge{Key: key, Cost: callgate.Unit, Max: most, Burst: most, Value: fmt.Sprint(value)})
 	}
 	return r
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/test/redistest"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/redisstore"
 	"github.com/callgate/callgate/store/sqlitestore"
 )
@@ -124,16 +125,16 @@ type slowStore struct {
 	down atomic.Bool
 }
 
-func (s *slowStore) Reserve(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
+func (s *slowStore) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
 	if s.down.Load() {
 		<-ctx.Done()
-		return callgate.Receipt{}, ctx.Err()
+		return store.Receipt{}, ctx.Err()
 	}
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
 	case <-ctx.Done():
-		return callgate.Receipt{}, ctx.Err()
+		return store.Receipt{}, ctx.Err()
 	}
 	time.Sleep(10 * time.Millisecond)
 	return s.Store.Reserve(ctx, r)
@@ -141,18 +142,18 @@ func (s *slowStore) Reserve(ctx context.Context, r callgate.Reservation) (callga
 
 func TestQueueIsToldFromAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := &slowStore{Store: callgate.NewMemoryStore(nil), turn: make(chan struct{}, 1)}
-		g := guardOf(t, `"t": {"rate_limit": "5/day"}`, callgate.Options{Store: store, FailOpen: true})
+		backend := &slowStore{Store: callgate.NewMemoryStore(nil), turn: make(chan struct{}, 1)}
+		g := guardOf(t, `"t": {"rate_limit": "5/day"}`, callgate.Options{Store: backend, FailOpen: true})
 		if ran := burst(g, 1000); ran != 5 {
 			t.Errorf("in a queue %d calls ran, want 5", ran)
 		}
-		store.down.Store(true)
+		backend.down.Store(true)
 		burst(g, 1000)
 		began := time.Now()
 		if ran := burst(g, 1000); ran != 1000 || time.Since(began) != 2*time.Second {
 			t.Errorf("in an outage %d calls ran after %v, want all after the timeout", ran, time.Since(began))
 		}
-		store.down.Store(false)
+		backend.down.Store(false)
 		if ran := burst(g, 1000); ran != 0 {
 			t.Errorf("in a queue after the outage %d calls ran", ran)
 		}
@@ -161,21 +162,21 @@ func TestQueueIsToldFromAnOutage(t *testing.T) {
 
 // slowMemory takes a tenth of a millisecond to remember each value, and serves nobody else meanwhile.
 type slowMemory struct {
-	callgate.FactStore
+	callgate.Store
 	turn chan struct{}
 }
 
-func (s slowMemory) Remember(ctx context.Context, _ time.Time, _ string, facts []callgate.Fact) error {
+func (s slowMemory) Remember(ctx context.Context, _ time.Time, _ string, facts []store.Fact) error {
 	s.turn <- struct{}{}
 	time.Sleep(time.Duration(len(facts)) * 100 * time.Microsecond)
 	<-s.turn
 	return ctx.Err()
 }
 
-func (s slowMemory) Reserve(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
+func (s slowMemory) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
 	s.turn <- struct{}{}
 	<-s.turn
-	return s.FactStore.Reserve(ctx, r)
+	return s.Store.Reserve(ctx, r)
 }
 
 func TestManyValuesAreNoOutage(t *testing.T) {
@@ -183,8 +184,8 @@ func TestManyValuesAreNoOutage(t *testing.T) {
 		policy, err := callgate.Parse("policy.json", []byte(`{"version": "1", "default": "deny", "memory": {"m": {}},
 			"tools": {"t": {"rate_limit": "1/day"}, "flood": {"remember": [{"as": "m", "from": "args.list[*]"}]}}}`))
 		must(t, err)
-		store := slowMemory{callgate.NewMemoryStore(nil).(callgate.FactStore), make(chan struct{}, 1)}
-		g := callgate.New(policy, &callgate.Options{Store: store, FailOpen: true, Logger: slog.New(slog.DiscardHandler)})
+		backend := slowMemory{callgate.NewMemoryStore(nil), make(chan struct{}, 1)}
+		g := callgate.New(policy, &callgate.Options{Store: backend, FailOpen: true, Logger: slog.New(slog.DiscardHandler)})
 		burst(g, 1)
 		list := make([]any, 100_000)
 		for i := range list {
@@ -218,7 +219,7 @@ type flakyRelease struct {
 	releases atomic.Int64
 }
 
-func (s *flakyRelease) Release(ctx context.Context, r callgate.Reservation) error {
+func (s *flakyRelease) Release(ctx context.Context, r store.Reservation) error {
 	s.releases.Add(1)
 	if s.down.Load() {
 		return errors.New("down")
@@ -229,24 +230,24 @@ func (s *flakyRelease) Release(ctx context.Context, r callgate.Reservation) erro
 func TestFailedReleaseIsTriedAgain(t *testing.T) {
 	const tool = `"t": {"limits": [{"counter": "c", "kind": "concurrent", "window": "hour", "max": 1}]}`
 	synctest.Test(t, func(t *testing.T) {
-		store := &flakyRelease{Store: callgate.NewMemoryStore(nil)}
-		g, replica := guardOf(t, tool, callgate.Options{Store: store}), guardOf(t, tool, callgate.Options{Store: store})
+		backend := &flakyRelease{Store: callgate.NewMemoryStore(nil)}
+		g, replica := guardOf(t, tool, callgate.Options{Store: backend}), guardOf(t, tool, callgate.Options{Store: backend})
 		leakASlot := func() {
-			store.down.Store(true)
+			backend.down.Store(true)
 			if ran := burst(g, 1) + burst(g, 1); ran != 1 {
 				t.Fatalf("%d calls ran, want one, whose slot then stays taken", ran)
 			}
 		}
 
 		leakASlot()
-		store.down.Store(false)
+		backend.down.Store(false)
 		if burst(g, 1) != 1 {
 			t.Error("the next call after the outage was refused")
 		}
 
 		leakASlot()
 		time.Sleep(time.Minute)
-		store.down.Store(false)
+		backend.down.Store(false)
 		time.Sleep(time.Second)
 		if burst(replica, 1) != 1 {
 			t.Error("the slot was not freed for a replica")
@@ -254,9 +255,9 @@ func TestFailedReleaseIsTriedAgain(t *testing.T) {
 
 		leakASlot()
 		time.Sleep(time.Hour + time.Second)
-		before := store.releases.Load()
+		before := backend.releases.Load()
 		time.Sleep(time.Hour)
-		if store.releases.Load() != before {
+		if backend.releases.Load() != before {
 			t.Error("the guard tries on after the slot has expired")
 		}
 	})
@@ -265,11 +266,11 @@ func TestFailedReleaseIsTriedAgain(t *testing.T) {
 // subtractor frees the oldest slot, whichever it is asked to free, and can lose its reply.
 type subtractor struct {
 	callgate.Store
-	held map[callgate.Key][]callgate.Reservation
+	held map[store.Key][]store.Reservation
 	lose bool
 }
 
-func (s *subtractor) Reserve(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
+func (s *subtractor) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
 	receipt, err := s.Store.Reserve(ctx, r)
 	if key := r.Charges[0].Key; receipt.Admitted && !r.Probe {
 		s.held[key] = append(s.held[key], r)
@@ -277,7 +278,7 @@ func (s *subtractor) Reserve(ctx context.Context, r callgate.Reservation) (callg
 	return receipt, err
 }
 
-func (s *subtractor) Release(ctx context.Context, r callgate.Reservation) (err error) {
+func (s *subtractor) Release(ctx context.Context, r store.Reservation) (err error) {
 	if key := r.Charges[0].Key; len(s.held[key]) > 0 {
 		err, s.held[key] = s.Store.Release(ctx, s.held[key][0]), s.held[key][1:]
 	}
@@ -289,8 +290,8 @@ func (s *subtractor) Release(ctx context.Context, r callgate.Reservation) (err e
 
 func TestStoreThatSubtractsGetsNoSecondRelease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := &subtractor{Store: callgate.NewMemoryStore(nil), held: map[callgate.Key][]callgate.Reservation{}, lose: true}
-		g := guardOf(t, `"t": {"limits": [{"counter": "c", "kind": "concurrent", "window": "hour", "max": 1}]}`, callgate.Options{Store: store})
+		backend := &subtractor{Store: callgate.NewMemoryStore(nil), held: map[store.Key][]store.Reservation{}, lose: true}
+		g := guardOf(t, `"t": {"limits": [{"counter": "c", "kind": "concurrent", "window": "hour", "max": 1}]}`, callgate.Options{Store: backend})
 		burst(g, 1)
 		must(t, g.Do(t.Context(), callgate.Call{Tool: "t", Caller: callgate.Caller{Grant: "g"}}, func(context.Context) error {
 			if burst(g, 1) != 0 {
@@ -303,23 +304,23 @@ func TestStoreThatSubtractsGetsNoSecondRelease(t *testing.T) {
 
 // lostAdmission makes a reservation, and then fails.
 type lostAdmission struct {
-	callgate.FactStore
+	callgate.Store
 	lose atomic.Bool
 }
 
-func (s *lostAdmission) Reserve(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
-	receipt, err := s.FactStore.Reserve(ctx, r)
+func (s *lostAdmission) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
+	receipt, err := s.Store.Reserve(ctx, r)
 	if s.lose.Swap(false) {
-		return callgate.Receipt{}, errors.New("the reply was lost")
+		return store.Receipt{}, errors.New("the reply was lost")
 	}
 	return receipt, err
 }
 
 func TestSlotBehindAnErrorIsFreed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := &lostAdmission{FactStore: callgate.NewMemoryStore(nil).(callgate.FactStore)}
-		g := guardOf(t, `"t": {"limits": [{"counter": "c", "kind": "concurrent", "window": "hour", "max": 1}]}`, callgate.Options{Store: store})
-		store.lose.Store(true)
+		backend := &lostAdmission{Store: callgate.NewMemoryStore(nil)}
+		g := guardOf(t, `"t": {"limits": [{"counter": "c", "kind": "concurrent", "window": "hour", "max": 1}]}`, callgate.Options{Store: backend})
+		backend.lose.Store(true)
 		if first, second := burst(g, 1), burst(g, 1); first != 0 || second != 1 {
 			t.Errorf("%d and then %d calls ran, want 0 and 1", first, second)
 		}
@@ -328,11 +329,11 @@ func TestSlotBehindAnErrorIsFreed(t *testing.T) {
 
 func TestClockThatWasAheadFreezesNoNewcomer(t *testing.T) {
 	const tools = `"monthly": {"rate_limit": "10/month"}, "hourly": {"rate_limit": "10/hour"}, "t": {"rate_limit": "10/minute"}`
-	for name, store := range map[string]callgate.Store{
+	for name, backend := range map[string]callgate.Store{
 		"memory": callgate.NewMemoryStore(nil), "sqlite": openSQLite(t, filepath.Join(t.TempDir(), "counters.db")),
 	} {
 		now := start
-		g := guardOf(t, tools, callgate.Options{Store: store, StoreTimeout: time.Minute, Now: func() time.Time { return now }})
+		g := guardOf(t, tools, callgate.Options{Store: backend, StoreTimeout: time.Minute, Now: func() time.Time { return now }})
 		try(g, "early", "monthly", nil)
 		try(g, "early", "hourly", nil)
 		// The second stay ahead is long enough for its own counters to be swept.
@@ -361,10 +362,10 @@ func TestBoundForEachGrant(t *testing.T) {
 			return callgate.NewMemoryStore(&callgate.MemoryOptions{MaxPerGrant: 3})
 		},
 		"sqlite": func(t *testing.T) callgate.Store {
-			store, err := sqlitestore.OpenWith(filepath.Join(t.TempDir(), "counters.db"), &sqlitestore.Options{MaxPerGrant: 3})
+			backend, err := sqlitestore.OpenWith(filepath.Join(t.TempDir(), "counters.db"), &sqlitestore.Options{MaxPerGrant: 3})
 			must(t, err)
-			t.Cleanup(func() { store.Close() })
-			return store
+			t.Cleanup(func() { backend.Close() })
+			return backend
 		},
 		"redis": func(t *testing.T) callgate.Store {
 			return redisstore.New(redistest.Start(t).Client(), &redisstore.Options{MaxPerGrant: 3})
@@ -373,33 +374,33 @@ func TestBoundForEachGrant(t *testing.T) {
 			return redisstore.New(redistest.StartCluster(t).Client(), &redisstore.Options{MaxPerGrant: 3})
 		},
 	} {
-		t.Run(name, func(t *testing.T) { checkBoundOfThree(t, newStore(t).(callgate.FactStore)) })
+		t.Run(name, func(t *testing.T) { checkBoundOfThree(t, newStore(t)) })
 	}
 }
 
-func checkBoundOfThree(t *testing.T, store callgate.FactStore) {
+func checkBoundOfThree(t *testing.T, backend callgate.Store) {
 	now := start
-	key := func(kind callgate.Kind, grant, session string) callgate.Key {
-		return callgate.Key{Kind: kind, Window: time.Hour, Counter: "c", Scope: callgate.ScopeSession, Owner: grant, Session: session}
+	key := func(kind callgate.Kind, grant, session string) store.Key {
+		return store.Key{Kind: kind, Window: time.Hour, Counter: "c", Scope: callgate.ScopeSession, Owner: grant, Session: session}
 	}
 	want := func(fits bool, err error) {
 		t.Helper()
-		if fits != (err == nil) || err != nil && !errors.Is(err, callgate.ErrStoreFull) {
+		if fits != (err == nil) || err != nil && !errors.Is(err, store.ErrFull) {
 			t.Fatalf("got %v, want room: %t", err, fits)
 		}
 	}
-	charge := func(keys ...callgate.Key) error {
-		r := callgate.Reservation{Time: now, Grant: keys[0].Owner}
+	charge := func(keys ...store.Key) error {
+		r := store.Reservation{Time: now, Grant: keys[0].Owner}
 		for _, k := range keys {
-			r.Charges = append(r.Charges, callgate.Charge{Key: k, Cost: callgate.Unit, Max: 9 * callgate.Unit, Burst: 9 * callgate.Unit})
+			r.Charges = append(r.Charges, store.Charge{Key: k, Cost: callgate.Unit, Max: 9 * callgate.Unit, Burst: 9 * callgate.Unit})
 		}
-		_, err := store.Reserve(t.Context(), r)
+		_, err := backend.Reserve(t.Context(), r)
 		return err
 	}
 	remember := func(session string) error {
 		k := key("memory", "g", session)
 		k.Window = 0
-		return store.Remember(t.Context(), now, "g", []callgate.Fact{{Key: k, Value: "a", For: time.Hour}, {Key: k, Value: "b", For: time.Hour}})
+		return backend.Remember(t.Context(), now, "g", []store.Fact{{Key: k, Value: "a", For: time.Hour}, {Key: k, Value: "b", For: time.Hour}})
 	}
 
 	want(true, charge(key(callgate.Fixed, "g", "1")))
@@ -411,7 +412,7 @@ func checkBoundOfThree(t *testing.T, store callgate.FactStore) {
 	want(true, errors.Join(remember("1"), charge(key(callgate.Fixed, "g", "1"), key(callgate.Distinct, "g", "1"))))
 	want(true, errors.Join(charge(key(callgate.Fixed, "g", "")), charge(key(callgate.Fixed, "other", "2"))))
 
-	must(t, store.Forget(t.Context(), []callgate.Key{key(callgate.Fixed, "g", "1")}))
+	must(t, backend.Forget(t.Context(), []store.Key{key(callgate.Fixed, "g", "1")}))
 	want(true, remember("2"))
 	want(false, remember("3"))
 	now = now.Add(time.Hour)

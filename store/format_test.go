@@ -12,37 +12,38 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/test/redistest"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/redisstore"
 	"github.com/callgate/callgate/store/sqlitestore"
 )
 
 // fixtureCharges were reserved once into each file in testdata, at start and
 // with fixtureID. The files stand for users' data: never write them again.
-func fixtureCharges() (charges []callgate.Charge) {
-	keys := []callgate.Key{
+func fixtureCharges() (charges []store.Charge) {
+	keys := []store.Key{
 		{Kind: callgate.Fixed, Window: callgate.Month, Counter: "spend", Scope: callgate.ScopeGlobal},
 		{Kind: callgate.Fixed, Window: time.Hour, Counter: "calls", Scope: callgate.ScopeServer, Server: "shop", DryRun: true},
 		{Kind: callgate.Fixed, Window: time.Hour, Counter: "calls", Scope: callgate.ScopePolicy, Server: "shop", Owner: "staff"},
 		{Kind: callgate.Fixed, Window: time.Hour, Counter: "calls", Scope: callgate.ScopeSession, Server: "shop", Owner: "g", Session: "s", Per: "args.id", PerValue: "7"},
 	}
 	for _, kind := range kinds {
-		keys = append(keys, callgate.Key{Kind: kind, Window: time.Hour, Counter: "calls", Scope: callgate.ScopeGrant, Server: "shop", Owner: "g"})
+		keys = append(keys, store.Key{Kind: kind, Window: time.Hour, Counter: "calls", Scope: callgate.ScopeGrant, Server: "shop", Owner: "g"})
 	}
 	for _, key := range keys {
-		charges = append(charges, callgate.Charge{Key: key, Cost: 3 * callgate.Unit, Max: 4 * callgate.Unit, Burst: 4 * callgate.Unit})
+		charges = append(charges, store.Charge{Key: key, Cost: 3 * callgate.Unit, Max: 4 * callgate.Unit, Burst: 4 * callgate.Unit})
 	}
 	return charges
 }
 
 var fixtureID = [16]byte([]byte("0123456789abcdef"))
 
-func wantFixtureSpent(t *testing.T, store callgate.Store) {
+func wantFixtureSpent(t *testing.T, backend callgate.Store) {
 	waits := []time.Duration{24*24*time.Hour + 12*time.Hour, time.Hour, time.Hour, time.Hour, time.Hour, 63 * time.Minute, 30 * time.Minute, time.Hour}
 	for i, c := range fixtureCharges() {
-		probe := func(cost callgate.Amount) callgate.Receipt {
+		probe := func(cost callgate.Amount) store.Receipt {
 			c := c
 			c.Cost = cost
-			receipt, err := store.Reserve(t.Context(), callgate.Reservation{Time: start, Charges: []callgate.Charge{c}, Probe: true})
+			receipt, err := backend.Reserve(t.Context(), store.Reservation{Time: start, Charges: []store.Charge{c}, Probe: true})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -57,7 +58,7 @@ func wantFixtureSpent(t *testing.T, store callgate.Store) {
 		if isBucket(c) {
 			continue
 		}
-		if err := store.Release(t.Context(), callgate.Reservation{ID: fixtureID, Time: start, Charges: []callgate.Charge{c}}); err != nil {
+		if err := backend.Release(t.Context(), store.Reservation{ID: fixtureID, Time: start, Charges: []store.Charge{c}}); err != nil {
 			t.Fatal(err)
 		}
 		if !probe(c.Max).Admitted {
@@ -68,61 +69,61 @@ func wantFixtureSpent(t *testing.T, store callgate.Store) {
 
 // The fixtures of sets were written at start, by writeSetFixture with a MaxPerGrant of 2.
 var (
-	fixtureFact = callgate.Fact{
-		Key:   callgate.Key{Kind: "memory", Counter: "contacts", Scope: callgate.ScopeSession, Server: "shop", Owner: "g", Session: "s"},
+	fixtureFact = store.Fact{
+		Key:   store.Key{Kind: "memory", Counter: "contacts", Scope: callgate.ScopeSession, Server: "shop", Owner: "g", Session: "s"},
 		Value: "bob@example.com", For: time.Hour,
 	}
-	fixtureDistinct = callgate.Charge{
-		Key:  callgate.Key{Kind: callgate.Distinct, Window: time.Hour, Counter: "repos", Scope: callgate.ScopeSession, Server: "shop", Owner: "g", Session: "s", Per: "args.repo"},
+	fixtureDistinct = store.Charge{
+		Key:  store.Key{Kind: callgate.Distinct, Window: time.Hour, Counter: "repos", Scope: callgate.ScopeSession, Server: "shop", Owner: "g", Session: "s", Per: "args.repo"},
 		Cost: callgate.Unit, Max: callgate.Unit, Burst: callgate.Unit, Value: "example/one",
 	}
-	fixtureZoned = callgate.Charge{
-		Key:  callgate.Key{Kind: callgate.Fixed, Window: 24 * time.Hour, Counter: "calls", Scope: callgate.ScopeGrant, Server: "shop", Owner: "g", Zone: "Asia/Tokyo"},
+	fixtureZoned = store.Charge{
+		Key:  store.Key{Kind: callgate.Fixed, Window: 24 * time.Hour, Counter: "calls", Scope: callgate.ScopeGrant, Server: "shop", Owner: "g", Zone: "Asia/Tokyo"},
 		Cost: callgate.Unit, Max: callgate.Unit, Burst: callgate.Unit,
 	}
 )
 
-func writeSetFixture(t *testing.T, store callgate.FactStore) {
-	must(t, store.Remember(t.Context(), start, "g", []callgate.Fact{fixtureFact}))
-	_, err := store.Reserve(t.Context(), callgate.Reservation{Time: start, Grant: "g", Charges: []callgate.Charge{fixtureDistinct, fixtureZoned}})
+func writeSetFixture(t *testing.T, backend callgate.Store) {
+	must(t, backend.Remember(t.Context(), start, "g", []store.Fact{fixtureFact}))
+	_, err := backend.Reserve(t.Context(), store.Reservation{Time: start, Grant: "g", Charges: []store.Charge{fixtureDistinct, fixtureZoned}})
 	must(t, err)
 }
 
-func wantSetFixture(t *testing.T, store callgate.FactStore) {
+func wantSetFixture(t *testing.T, backend callgate.Store) {
 	for after, want := range map[time.Duration]bool{time.Hour - time.Microsecond: true, time.Hour: false} {
-		facts := []callgate.Fact{fixtureFact}
-		if err := store.Recall(t.Context(), start.Add(after), facts); err != nil || facts[0].Held != want {
+		facts := []store.Fact{fixtureFact}
+		if err := backend.Recall(t.Context(), start.Add(after), facts); err != nil || facts[0].Held != want {
 			t.Errorf("after %v: got %+v, %v", after, facts[0], err)
 		}
 	}
 	otherValue, otherSession := fixtureDistinct, fixtureDistinct
 	otherValue.Value, otherSession.Key.Session = "example/two", "another"
-	probe := func(c callgate.Charge) (callgate.Receipt, error) {
-		return store.Reserve(t.Context(), callgate.Reservation{Time: start, Grant: "g", Charges: []callgate.Charge{c}, Probe: true})
+	probe := func(c store.Charge) (store.Receipt, error) {
+		return backend.Reserve(t.Context(), store.Reservation{Time: start, Grant: "g", Charges: []store.Charge{c}, Probe: true})
 	}
-	for c, want := range map[callgate.Charge]callgate.Receipt{
+	for c, want := range map[store.Charge]store.Receipt{
 		fixtureDistinct: {Admitted: true}, otherValue: {Wait: time.Hour}, fixtureZoned: {Wait: 3 * time.Hour},
 	} {
 		if got, err := probe(c); got != want || err != nil {
 			t.Errorf("%+v: got %+v, %v; want %+v", c, got, err, want)
 		}
 	}
-	if _, err := probe(otherSession); !errors.Is(err, callgate.ErrStoreFull) {
+	if _, err := probe(otherSession); !errors.Is(err, store.ErrFull) {
 		t.Errorf("a third counter of the grant got %v", err)
 	}
 }
 
-func openSQLiteFixture(t *testing.T, name string) callgate.FactStore {
+func openSQLiteFixture(t *testing.T, name string) callgate.Store {
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS("testdata")))
-	store, err := sqlitestore.OpenWith(filepath.Join(dir, name), &sqlitestore.Options{MaxPerGrant: 2})
+	backend, err := sqlitestore.OpenWith(filepath.Join(dir, name), &sqlitestore.Options{MaxPerGrant: 2})
 	must(t, err)
-	t.Cleanup(func() { store.Close() })
-	return store
+	t.Cleanup(func() { backend.Close() })
+	return backend
 }
 
 // openRedisFixture loads lines that have a key and its value, or a key, a member and its score.
-func openRedisFixture(t *testing.T, name string) callgate.FactStore {
+func openRedisFixture(t *testing.T, name string) callgate.Store {
 	client := redistest.Start(t).Client()
 	text, err := os.ReadFile("testdata/" + name)
 	must(t, err)
@@ -140,12 +141,12 @@ func openRedisFixture(t *testing.T, name string) callgate.FactStore {
 }
 
 func TestVersion1(t *testing.T) {
-	for name, open := range map[string]func(*testing.T, string) callgate.FactStore{"sqlite-v1%s.db": openSQLiteFixture, "redis-v1%s.txt": openRedisFixture} {
+	for name, open := range map[string]func(*testing.T, string) callgate.Store{"sqlite-v1%s.db": openSQLiteFixture, "redis-v1%s.txt": openRedisFixture} {
 		t.Run(fmt.Sprintf(name, ""), func(t *testing.T) {
-			store := open(t, fmt.Sprintf(name, ""))
-			writeSetFixture(t, store)
-			wantSetFixture(t, store)
-			wantFixtureSpent(t, store)
+			backend := open(t, fmt.Sprintf(name, ""))
+			writeSetFixture(t, backend)
+			wantSetFixture(t, backend)
+			wantFixtureSpent(t, backend)
 		})
 		t.Run(fmt.Sprintf(name, "-sets"), func(t *testing.T) { wantSetFixture(t, open(t, fmt.Sprintf(name, "-sets"))) })
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/test/redistest"
 	"github.com/callgate/callgate/policytest"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/redisstore"
 )
 
@@ -93,19 +94,19 @@ type stuck struct {
 	until <-chan struct{}
 }
 
-func (s stuck) Reserve(context.Context, callgate.Reservation) (callgate.Receipt, error) {
+func (s stuck) Reserve(context.Context, store.Reservation) (store.Receipt, error) {
 	select {
 	case <-s.until:
 	case <-time.After(time.Minute):
 	}
-	return callgate.Receipt{Admitted: true}, nil
+	return store.Receipt{Admitted: true}, nil
 }
 
 func TestWrapperOfARedisStoreStillTimesOut(t *testing.T) {
 	client := redis.NewClient(&redis.Options{Addr: redistest.Start(t).Addr, ContextTimeoutEnabled: true})
 	defer client.Close()
-	store := stuck{redisstore.New(client, nil), t.Context().Done()}
-	g := guardOf(t, `"t": {"rate_limit": "5/day"}`, callgate.Options{Store: store, StoreTimeout: 10 * time.Millisecond})
+	backend := stuck{redisstore.New(client, nil), t.Context().Done()}
+	g := guardOf(t, `"t": {"rate_limit": "5/day"}`, callgate.Options{Store: backend, StoreTimeout: 10 * time.Millisecond})
 	if got := try(g, "g", "t", nil); got.Outcome != callgate.Error {
 		t.Errorf("got %+v", got)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 )
 
 // A call is a request on its way through the guard, for a tool, a resource or a prompt.
@@ -118,21 +119,22 @@ func (c *call) serve(ctx context.Context, ahead *latch) value {
 		return c.serveTool(ctx, ahead)
 	}
 	ahead.waitBriefly()
-	return c.respond(c.r.guard.Serve(ctx, c.request(callgate.Call{}), c.run))
+	asked, req := c.request(callgate.Call{})
+	return c.respond(c.r.guard.Serve(ctx, asked, req, c.run))
 }
 
 // respond returns what the client gets after the guard's reply.
-func (c *call) respond(reply callgate.Reply) value {
-	c.withheld = reply.Refusal != nil
+func (c *call) respond(reply adapter.Reply, refusal *callgate.Refusal) value {
+	c.withheld = refusal != nil
 	switch {
-	case reply.Refusal != nil && c.r.ctx.Err() != nil:
+	case refusal != nil && c.r.ctx.Err() != nil:
 		return newFault(c.id, mcp.INTERNAL_ERROR, c.ownCause(context.Cause(c.r.ctx)))
-	case reply.Refusal != nil:
-		return c.refused(reply.Refusal)
+	case refusal != nil:
+		return c.refused(refusal)
 	case reply.Question != nil:
 		return newResult(c.id, encode(object{
 			"resultType": mcp.ResultTypeInputRequired, "requestState": reply.State,
-			"inputRequests": object{callgate.QuestionID: object{"method": methodElicit, "params": reply.Question}},
+			"inputRequests": object{adapter.QuestionID: object{"method": methodElicit, "params": reply.Question}},
 		}))
 	}
 	response := c.response
@@ -153,14 +155,14 @@ func (c *call) respond(reply callgate.Reply) value {
 }
 
 // request translates the call for the guard, which checks Args against RawArgs, or decodes those if Args is nil.
-func (c *call) request(described callgate.Call) callgate.Request {
-	req := callgate.Request{
-		Call: described, Session: c.r.session, State: c.state.Unquote(),
-		ShowsOutput: true, RoundsIntegers: true, Preview: c.preview,
+func (c *call) request(asked callgate.Call) (callgate.Call, adapter.Request) {
+	req := adapter.Request{
+		Session: c.r.session, State: c.state.Unquote(),
+		RoundsIntegers: true, Preview: c.preview,
 	}
-	req.Call.Target, req.Call.Tool = c.target, c.name.Unquote()
-	req.Call.Args, req.Call.RawArgs = c.args.Flat(), json.RawMessage(c.args)
-	if given := c.answers.Get(callgate.QuestionID); given != nil {
+	asked.Target, asked.Tool = c.target, c.name.Unquote()
+	asked.Args, asked.RawArgs = c.args.Flat(), json.RawMessage(c.args)
+	if given := c.answers.Get(adapter.QuestionID); given != nil {
 		req.Answer = new(readAnswer(given))
 	}
 	if c.isModern() {
@@ -168,7 +170,7 @@ func (c *call) request(described callgate.Call) callgate.Request {
 	} else if c.r.canAsk.Load() {
 		req.Ask = c.ask
 	}
-	return req
+	return asked, req
 }
 
 func showsForms(capabilities value) bool {
@@ -176,22 +178,22 @@ func showsForms(capabilities value) bool {
 	return elicitation.IsObject() && (!elicitation.Get("form").Missing() || elicitation.Get("url").Missing())
 }
 
-func (c *call) ask(ctx context.Context, q callgate.Question) (callgate.Answer, error) {
+func (c *call) ask(ctx context.Context, q adapter.Question) (adapter.Answer, error) {
 	c.endTurn()
 	result, err := c.r.client.ask(ctx, methodElicit, encode(q), c.exchange)
 	return readAnswer(result), err
 }
 
-func readAnswer(v value) (a callgate.Answer) {
+func readAnswer(v value) (a adapter.Answer) {
 	if json.Unmarshal(v, &a) != nil {
-		return callgate.Answer{} // The zero answer is a no.
+		return adapter.Answer{} // The zero answer is a no.
 	}
 	return a
 }
 
 // run sends an admitted call to the server, and lasts until the server has
 // finished it or been told to stop.
-func (c *call) run(ctx context.Context, a callgate.Admission) callgate.Result {
+func (c *call) run(ctx context.Context, a adapter.Admission) adapter.Result {
 	r := c.r
 	if ctx.Err() != nil {
 		return c.interrupted(context.Cause(ctx))
@@ -237,7 +239,7 @@ func (c *call) run(ctx context.Context, a callgate.Admission) callgate.Result {
 }
 
 // admitted returns the request as the server gets it.
-func (c *call) admitted(id value, a callgate.Admission) value {
+func (c *call) admitted(id value, a adapter.Admission) value {
 	request := c.forServer(id)
 	if a.RawArgs != nil && c.takesArgs {
 		request = request.With(value(a.RawArgs), "params", "arguments")
@@ -256,7 +258,7 @@ func (c *call) admitted(id value, a callgate.Admission) value {
 }
 
 // resultOf translates the server's response for the guard.
-func resultOf(m *message, withOutput bool) (result callgate.Result) {
+func resultOf(m *message, withOutput bool) (result adapter.Result) {
 	output := m.result
 	if !m.failure.Missing() {
 		output, result.Err = m.failure, remoteError{m.failure}
@@ -281,7 +283,7 @@ func resultOf(m *message, withOutput bool) (result callgate.Result) {
 }
 
 // unfinished is the result of a call that may have run. The guard refunds nothing for it.
-var unfinished = callgate.Result{Err: context.Canceled}
+var unfinished = adapter.Result{Err: context.Canceled}
 
 // ownCause adjusts the reason for which the relay stopped to this call. When the server
 // rejects one request because the session has expired, others may already be running.
@@ -293,11 +295,11 @@ func (c *call) ownCause(cause error) error {
 }
 
 // interrupted ends a call that has no answer from the server.
-func (c *call) interrupted(cause error) callgate.Result {
+func (c *call) interrupted(cause error) adapter.Result {
 	cause = c.ownCause(cause)
 	c.response, c.ownAnswer = newFault(c.id, mcp.INTERNAL_ERROR, cause), true
 	if failure, ok := errors.AsType[*httpError](cause); ok && failure.notRun {
-		return callgate.Result{Err: failure}
+		return adapter.Result{Err: failure}
 	}
 	if errors.Is(cause, context.DeadlineExceeded) && c.target == "" {
 		text := fmt.Sprintf("The call to %s was cancelled: it ran longer than the policy allows. Some of its work may have been done.", c.name)

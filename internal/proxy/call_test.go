@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
 const yes = `{"action":"accept","content":{"approve":true}}`
@@ -124,7 +125,7 @@ func TestApprovalByRoundTrip(t *testing.T) {
 // slowStore takes a second, and ignores its context.
 type slowStore struct{ callgate.Store }
 
-func (s slowStore) Reserve(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
+func (s slowStore) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
 	time.Sleep(time.Second)
 	return s.Store.Reserve(context.WithoutCancel(ctx), r)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
 const (
@@ -138,16 +139,16 @@ func TestAResultInsideAStatusIsJudged(t *testing.T) {
 }
 
 // slowMemory takes a second to write.
-type slowMemory struct{ callgate.FactStore }
+type slowMemory struct{ callgate.Store }
 
-func (s slowMemory) Remember(ctx context.Context, now time.Time, grant string, facts []callgate.Fact) error {
+func (s slowMemory) Remember(ctx context.Context, now time.Time, grant string, facts []store.Fact) error {
 	time.Sleep(time.Second)
-	return s.FactStore.Remember(ctx, now, grant, facts)
+	return s.Store.Remember(ctx, now, grant, facts)
 }
 
 func TestMemoryIsWrittenBeforeTheClientSeesATasksResult(t *testing.T) {
-	store := callgate.NewMemoryStore(nil)
-	withContentRig(t, &callgate.Options{Store: slowMemory{store.(callgate.FactStore)}}, func(r *rig) {
+	backend := callgate.NewMemoryStore(nil)
+	withContentRig(t, &callgate.Options{Store: slowMemory{backend}}, func(r *rig) {
 		r.client(toolCall(1, "once", `"task":{}`))
 		r.answerLast("…once…", `"result":{"task":`+taskStatus("working", `"pollInterval":9000`)+`}`)
 		r.client(toolCall(2, "pay"), request(3, methodTaskResult, `{"taskId":"t"}`))
@@ -162,15 +163,15 @@ func TestMemoryIsWrittenBeforeTheClientSeesATasksResult(t *testing.T) {
 }
 
 // failingMemory cannot write.
-type failingMemory struct{ callgate.FactStore }
+type failingMemory struct{ callgate.Store }
 
-func (failingMemory) Remember(context.Context, time.Time, string, []callgate.Fact) error {
+func (failingMemory) Remember(context.Context, time.Time, string, []store.Fact) error {
 	return context.DeadlineExceeded
 }
 
 func TestATasksResultIsWithheldIfMemoryCannotBeWritten(t *testing.T) {
-	store := callgate.NewMemoryStore(nil)
-	withContentRig(t, &callgate.Options{Store: failingMemory{store.(callgate.FactStore)}}, func(r *rig) {
+	backend := callgate.NewMemoryStore(nil)
+	withContentRig(t, &callgate.Options{Store: failingMemory{backend}}, func(r *rig) {
 		r.client(toolCall(1, "once", `"task":{}`))
 		r.answerLast("…once…", `"result":{"task":`+taskStatus("working")+`}`)
 		r.client(request(2, methodTaskResult, `{"taskId":"t"}`))

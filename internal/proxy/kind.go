@@ -8,6 +8,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/uri"
 )
 
@@ -154,13 +155,11 @@ func (r *relay) judgeSubscriptions(x *exchange) value {
 		if !address.IsString() {
 			return newFault(x.id, mcp.INVALID_PARAMS, errors.New("in params, resourceSubscriptions must hold strings"))
 		}
-		req := callgate.Request{
-			Call:    callgate.Call{Target: callgate.TargetResource, Tool: address.Unquote()},
-			Session: r.session, Preview: true,
-		}
-		reply := r.guard.Serve(r.ctx, req, func(context.Context, callgate.Admission) callgate.Result { return callgate.Result{} })
-		if reply.Refusal != nil {
-			return refusalAsError(x.id, reply.Refusal)
+		read := callgate.Call{Target: callgate.TargetResource, Tool: address.Unquote()}
+		req := adapter.Request{Session: r.session, Preview: true}
+		_, refusal := r.guard.Serve(r.ctx, read, req, func(context.Context, adapter.Admission) adapter.Result { return adapter.Result{} })
+		if refusal != nil {
+			return refusalAsError(x.id, refusal)
 		}
 	}
 	return nil

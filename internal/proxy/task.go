@@ -7,7 +7,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 )
 
 // A server may answer a call with a task, and go on working. For the guard the
@@ -63,7 +63,7 @@ func isFinal(status value) bool {
 }
 
 // runAsTask sends the response that created a task, and waits for the task's end.
-func (c *call) runAsTask(ctx context.Context, status, response value, wantsOutput bool) callgate.Result {
+func (c *call) runAsTask(ctx context.Context, status, response value, wantsOutput bool) adapter.Result {
 	r, id := c.r, status.Get("taskId")
 	t := r.tasks.add(id.Unquote(), wantsOutput && !r.Options.DryRun)
 	c.created = t

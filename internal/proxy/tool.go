@@ -23,31 +23,32 @@ func (c *call) serveTool(ctx context.Context, ahead *latch) value {
 	c.tool, err = r.tools.find(ctx, name, c.exchange)
 	ahead.waitBriefly()
 
-	guard, req := r.guard, c.request(c.tool.describe())
+	guard := r.guard
+	asked, req := c.request(c.tool.describe())
 	switch {
 	case c.tool != nil && !c.tool.vetted():
 		guard = r.hiderFor(rulePin)
 	case c.tool != nil, r.Options.DryRun, err == nil && slices.Contains(r.Unlisted, name):
-	case err != nil || !r.isVisible(req.Call):
-		guard.ReportNotFound(ctx, req)
+	case err != nil || !r.isVisible(asked):
+		guard.ReportNotFound(ctx, asked, req)
 		return c.notFound(err)
 	default:
-		r.hiderFor(ruleUnlisted).ReportNotFound(ctx, req)
+		r.hiderFor(ruleUnlisted).ReportNotFound(ctx, asked, req)
 		return c.notFound(nil)
 	}
 	// The mismatch must not give away that a hidden tool exists.
-	if mismatch := c.checkParamHeaders(); mismatch != nil && guard == r.guard && r.isVisible(req.Call) {
+	if mismatch := c.checkParamHeaders(); mismatch != nil && guard == r.guard && r.isVisible(asked) {
 		return newFault(c.id, mcp.HEADER_MISMATCH, mismatch)
 	}
 
-	reply := guard.Serve(ctx, req, c.run)
-	if reply.Refusal != nil && reply.Refusal.Outcome == callgate.Hidden {
+	reply, refusal := guard.Serve(ctx, asked, req, c.run)
+	if refusal != nil && refusal.Outcome == callgate.Hidden {
 		// The proxy lists again for a missing tool. It does so here too, or timing would reveal a hidden one.
 		c.endTurn()
 		_, err := r.tools.refresh(ctx, c.exchange, func(*listing) bool { return false })
 		return c.notFound(err)
 	}
-	return c.respond(reply)
+	return c.respond(reply, refusal)
 }
 
 // hiderFor returns a guard that hides every tool by a rule, so that the refusal is reported like any other.

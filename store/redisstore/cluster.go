@@ -5,19 +5,19 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
 // reserveAll charges every part or none. It asks the others before it charges
 // the first, so it has something to undo only when another call takes the room
 // in between, or a node fails.
-func (s *Store) reserveAll(ctx context.Context, parts []part, probe bool) (callgate.Receipt, error) {
+func (s *Store) reserveAll(ctx context.Context, parts []part, probe bool) (store.Receipt, error) {
 	// The caller's own counters are charged first, because a charge there that must be undone delays no other caller.
 	if own := slices.IndexFunc(parts, part.isCallers); own > 0 {
 		parts[0], parts[own] = parts[own], parts[0]
 	}
 	var (
-		verdict = callgate.Receipt{Admitted: true}
+		verdict = store.Receipt{Admitted: true}
 		failure error
 	)
 	for i := range slices.Backward(parts) {
@@ -32,7 +32,7 @@ func (s *Store) reserveAll(ctx context.Context, parts []part, probe bool) (callg
 	case !verdict.Admitted: // a refusal outranks an error, on which a guard may fail open
 		return verdict, nil
 	case failure != nil:
-		return callgate.Receipt{}, failure
+		return store.Receipt{}, failure
 	}
 	for i := 1; i < len(parts) && !probe; i++ {
 		if receipt, err := s.reserve(ctx, &parts[i], false); !receipt.Admitted {
@@ -46,11 +46,11 @@ func (s *Store) reserveAll(ctx context.Context, parts []part, probe bool) (callg
 
 func (p part) isCallers() bool {
 	scope := p.charges[0].Key.Scope
-	return scope == callgate.ScopeGrant || scope == callgate.ScopeSession
+	return scope == store.ScopeGrant || scope == store.ScopeSession
 }
 
 // stricter returns the refusal with the longer wait, or the earlier charge in a tie.
-func stricter(a, b callgate.Receipt) callgate.Receipt {
+func stricter(a, b store.Receipt) store.Receipt {
 	if b.Wait > a.Wait || b.Wait == a.Wait && b.Index < a.Index {
 		return b
 	}

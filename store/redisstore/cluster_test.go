@@ -10,6 +10,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/test/redistest"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/redisstore"
 	"github.com/callgate/callgate/store/storetest"
 )
@@ -26,9 +27,9 @@ func TestCluster(t *testing.T) {
 				scripts++
 			}
 		}))
-		store := emptyStore(client)
+		backend := emptyStore(client)
 		for i := range callers {
-			admits(t, store, call(start, charge(callgate.Fixed, fmt.Sprint(i), 1), charge(callgate.Bucket, fmt.Sprint(i), 1)))
+			admits(t, backend, call(start, charge(callgate.Fixed, fmt.Sprint(i), 1), charge(callgate.Bucket, fmt.Sprint(i), 1)))
 		}
 		if scripts != callers {
 			t.Errorf("%d calls ran %d scripts", callers, scripts)
@@ -45,7 +46,7 @@ func TestCluster(t *testing.T) {
 	})
 
 	// interrupted returns a store that calls interrupt between asking about the counter and charging it.
-	interrupted := func(prefix string, c callgate.Charge, interrupt func(key string)) callgate.Store {
+	interrupted := func(prefix string, c store.Charge, interrupt func(key string)) callgate.Store {
 		client, seen := cluster.Client(), 0
 		client.AddHook(before(func(cmd redis.Cmder) {
 			if cmd.Name() == "evalsha" && strings.Contains(fmt.Sprint(cmd.Args()), c.Key.String()) {
@@ -63,11 +64,11 @@ func TestCluster(t *testing.T) {
 
 		t.Run("a lost race gives back a "+string(kind)+" charge", func(t *testing.T) {
 			rival := redisstore.New(client, &redisstore.Options{Prefix: t.Name()})
-			store := interrupted(t.Name(), shared, func(string) { admits(t, rival, call(start, shared)) })
+			backend := interrupted(t.Name(), shared, func(string) { admits(t, rival, call(start, shared)) })
 			admits(t, rival, call(start, own))
 			// This replica's clock is behind, so its charge lands in a later window than its time's.
-			receipt, err := store.Reserve(t.Context(), call(start.Add(-time.Second), shared, own))
-			if want := (callgate.Receipt{Wait: time.Hour + time.Second}); receipt != want || err != nil {
+			receipt, err := backend.Reserve(t.Context(), call(start.Add(-time.Second), shared, own))
+			if want := (store.Receipt{Wait: time.Hour + time.Second}); receipt != want || err != nil {
 				t.Errorf("got %+v, %v; want %+v", receipt, err, want)
 			}
 			wantRoom(t, rival, start, own, 2)
@@ -75,8 +76,8 @@ func TestCluster(t *testing.T) {
 
 		t.Run("an error gives back a "+string(kind)+" charge", func(t *testing.T) {
 			rival := redisstore.New(client, &redisstore.Options{Prefix: t.Name()})
-			store := interrupted(t.Name(), shared, func(key string) { client.Set(t.Context(), key, "damaged", time.Minute) })
-			if receipt, err := store.Reserve(t.Context(), call(start, shared, own)); receipt.Admitted || err == nil {
+			backend := interrupted(t.Name(), shared, func(key string) { client.Set(t.Context(), key, "damaged", time.Minute) })
+			if receipt, err := backend.Reserve(t.Context(), call(start, shared, own)); receipt.Admitted || err == nil {
 				t.Errorf("got %+v, %v", receipt, err)
 			}
 			wantRoom(t, rival, start, own, 3)
@@ -86,8 +87,8 @@ func TestCluster(t *testing.T) {
 	t.Run("undoing gives a bucket nothing that it has refilled", func(t *testing.T) {
 		own, shared, later := charge(callgate.Bucket, "a", 3), charge(callgate.Fixed, "", 1), start.Add(30*time.Minute)
 		rival := redisstore.New(client, &redisstore.Options{Prefix: t.Name()})
-		store := interrupted(t.Name(), shared, func(string) { admits(t, rival, call(later, shared, own)) })
-		if admits(t, store, call(start, shared, own)) {
+		backend := interrupted(t.Name(), shared, func(string) { admits(t, rival, call(later, shared, own)) })
+		if admits(t, backend, call(start, shared, own)) {
 			t.Error("admitted")
 		}
 		wantRoom(t, rival, later, own, 2)
@@ -95,10 +96,10 @@ func TestCluster(t *testing.T) {
 
 	t.Run("a refusal outranks another slot's error", func(t *testing.T) {
 		own, shared := charge(callgate.Fixed, "a", 1), charge(callgate.Fixed, "", 9)
-		store := interrupted(t.Name(), shared, func(key string) { client.Set(t.Context(), key, "damaged", time.Minute) })
-		wantRoom(t, store, start, own, 1)
+		backend := interrupted(t.Name(), shared, func(key string) { client.Set(t.Context(), key, "damaged", time.Minute) })
+		wantRoom(t, backend, start, own, 1)
 		for range 2 { // the second meets the damage
-			if admits(t, store, call(start, shared, own)) {
+			if admits(t, backend, call(start, shared, own)) {
 				t.Error("admitted")
 			}
 		}
@@ -110,13 +111,13 @@ func TestCluster(t *testing.T) {
 			value, other, shared := charge(callgate.Distinct, "a", 1), charge(callgate.Distinct, "a", 1), charge(callgate.Fixed, "", 1)
 			other.Value = "other"
 			rival := redisstore.New(client, &redisstore.Options{Prefix: prefix})
-			store := interrupted(prefix, shared, func(string) {
+			backend := interrupted(prefix, shared, func(string) {
 				admits(t, rival, call(start, shared))
 				if used {
 					admits(t, rival, call(start, value))
 				}
 			})
-			if admits(t, store, call(start, shared, value)) || admits(t, rival, call(start, other)) == used {
+			if admits(t, backend, call(start, shared, value)) || admits(t, rival, call(start, other)) == used {
 				t.Errorf("used: %t; the value counts only if it was", used)
 			}
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/internal/values"
 )
 
@@ -32,8 +32,8 @@ type setCommand struct {
 	result *redis.Cmd
 }
 
-// Recall implements [callgate.FactStore].
-func (s *Store) Recall(ctx context.Context, now time.Time, facts []callgate.Fact) error {
+// Recall implements [store.Store].
+func (s *Store) Recall(ctx context.Context, now time.Time, facts []store.Fact) error {
 	if err := checkTime(now); err != nil {
 		return wrap(err)
 	}
@@ -60,7 +60,7 @@ func (s *Store) Recall(ctx context.Context, now time.Time, facts []callgate.Fact
 	})
 }
 
-func (c *setCommand) readRecall(facts []callgate.Fact) error {
+func (c *setCommand) readRecall(facts []store.Fact) error {
 	reply, err := c.result.Text()
 	if err != nil {
 		return err
@@ -82,8 +82,8 @@ func (c *setCommand) readRecall(facts []callgate.Fact) error {
 	return nil
 }
 
-// Remember implements [callgate.FactStore]. After an error some values may have been written.
-func (s *Store) Remember(ctx context.Context, now time.Time, grant string, facts []callgate.Fact) error {
+// Remember implements [store.Store]. After an error some values may have been written.
+func (s *Store) Remember(ctx context.Context, now time.Time, grant string, facts []store.Fact) error {
 	if err := checkTime(now); err != nil {
 		return wrap(err)
 	}
@@ -113,8 +113,8 @@ func (s *Store) Remember(ctx context.Context, now time.Time, grant string, facts
 	})
 }
 
-// Forget implements [callgate.FactStore].
-func (s *Store) Forget(ctx context.Context, keys []callgate.Key) error {
+// Forget implements [store.Store].
+func (s *Store) Forget(ctx context.Context, keys []store.Key) error {
 	_, err := s.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for i := range keys {
 			k, name := &keys[i], keys[i].String()
@@ -129,7 +129,7 @@ func (s *Store) Forget(ctx context.Context, keys []callgate.Key) error {
 }
 
 // setCommands sorts the facts' sets into as few commands as Redis allows.
-func (s *Store) setCommands(facts []callgate.Fact, together bool) (commands []*setCommand) {
+func (s *Store) setCommands(facts []store.Fact, together bool) (commands []*setCommand) {
 	for _, group := range values.Groups(facts) {
 		tag, slot := hashTag(group.Key.Owner), ""
 		if !together {

@@ -48,7 +48,7 @@ func TestFailoverInACluster(t *testing.T) {
 }
 
 // wantNothingLost spends quota and writes memory for many owners, kills the primary, and looks for both.
-func wantNothingLost(t *testing.T, store callgate.FactStore, primary, replica *redistest.Server) {
+func wantNothingLost(t *testing.T, store callgate.Store, primary, replica *redistest.Server) {
 	owners := []string{"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"}
 	facts := sessionFacts(owners...)
 	must(t, store.Remember(t.Context(), start, "a", facts))

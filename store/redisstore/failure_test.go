@@ -15,6 +15,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/test/redistest"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/redisstore"
 )
 
@@ -46,30 +47,30 @@ func TestLostReply(t *testing.T) {
 		return &lossyConn{Conn: conn, lose: &lose}, err
 	}})
 	defer client.Close()
-	store, other := redisstore.New(client, nil), redisstore.New(server.Client(), nil)
+	backend, other := redisstore.New(client, nil), redisstore.New(server.Client(), nil)
 	warm := call(start, charge(callgate.Fixed, "warm", 1)) // connects, and loads the scripts
-	admits(t, store, warm)
-	must(t, store.Release(t.Context(), warm))
+	admits(t, backend, warm)
+	must(t, backend.Release(t.Context(), warm))
 
 	for _, kind := range kinds {
 		c := charge(kind, "a", 4)
 		anotherCall := func() { admits(t, other, call(start, c)) }
 		lose.Store(&anotherCall)
 		r := call(start, c)
-		if !admits(t, store, r) {
+		if !admits(t, backend, r) {
 			t.Fatal("refused")
 		}
 		wantRoom(t, other, start, c, 2)
 
 		lose.Store(new(func() {}))
-		if !admits(t, store, call(start, charge(kind, "ticket", 1))) {
+		if !admits(t, backend, call(start, charge(kind, "ticket", 1))) {
 			t.Errorf("the repeat of a %s charge was refused by the charge itself", kind)
 		}
 
 		if kind != callgate.Bucket {
 			lose.Store(&anotherCall)
-			must(t, store.Release(t.Context(), r))
-			must(t, store.Release(t.Context(), r))
+			must(t, backend.Release(t.Context(), r))
+			must(t, backend.Release(t.Context(), r))
 			wantRoom(t, other, start, c, 0)
 			wantRoom(t, other, start, charge(kind, "a", 5), 1)
 		}
@@ -87,16 +88,16 @@ func TestSurvives(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := redistest.Start(t, "--appendonly", "yes", "--appendfsync", "always")
-			store := redisstore.New(server.Client(), nil)
+			backend := redisstore.New(server.Client(), nil)
 			for _, kind := range kinds {
-				admits(t, store, call(start, charge(kind, "a", 3)))
+				admits(t, backend, call(start, charge(kind, "a", 3)))
 			}
 			r := call(start, charge(callgate.Fixed, "a", 3))
-			admits(t, store, r)
+			admits(t, backend, r)
 			mishap(t, server)
-			must(t, store.Release(t.Context(), r))
+			must(t, backend.Release(t.Context(), r))
 			for _, kind := range kinds {
-				wantRoom(t, store, start, charge(kind, "a", 3), 2)
+				wantRoom(t, backend, start, charge(kind, "a", 3), 2)
 			}
 		})
 	}
@@ -118,23 +119,23 @@ func TestHungServerFailsByTheDeadline(t *testing.T) {
 func TestFullServerFails(t *testing.T) {
 	client := redistest.Start(t, "--maxmemory", "1").Client()
 	receipt, err := redisstore.New(client, nil).Reserve(t.Context(), call(start, charge(callgate.Fixed, "a", 9)))
-	if receipt.Admitted || !errors.Is(err, callgate.ErrStoreFull) || !strings.Contains(err.Error(), "OOM") {
+	if receipt.Admitted || !errors.Is(err, store.ErrFull) || !strings.Contains(err.Error(), "OOM") {
 		t.Errorf("got %+v, %v", receipt, err)
 	}
 }
 
 // A Rego policy can make a limit for each element of a list, so a caller chooses their number.
 func TestVeryManyCountersAreNoOutage(t *testing.T) {
-	store := redisstore.New(redistest.Start(t).Client(), nil)
+	backend := redisstore.New(redistest.Start(t).Client(), nil)
 	for _, kind := range []callgate.Kind{callgate.Fixed, callgate.Sliding} {
-		charges := make([]callgate.Charge, 9000)
+		charges := make([]store.Charge, 9000)
 		for i := range charges {
 			charges[i] = charge(kind, fmt.Sprint(i), 1)
 		}
-		if _, err := store.Reserve(t.Context(), call(start, charges...)); !errors.Is(err, errors.ErrUnsupported) {
+		if _, err := backend.Reserve(t.Context(), call(start, charges...)); !errors.Is(err, errors.ErrUnsupported) {
 			t.Errorf("%s: got %v, want an error on which no guard fails open", kind, err)
 		}
-		if !admits(t, store, call(start, charges[:7990]...)) {
+		if !admits(t, backend, call(start, charges[:7990]...)) {
 			t.Errorf("%s: the most that a call may have was refused", kind)
 		}
 	}
@@ -142,18 +143,18 @@ func TestVeryManyCountersAreNoOutage(t *testing.T) {
 
 func TestDamagedValueFailsAndChargesNothing(t *testing.T) {
 	client := redistest.Start(t).Client()
-	store := redisstore.New(client, nil)
+	backend := redisstore.New(client, nil)
 	for _, kind := range kinds {
 		damaged, sound := charge(kind, "a", 9), charge(kind, "b", 1)
-		admits(t, store, call(start, damaged))
+		admits(t, backend, call(start, damaged))
 		key := client.Keys(t.Context(), "*"+damaged.Key.String()).Val()[0]
 		for _, value := range []string{"", "0", strings.Repeat("\x00", 35)} {
 			must(t, client.Set(t.Context(), key, value, 0).Err())
-			receipt, err := store.Reserve(t.Context(), call(start, sound, damaged))
+			receipt, err := backend.Reserve(t.Context(), call(start, sound, damaged))
 			if receipt.Admitted || err == nil || !strings.Contains(err.Error(), key) {
 				t.Errorf("%s, %q: got %+v, %v", kind, value, receipt, err)
 			}
 		}
-		wantRoom(t, store, start, sound, 1)
+		wantRoom(t, backend, start, sound, 1)
 	}
 }

@@ -21,8 +21,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/punctual"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/internal/batch"
 	"github.com/callgate/callgate/store/internal/values"
 )
@@ -35,11 +35,11 @@ type Options struct {
 
 	// MaxPerGrant is the most live counters that one grant may have through
 	// sessions and per values, which clients choose. Past it, a call that needs a
-	// new one fails with [callgate.ErrStoreFull]. The default is no bound.
+	// new one fails with [store.ErrFull]. The default is no bound.
 	MaxPerGrant int
 }
 
-// A Store is a [callgate.FactStore] in Redis. It is safe for concurrent use.
+// A Store is a [store.Store] in Redis. It is safe for concurrent use.
 //
 // On a single server a call is atomic. On a cluster that holds for the counters
 // of one owner: a grant, a policy, or the servers. A call that meets several
@@ -57,7 +57,7 @@ type Store struct {
 
 type promise = punctual.Promise // unexported, so that embedding it adds nothing to the API
 
-var _ callgate.FactStore = (*Store)(nil)
+var _ store.Store = (*Store)(nil)
 
 // New returns a store that uses the client, which stays the caller's to close.
 // The options may be nil.
@@ -88,10 +88,10 @@ func New(client redis.UniversalClient, opts *Options) *Store {
 	return s
 }
 
-// Reserve implements [callgate.Store]. After an error the charges may have been made.
-func (s *Store) Reserve(ctx context.Context, r callgate.Reservation) (receipt callgate.Receipt, err error) {
+// Reserve implements [store.Store]. After an error the charges may have been made.
+func (s *Store) Reserve(ctx context.Context, r store.Reservation) (receipt store.Receipt, err error) {
 	if err := check(&r); err != nil {
-		return callgate.Receipt{}, wrap(err)
+		return store.Receipt{}, wrap(err)
 	}
 	err = s.attempt(func(together bool) (err error) {
 		receipt, err = s.reserveAll(ctx, s.split(&r, together), r.Probe)
@@ -100,13 +100,13 @@ func (s *Store) Reserve(ctx context.Context, r callgate.Reservation) (receipt ca
 	return receipt, err
 }
 
-// Release implements [callgate.Store]. A repeat within 15 minutes gives nothing more back.
-func (s *Store) Release(ctx context.Context, r callgate.Reservation) error {
+// Release implements [store.Store]. A repeat within 15 minutes gives nothing more back.
+func (s *Store) Release(ctx context.Context, r store.Reservation) error {
 	if err := check(&r); err != nil {
 		return wrap(err)
 	}
-	r.Charges = slices.DeleteFunc(slices.Clone(r.Charges), func(c callgate.Charge) bool {
-		return c.Key.Kind == callgate.Bucket || c.Key.Kind == callgate.Distinct
+	r.Charges = slices.DeleteFunc(slices.Clone(r.Charges), func(c store.Charge) bool {
+		return c.Key.Kind == store.Bucket || c.Key.Kind == store.Distinct
 	})
 	return s.attempt(func(together bool) error { return s.release(ctx, s.split(&r, together), nameOf(r.ID)) })
 }
@@ -136,7 +136,7 @@ func wrap(err error) error {
 	case errors.Is(err, redis.ErrClosed):
 		return fmt.Errorf("redisstore: %w: %w", err, fs.ErrClosed)
 	case strings.Contains(err.Error(), "OOM command not allowed"): // Redis 6 puts other words before it
-		return fmt.Errorf("redisstore: %w: %w", callgate.ErrStoreFull, err)
+		return fmt.Errorf("redisstore: %w: %w", store.ErrFull, err)
 	case deniedInScript.MatchString(err.Error()): // the guard must not fail open on it, since it would never end
 		return fmt.Errorf("redisstore: the user's ACL lacks a command that docs/stores.md lists: %w: %w", err, errors.ErrUnsupported)
 	}
@@ -144,7 +144,7 @@ func wrap(err error) error {
 }
 
 // split copies the charges into as few parts as Redis allows.
-func (s *Store) split(r *callgate.Reservation, together bool) []part {
+func (s *Store) split(r *store.Reservation, together bool) []part {
 	var (
 		parts     []part
 		tag, slot string
@@ -163,7 +163,7 @@ func (s *Store) split(r *callgate.Reservation, together bool) []part {
 		}
 		p, name := &parts[at], c.Key.String()
 		p.charges = append(p.charges, charge{Charge: *c, index: i, key: s.prefix + tag + name, time: r.Time})
-		if c.Key.Kind == callgate.Distinct {
+		if c.Key.Kind == store.Distinct {
 			p.charges[len(p.charges)-1].value = values.Hash(name, c.Value)
 		}
 		if s.bound > 0 && p.chosenKey == "" && values.IsChosen(&c.Key) {

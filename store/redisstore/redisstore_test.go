@@ -16,6 +16,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/test/redistest"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/redisstore"
 	"github.com/callgate/callgate/store/storetest"
 )
@@ -33,32 +34,32 @@ func must(t *testing.T, err error) {
 }
 
 // charge costs 1 on an hourly counter of a grant, or without one of the server.
-func charge(kind callgate.Kind, grant string, maximum callgate.Amount) callgate.Charge {
-	key := callgate.Key{Kind: kind, Window: time.Hour, Counter: "calls", Scope: callgate.ScopeGrant, Owner: grant}
+func charge(kind callgate.Kind, grant string, maximum callgate.Amount) store.Charge {
+	key := store.Key{Kind: kind, Window: time.Hour, Counter: "calls", Scope: callgate.ScopeGrant, Owner: grant}
 	if grant == "" {
 		key.Scope = callgate.ScopeServer
 	}
-	return callgate.Charge{Key: key, Cost: callgate.Unit, Max: maximum * callgate.Unit, Burst: maximum * callgate.Unit}
+	return store.Charge{Key: key, Cost: callgate.Unit, Max: maximum * callgate.Unit, Burst: maximum * callgate.Unit}
 }
 
-func call(now time.Time, charges ...callgate.Charge) callgate.Reservation {
-	r := callgate.Reservation{Time: now, Charges: charges}
+func call(now time.Time, charges ...store.Charge) store.Reservation {
+	r := store.Reservation{Time: now, Charges: charges}
 	rand.Read(r.ID[:])
 	return r
 }
 
-func admits(t *testing.T, store callgate.Store, r callgate.Reservation) bool {
+func admits(t *testing.T, backend callgate.Store, r store.Reservation) bool {
 	t.Helper()
-	receipt, err := store.Reserve(t.Context(), r)
+	receipt, err := backend.Reserve(t.Context(), r)
 	must(t, err)
 	return receipt.Admitted
 }
 
 // wantRoom spends what is left of the counter.
-func wantRoom(t *testing.T, store callgate.Store, now time.Time, c callgate.Charge, want int) {
+func wantRoom(t *testing.T, backend callgate.Store, now time.Time, c store.Charge, want int) {
 	t.Helper()
 	got := 0
-	for got <= want && admits(t, store, call(now, c)) {
+	for got <= want && admits(t, backend, call(now, c)) {
 		got++
 	}
 	if got != want {
@@ -93,29 +94,29 @@ func TestConformance(t *testing.T) {
 
 func TestOneRoundTrip(t *testing.T) {
 	client := redistest.Start(t).Client()
-	store := redisstore.New(client, nil)
-	var charges []callgate.Charge
+	backend := redisstore.New(client, nil)
+	var charges []store.Charge
 	for _, kind := range kinds {
 		charges = append(charges, charge(kind, "a", 2), charge(kind, "b", 2), charge(kind, "", 2))
 	}
-	admits(t, store, call(start, charges...)) // connects, and loads the script
+	admits(t, backend, call(start, charges...)) // connects, and loads the script
 	commands := 0
 	client.AddHook(before(func(redis.Cmder) { commands++ }))
-	if !admits(t, store, call(start, charges...)) || admits(t, store, call(start, charges...)) || commands != 2 {
+	if !admits(t, backend, call(start, charges...)) || admits(t, backend, call(start, charges...)) || commands != 2 {
 		t.Errorf("an admission and a refusal took %d commands", commands)
 	}
 }
 
 func TestKeysHaveAPrefixAVersionAndAnExpiry(t *testing.T) {
 	client := redistest.Start(t).Client()
-	store := redisstore.New(client, &redisstore.Options{Prefix: "shop:"})
+	backend := redisstore.New(client, &redisstore.Options{Prefix: "shop:"})
 	lives := map[callgate.Kind]time.Duration{
 		callgate.Fixed: 50 * time.Minute, callgate.Sliding: 62 * time.Minute, callgate.Bucket: 15 * time.Minute, callgate.Concurrent: time.Hour,
 	}
 	for kind, life := range lives {
 		r := call(start.Add(10*time.Minute), charge(kind, "secret", 4))
-		admits(t, store, r)
-		must(t, store.Release(t.Context(), r))
+		admits(t, backend, r)
+		must(t, backend.Release(t.Context(), r))
 		key := client.Keys(t.Context(), "*"+r.Charges[0].Key.String()).Val()[0]
 		if ttl := client.PTTL(t.Context(), key).Val(); ttl <= life+30*time.Second || ttl > life+time.Minute {
 			t.Errorf("a %s counter lives for %v, want a minute more than %v", kind, ttl, life)
@@ -144,9 +145,9 @@ func TestSkewedReplicasRestoreNothing(t *testing.T) {
 
 func TestSizeDoesNotGrowWithMax(t *testing.T) {
 	client := redistest.Start(t).Client()
-	store, c := redisstore.New(client, nil), charge(callgate.Sliding, "a", 1e9)
+	backend, c := redisstore.New(client, nil), charge(callgate.Sliding, "a", 1e9)
 	for i := range 1000 {
-		admits(t, store, call(start.Add(time.Duration(i)*10*time.Second), c))
+		admits(t, backend, call(start.Add(time.Duration(i)*10*time.Second), c))
 	}
 	key := client.Keys(t.Context(), "*"+c.Key.String()).Val()[0]
 	if size := client.StrLen(t.Context(), key).Val(); size != 16+21*16 {
@@ -155,17 +156,17 @@ func TestSizeDoesNotGrowWithMax(t *testing.T) {
 }
 
 func TestReusedIDIsCountedAgain(t *testing.T) {
-	store := redisstore.New(redistest.Start(t).Client(), nil)
+	backend := redisstore.New(redistest.Start(t).Client(), nil)
 	for _, kind := range kinds {
-		if r := call(start, charge(kind, "a", 1)); !admits(t, store, r) || admits(t, store, r) {
+		if r := call(start, charge(kind, "a", 1)); !admits(t, backend, r) || admits(t, backend, r) {
 			t.Errorf("a %s counter of 1 did not admit exactly one call", kind)
 		}
 	}
 }
 
 func TestTimeOutOfRange(t *testing.T) {
-	store := redisstore.New(redistest.Start(t).Client(), nil)
-	if receipt, err := store.Reserve(t.Context(), call(time.Time{}, charge(callgate.Fixed, "a", 1))); err == nil || receipt.Admitted {
+	backend := redisstore.New(redistest.Start(t).Client(), nil)
+	if receipt, err := backend.Reserve(t.Context(), call(time.Time{}, charge(callgate.Fixed, "a", 1))); err == nil || receipt.Admitted {
 		t.Errorf("got %+v, %v", receipt, err)
 	}
 }
@@ -190,13 +191,13 @@ func restrict(t *testing.T, server *redistest.Server, labels ...string) {
 	must(t, server.Client().ACLSetUser(t.Context(), "guard", rules...).Err())
 }
 
-func wantCountersToWork(t *testing.T, store callgate.Store) {
+func wantCountersToWork(t *testing.T, backend callgate.Store) {
 	own, shared := charge(callgate.Fixed, "a", 1), charge(callgate.Concurrent, "", 1)
 	r := call(start, own, shared)
-	admits(t, store, r)
-	must(t, store.Release(t.Context(), r))
-	wantRoom(t, store, start, own, 1)
-	wantRoom(t, store, start, shared, 1)
+	admits(t, backend, r)
+	must(t, backend.Release(t.Context(), r))
+	wantRoom(t, backend, start, own, 1)
+	wantRoom(t, backend, start, shared, 1)
 }
 
 func wantEverythingToWork(t *testing.T, client redis.UniversalClient) {
@@ -220,12 +221,12 @@ func TestDocumentedACL(t *testing.T) {
 
 func TestCallsLeaveNoKeysOfTheirOwn(t *testing.T) {
 	client := redistest.Start(t).Client()
-	store := redisstore.New(client, nil)
+	backend := redisstore.New(client, nil)
 	var wg sync.WaitGroup
 	for range 50 {
 		wg.Go(func() {
 			for range 20 {
-				if _, err := store.Reserve(t.Context(), call(start, charge(callgate.Fixed, "a", 1e6))); err != nil {
+				if _, err := backend.Reserve(t.Context(), call(start, charge(callgate.Fixed, "a", 1e6))); err != nil {
 					t.Error(err)
 				}
 			}
@@ -238,10 +239,10 @@ func TestCallsLeaveNoKeysOfTheirOwn(t *testing.T) {
 }
 
 // sessionFacts returns a value for two sets of each owner.
-func sessionFacts(owners ...string) (facts []callgate.Fact) {
+func sessionFacts(owners ...string) (facts []store.Fact) {
 	for _, owner := range owners {
 		for _, name := range []string{"untrusted", "contacts"} {
-			facts = append(facts, callgate.Fact{Key: callgate.Key{Kind: "memory", Counter: name, Owner: owner, Session: "s"}, Value: "v", For: time.Hour})
+			facts = append(facts, store.Fact{Key: store.Key{Kind: "memory", Counter: name, Owner: owner, Session: "s"}, Value: "v", For: time.Hour})
 		}
 	}
 	return facts
@@ -249,12 +250,12 @@ func sessionFacts(owners ...string) (facts []callgate.Fact) {
 
 func TestMemoryTakesOneRoundTripAndExpires(t *testing.T) {
 	client := redistest.Start(t).Client()
-	store, facts, commands := redisstore.New(client, &redisstore.Options{MaxPerGrant: 9}), sessionFacts("a", "b", ""), 0
+	backend, facts, commands := redisstore.New(client, &redisstore.Options{MaxPerGrant: 9}), sessionFacts("a", "b", ""), 0
 	client.AddHook(before(func(redis.Cmder) { commands++ }))
 	for range 2 { // the first round connects, and loads the scripts
 		commands = 0
-		must(t, store.Remember(t.Context(), start, "a", facts))
-		must(t, store.Recall(t.Context(), start, facts))
+		must(t, backend.Remember(t.Context(), start, "a", facts))
+		must(t, backend.Recall(t.Context(), start, facts))
 	}
 	if commands != 2 {
 		t.Errorf("a write and a read took %d commands", commands)
@@ -280,12 +281,12 @@ func TestRingIsWarnedAbout(t *testing.T) {
 
 func TestIDThatLooksLikeOtherBytesFreesNoSlot(t *testing.T) {
 	client := redistest.Start(t).Client()
-	store, r := redisstore.New(client, nil), call(start, charge(callgate.Concurrent, "a", 1))
-	admits(t, store, r)
+	backend, r := redisstore.New(client, nil), call(start, charge(callgate.Concurrent, "a", 1))
+	admits(t, backend, r)
 	value := client.Get(t.Context(), client.Keys(t.Context(), "*"+r.Charges[0].Key.String()).Val()[0]).Val()
 	for at := range 32 {
 		copy(r.ID[:], value[at:])
-		must(t, store.Release(t.Context(), r))
+		must(t, backend.Release(t.Context(), r))
 	}
-	wantRoom(t, store, start, r.Charges[0], 0)
+	wantRoom(t, backend, start, r.Charges[0], 0)
 }

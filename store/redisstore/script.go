@@ -16,8 +16,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/counter"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/internal/values"
 )
 
@@ -53,7 +53,7 @@ const (
 )
 
 // kindCodes are the scripts' numbers for the kinds.
-var kindCodes = map[callgate.Kind]byte{callgate.Fixed: 1, callgate.Sliding: 2, callgate.Bucket: 3, callgate.Concurrent: 4, callgate.Distinct: 5}
+var kindCodes = map[store.Kind]byte{store.Fixed: 1, store.Sliding: 2, store.Bucket: 3, store.Concurrent: 4, store.Distinct: 5}
 
 // A part is those of a reservation's charges that one script can reach.
 type part struct {
@@ -64,7 +64,7 @@ type part struct {
 }
 
 type charge struct {
-	callgate.Charge
+	store.Charge
 	index int // in the reservation
 	key   string
 	value values.Digest // for a distinct counter
@@ -72,7 +72,7 @@ type charge struct {
 }
 
 // check refuses what the scripts could not count.
-func check(r *callgate.Reservation) error {
+func check(r *store.Reservation) error {
 	if len(r.Charges) > maxCharges {
 		return fmt.Errorf("a call has %d counters, and the most is %d: %w", len(r.Charges), maxCharges, errors.ErrUnsupported)
 	}
@@ -131,14 +131,14 @@ type request struct {
 	probe  bool
 	packed []byte // the number of charges, the bound, whether it is a probe, the ID, and the charges
 
-	receipt callgate.Receipt
+	receipt store.Receipt
 	times   string // after an admission, when each charge was counted, packed; empty if at its own time
 	err     error
 }
 
 // reserve runs reserve.lua. After an admission each charge has the time at
 // which it was counted, which is later than asked if another clock is ahead.
-func (s *Store) reserve(ctx context.Context, p *part, probe bool) (callgate.Receipt, error) {
+func (s *Store) reserve(ctx context.Context, p *part, probe bool) (store.Receipt, error) {
 	var bound int64
 	if p.chosenKey != "" {
 		bound = int64(s.bound)
@@ -146,7 +146,7 @@ func (s *Store) reserve(ctx context.Context, p *part, probe bool) (callgate.Rece
 	packed := appendNumbers(make([]byte, 0, 33+len(p.charges)*packedChargeSize), int64(len(p.charges)), bound)
 	r := &request{part: p, probe: probe, packed: p.appendCharges(append(appendFlag(packed, probe), p.id[:]...))}
 	if err := s.queue.Do(ctx, p.slot, r); err != nil {
-		return callgate.Receipt{}, err
+		return store.Receipt{}, err
 	}
 	if r.times != "" && !probe {
 		times := replyReader{rest: r.times}
@@ -199,7 +199,7 @@ func (s *Store) runReserve(ctx context.Context, requests []*request) error {
 }
 
 func (p *part) mayTakeShortcut() bool {
-	return p.chosenKey == "" && !slices.ContainsFunc(p.charges, func(c charge) bool { return c.Key.Kind != callgate.Fixed })
+	return p.chosenKey == "" && !slices.ContainsFunc(p.charges, func(c charge) bool { return c.Key.Kind != store.Fixed })
 }
 
 func (s *Store) readAnswer(r *request, in *replyReader) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
-	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/counter"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/internal/values"
 )
 
@@ -40,7 +40,7 @@ func (db *database) prepareCounters() error {
 type claim struct {
 	counter.Charge
 	name   string
-	kind   callgate.Kind
+	kind   store.Kind
 	chosen bool
 	value  values.Digest // for a distinct counter
 
@@ -50,7 +50,7 @@ type claim struct {
 }
 
 // claimsOf does the work that needs no transaction, on the caller's goroutine.
-func claimsOf(r *callgate.Reservation) ([]claim, error) {
+func claimsOf(r *store.Reservation) ([]claim, error) {
 	claims := make([]claim, len(r.Charges))
 	for i := range r.Charges {
 		c := &r.Charges[i]
@@ -62,35 +62,35 @@ func claimsOf(r *callgate.Reservation) ([]claim, error) {
 			ID: r.ID, Time: r.Time.UnixMicro(), Window: c.Key.Window, Zone: zone,
 			Cost: int64(c.Cost), Max: int64(c.Max), Burst: int64(c.Burst),
 		}}
-		if c.Key.Kind == callgate.Distinct {
+		if c.Key.Kind == store.Distinct {
 			claims[i].value = values.Hash(claims[i].name, c.Value)
 		}
 	}
 	return claims, nil
 }
 
-func (db *database) reserve(claims []claim, q quota, probe bool) (callgate.Receipt, error) {
+func (db *database) reserve(claims []claim, q quota, probe bool) (store.Receipt, error) {
 	var (
-		receipt callgate.Receipt
+		receipt store.Receipt
 		chosen  int64 // new counters
 	)
 	for i := range claims {
 		c := &claims[i]
 		if err := db.load(c, claims[:i]); err != nil {
-			return callgate.Receipt{}, err
+			return store.Receipt{}, err
 		}
 		if c.chosen && !c.stored {
 			chosen++
 		}
 		if wait := time.Duration(c.Wait(&c.Charge)) * time.Microsecond; wait > receipt.Wait {
-			receipt = callgate.Receipt{Index: i, Wait: wait}
+			receipt = store.Receipt{Index: i, Wait: wait}
 		}
 	}
 	if receipt.Wait > 0 {
 		return receipt, nil
 	}
 	if err := db.checkQuota(q, chosen); err != nil || probe {
-		return callgate.Receipt{Admitted: err == nil}, err
+		return store.Receipt{Admitted: err == nil}, err
 	}
 	for i := range claims {
 		c := &claims[i]
@@ -101,7 +101,7 @@ func (db *database) reserve(claims []claim, q quota, probe bool) (callgate.Recei
 		}
 	}
 	db.sweep(q.now)
-	return callgate.Receipt{Admitted: true}, nil
+	return store.Receipt{Admitted: true}, nil
 }
 
 func (db *database) release(claims []claim) error {
@@ -121,7 +121,7 @@ func (db *database) release(claims []claim) error {
 
 // load gives a claim its counter, which is new if the file has none.
 func (db *database) load(c *claim, earlier []claim) (err error) {
-	if c.kind == callgate.Distinct {
+	if c.kind == store.Distinct {
 		db.loadDistinct(c, earlier)
 		return nil
 	}
@@ -138,7 +138,7 @@ func (db *database) load(c *claim, earlier []claim) (err error) {
 }
 
 func (db *database) save(c *claim) {
-	if c.kind == callgate.Distinct {
+	if c.kind == store.Distinct {
 		return // it has saved itself
 	}
 	db.state = counter.Append(db.state[:0], c.Counter)
@@ -192,7 +192,7 @@ func (db *database) sweep(now int64) {
 	}
 }
 
-func (db *database) forget(keys []callgate.Key) error {
+func (db *database) forget(keys []store.Key) error {
 	for i := range keys {
 		name := keys[i].String()
 		db.exec(db.deleteRow, name)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
-	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/internal/batch"
 )
 
@@ -280,7 +280,7 @@ func (s *Store) explain(err error) error {
 	case errors.Is(err, sqlite3.CORRUPT), errors.Is(err, sqlite3.NOTADB):
 		err = fmt.Errorf("the file is damaged; restore it, or delete it to start with empty counters: %w", err)
 	case errors.Is(err, sqlite3.FULL), errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		err = fmt.Errorf("%w: %w", callgate.ErrStoreFull, err)
+		err = fmt.Errorf("%w: %w", store.ErrFull, err)
 	case errors.Is(err, sqlite3.READONLY), errors.Is(err, fs.ErrPermission):
 		err = fmt.Errorf("the file and its folder must be writable: %w", err)
 	}

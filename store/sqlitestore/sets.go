@@ -5,8 +5,8 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
-	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/counter"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/internal/values"
 )
 
@@ -129,7 +129,7 @@ func (db *database) sweepSets(expiredBy int64) bool {
 	return false
 }
 
-func (db *database) recall(now int64, facts []callgate.Fact) error {
+func (db *database) recall(now int64, facts []store.Fact) error {
 	for _, group := range values.Groups(facts) {
 		s := db.loadSet(group.Name)
 		// A memory never has more than MaxValues rows, so it is full if none of those has expired.
@@ -145,7 +145,7 @@ func (db *database) recall(now int64, facts []callgate.Fact) error {
 	return nil
 }
 
-func (db *database) remember(now int64, q quota, facts []callgate.Fact) error {
+func (db *database) remember(now int64, q quota, facts []store.Fact) error {
 	groups := values.Groups(facts)
 	sets, chosen := make([]*set, len(groups)), int64(0)
 	for i := range groups {

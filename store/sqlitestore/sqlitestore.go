@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/internal/batch"
 )
 
@@ -20,11 +20,11 @@ import (
 type Options struct {
 	// MaxPerGrant is the most live counters that one grant may have through
 	// sessions and per values, which clients choose. Past it, a call that needs a
-	// new one fails with [callgate.ErrStoreFull]. The default is no bound.
+	// new one fails with [store.ErrFull]. The default is no bound.
 	MaxPerGrant int
 }
 
-// A Store is a [callgate.FactStore] in a SQLite file. It is safe for concurrent
+// A Store is a [store.Store] in a SQLite file. It is safe for concurrent
 // use, and any number of processes may have the same file open.
 type Store struct {
 	path, absolute string
@@ -36,7 +36,7 @@ type Store struct {
 	closed bool
 }
 
-var _ callgate.FactStore = (*Store)(nil)
+var _ store.Store = (*Store)(nil)
 
 // An operation is one caller's part of a transaction. It may outlive the
 // caller's wait, so work uses nothing that the caller owns.
@@ -47,25 +47,25 @@ type operation struct {
 	err    error
 }
 
-// Reserve implements [callgate.Store].
-func (s *Store) Reserve(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
+// Reserve implements [store.Store].
+func (s *Store) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
 	claims, err := claimsOf(&r)
 	if err != nil {
-		return callgate.Receipt{}, s.explain(err)
+		return store.Receipt{}, s.explain(err)
 	}
-	var receipt callgate.Receipt
+	var receipt store.Receipt
 	err = s.do(ctx, !r.Probe, func(db *database) (err error) {
 		receipt, err = db.reserve(claims, s.quotaOf(r.Grant, r.Time), r.Probe)
 		return err
 	})
 	if err != nil {
-		return callgate.Receipt{}, err
+		return store.Receipt{}, err
 	}
 	return receipt, nil
 }
 
-// Release implements [callgate.Store].
-func (s *Store) Release(ctx context.Context, r callgate.Reservation) error {
+// Release implements [store.Store].
+func (s *Store) Release(ctx context.Context, r store.Reservation) error {
 	claims, err := claimsOf(&r)
 	if err != nil {
 		return s.explain(err)
@@ -73,8 +73,8 @@ func (s *Store) Release(ctx context.Context, r callgate.Reservation) error {
 	return s.do(ctx, true, func(db *database) error { return db.release(claims) })
 }
 
-// Recall implements [callgate.FactStore].
-func (s *Store) Recall(ctx context.Context, now time.Time, facts []callgate.Fact) error {
+// Recall implements [store.Store].
+func (s *Store) Recall(ctx context.Context, now time.Time, facts []store.Fact) error {
 	own := slices.Clone(facts)
 	err := s.do(ctx, false, func(db *database) error { return db.recall(now.UnixMicro(), own) })
 	if err == nil {
@@ -83,14 +83,14 @@ func (s *Store) Recall(ctx context.Context, now time.Time, facts []callgate.Fact
 	return err
 }
 
-// Remember implements [callgate.FactStore].
-func (s *Store) Remember(ctx context.Context, now time.Time, grant string, facts []callgate.Fact) error {
+// Remember implements [store.Store].
+func (s *Store) Remember(ctx context.Context, now time.Time, grant string, facts []store.Fact) error {
 	own := slices.Clone(facts)
 	return s.do(ctx, true, func(db *database) error { return db.remember(now.UnixMicro(), s.quotaOf(grant, now), own) })
 }
 
-// Forget implements [callgate.FactStore].
-func (s *Store) Forget(ctx context.Context, keys []callgate.Key) error {
+// Forget implements [store.Store].
+func (s *Store) Forget(ctx context.Context, keys []store.Key) error {
 	own := slices.Clone(keys)
 	return s.do(ctx, true, func(db *database) error { return db.forget(own) })
 }

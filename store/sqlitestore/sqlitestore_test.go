@@ -13,6 +13,7 @@ import (
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/sqlitestore"
 	"github.com/callgate/callgate/store/storetest"
 )
@@ -30,10 +31,10 @@ func newPath(t *testing.T) string { return filepath.Join(t.TempDir(), "counters.
 
 func open(t *testing.T, path string) *sqlitestore.Store {
 	t.Helper()
-	store, err := sqlitestore.Open(path)
+	backend, err := sqlitestore.Open(path)
 	must(t, err)
-	t.Cleanup(func() { must(t, store.Close()) })
-	return store
+	t.Cleanup(func() { must(t, backend.Close()) })
+	return backend
 }
 
 // connect opens the file as another program would.
@@ -57,18 +58,18 @@ func queryInt(t *testing.T, conn *sqlite3.Conn, query string) int {
 }
 
 // call costs 1 on each of the hourly counters.
-func call(now time.Time, maximum callgate.Amount, counters ...string) callgate.Reservation {
-	r := callgate.Reservation{Time: now}
+func call(now time.Time, maximum callgate.Amount, counters ...string) store.Reservation {
+	r := store.Reservation{Time: now}
 	for _, name := range counters {
-		key := callgate.Key{Kind: callgate.Fixed, Window: time.Hour, Counter: name, Scope: callgate.ScopeGlobal}
-		r.Charges = append(r.Charges, callgate.Charge{Key: key, Cost: 1, Max: maximum, Burst: maximum})
+		key := store.Key{Kind: callgate.Fixed, Window: time.Hour, Counter: name, Scope: callgate.ScopeGlobal}
+		r.Charges = append(r.Charges, store.Charge{Key: key, Cost: 1, Max: maximum, Burst: maximum})
 	}
 	return r
 }
 
-func admits(t *testing.T, store callgate.Store, r callgate.Reservation) bool {
+func admits(t *testing.T, backend callgate.Store, r store.Reservation) bool {
 	t.Helper()
-	receipt, err := store.Reserve(t.Context(), r)
+	receipt, err := backend.Reserve(t.Context(), r)
 	must(t, err)
 	return receipt.Admitted
 }
@@ -80,11 +81,11 @@ func TestConformance(t *testing.T) {
 func TestFileStaysBounded(t *testing.T) {
 	const perHour = 300 // more than one sweep deletes
 	path := newPath(t)
-	store, conn := open(t, path), connect(t, path)
+	backend, conn := open(t, path), connect(t, path)
 	var early int
 	for hour := range 12 {
 		for i := range perHour {
-			admits(t, store, call(start.Add(time.Duration(hour)*time.Hour+30*time.Minute), 1, fmt.Sprint(hour, " ", i)))
+			admits(t, backend, call(start.Add(time.Duration(hour)*time.Hour+30*time.Minute), 1, fmt.Sprint(hour, " ", i)))
 		}
 		if rows := queryInt(t, conn, "SELECT count(*) FROM counters"); rows != perHour {
 			t.Fatalf("hour %d: %d rows, want %d", hour, rows, perHour)
@@ -101,24 +102,24 @@ func TestFileStaysBounded(t *testing.T) {
 
 func TestSweptCounterIsNotRestoredByAnEarlierClock(t *testing.T) {
 	path := newPath(t)
-	store := open(t, path)
-	admits(t, store, call(start, 1, "c"))
-	admits(t, store, call(start.Add(90*time.Minute), 1, "another"))
-	must(t, store.Close())
+	backend := open(t, path)
+	admits(t, backend, call(start, 1, "c"))
+	admits(t, backend, call(start.Add(90*time.Minute), 1, "another"))
+	must(t, backend.Close())
 
-	store = open(t, path)
-	if !admits(t, store, call(start, 1, "c")) || admits(t, store, call(start.Add(90*time.Minute), 1, "c")) {
+	backend = open(t, path)
+	if !admits(t, backend, call(start, 1, "c")) || admits(t, backend, call(start.Add(90*time.Minute), 1, "c")) {
 		t.Error("a call from a swept window was not counted in the next one")
 	}
 }
 
 func TestSizeDoesNotGrowWithMax(t *testing.T) {
 	path := newPath(t)
-	store := open(t, path)
+	backend := open(t, path)
 	for i := range 1000 {
 		r := call(start.Add(time.Duration(i)*10*time.Second), 1e15, "c")
 		r.Charges[0].Key.Kind = callgate.Sliding
-		admits(t, store, r)
+		admits(t, backend, r)
 	}
 	if size := queryInt(t, connect(t, path), "SELECT length(state) FROM counters"); size > 256 {
 		t.Errorf("a sliding counter takes %d bytes", size)
@@ -127,14 +128,14 @@ func TestSizeDoesNotGrowWithMax(t *testing.T) {
 
 func TestLockedFileFailsByTheDeadline(t *testing.T) {
 	path := newPath(t)
-	store, conn := open(t, path), connect(t, path)
+	backend, conn := open(t, path), connect(t, path)
 	must(t, conn.Exec("BEGIN IMMEDIATE"))
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	errs := make(chan error)
 	for range 2 { // one waits for the file, the other for the first
 		go func() {
-			_, err := store.Reserve(ctx, call(start, 1, "c"))
+			_, err := backend.Reserve(ctx, call(start, 1, "c"))
 			errs <- err
 		}()
 	}
@@ -144,30 +145,30 @@ func TestLockedFileFailsByTheDeadline(t *testing.T) {
 		}
 	}
 	must(t, conn.Exec("ROLLBACK"))
-	if !admits(t, store, call(start, 1, "c")) {
+	if !admits(t, backend, call(start, 1, "c")) {
 		t.Error("a call that failed was counted")
 	}
 }
 
 func TestDamagedRowRefusesAndChargesNothing(t *testing.T) {
 	path := newPath(t)
-	store := open(t, path)
-	admits(t, store, call(start, 9, "damaged"))
+	backend := open(t, path)
+	admits(t, backend, call(start, 9, "damaged"))
 	must(t, connect(t, path).Exec("UPDATE counters SET state = x'ff'"))
-	if receipt, err := store.Reserve(t.Context(), call(start, 9, "sound", "damaged")); err == nil || receipt.Admitted {
+	if receipt, err := backend.Reserve(t.Context(), call(start, 9, "sound", "damaged")); err == nil || receipt.Admitted {
 		t.Errorf("got %+v, %v", receipt, err)
 	}
-	if !admits(t, store, call(start, 1, "sound")) {
+	if !admits(t, backend, call(start, 1, "sound")) {
 		t.Error("the sound counter was charged")
 	}
 }
 
 func TestClose(t *testing.T) {
 	path := newPath(t)
-	store := open(t, path)
-	admits(t, store, call(start, 1, "c"))
-	must(t, store.Close())
-	if _, err := store.Reserve(t.Context(), call(start, 1, "c")); !errors.Is(err, fs.ErrClosed) {
+	backend := open(t, path)
+	admits(t, backend, call(start, 1, "c"))
+	must(t, backend.Close())
+	if _, err := backend.Reserve(t.Context(), call(start, 1, "c")); !errors.Is(err, fs.ErrClosed) {
 		t.Errorf("got %v, want fs.ErrClosed", err)
 	}
 	if files, _ := os.ReadDir(filepath.Dir(path)); len(files) != 1 {
@@ -177,14 +178,14 @@ func TestClose(t *testing.T) {
 
 func TestExpiredSetsAreDeleted(t *testing.T) {
 	path := newPath(t)
-	store, conn := open(t, path), connect(t, path)
+	backend, conn := open(t, path), connect(t, path)
 	for hour := range 3 {
 		for session := range 5 {
-			facts := make([]callgate.Fact, 100)
+			facts := make([]store.Fact, 100)
 			for i := range facts {
-				facts[i] = callgate.Fact{Key: callgate.Key{Kind: "memory", Session: fmt.Sprint(hour, session)}, Value: fmt.Sprint(i), For: time.Minute}
+				facts[i] = store.Fact{Key: store.Key{Kind: "memory", Session: fmt.Sprint(hour, session)}, Value: fmt.Sprint(i), For: time.Minute}
 			}
-			must(t, store.Remember(t.Context(), start.Add(time.Duration(hour)*time.Hour), "g", facts))
+			must(t, backend.Remember(t.Context(), start.Add(time.Duration(hour)*time.Hour), "g", facts))
 		}
 		if sets, members := queryInt(t, conn, "SELECT count(*) FROM sets"), queryInt(t, conn, "SELECT count(*) FROM members"); sets != 5 || members != 500 {
 			t.Fatalf("hour %d: %d sets with %d members, want 5 with 500", hour, sets, members)
@@ -194,9 +195,9 @@ func TestExpiredSetsAreDeleted(t *testing.T) {
 
 func TestFloorOfAnEarlierReleaseFreezesNobody(t *testing.T) {
 	path := newPath(t)
-	store := open(t, path)
+	backend := open(t, path)
 	must(t, connect(t, path).Exec(fmt.Sprint("UPDATE swept SET expiry = ", start.AddDate(0, 0, 25).UnixMicro())))
-	if !admits(t, store, call(start, 1, "c")) || !admits(t, store, call(start.Add(time.Hour), 1, "c")) {
+	if !admits(t, backend, call(start, 1, "c")) || !admits(t, backend, call(start.Add(time.Hour), 1, "c")) {
 		t.Error("the counter did not start anew in its second hour")
 	}
 }

@@ -6,13 +6,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
-var distinct = []callgate.Kind{callgate.Distinct}
+var distinct = []store.Kind{store.Distinct}
 
 // value returns a charge of a value to a distinct counter that admits that many.
-func (t *trial) value(value string, most callgate.Amount) callgate.Charge {
+func (t *trial) value(value string, most store.Amount) store.Charge {
 	t.factStore()
 	c := t.charge("c", unit, most*unit)
 	c.Key.Per, c.Value = "args.repo", value
@@ -34,9 +34,9 @@ var distinctRules = []rule{
 		texts := append(awkwardTexts(), "")
 		for i, text := range texts {
 			if i > 0 {
-				t.refuse(t.value(text, callgate.Amount(i)))
+				t.refuse(t.value(text, store.Amount(i)))
 			}
-			t.admit(t.value(text, callgate.Amount(i+1)))
+			t.admit(t.value(text, store.Amount(i+1)))
 		}
 	}},
 
@@ -65,7 +65,7 @@ var distinctRules = []rule{
 
 	{"all_or_none", "a value counts only if its whole reservation is admitted and is no probe", distinct, func(t *trial) {
 		calls := t.charge("calls", unit, unit)
-		calls.Key.Kind = callgate.Fixed
+		calls.Key.Kind = store.Fixed
 		t.admit(calls, shared(calls))
 		t.refuse(t.value("a", 1), calls)
 		t.refuse(t.value("a", 1), shared(calls))
@@ -96,8 +96,8 @@ var distinctRules = []rule{
 			wg.Go(func() {
 				for try := 0; try < values && errs[i] == nil; try++ {
 					value := fmt.Sprint((try + 4*i) % values)
-					var receipt callgate.Receipt
-					receipt, errs[i] = t.store.Reserve(t.ctx, t.reservation(t.value(value, room), shared(t.value(value, values))))
+					var receipt store.Receipt
+					receipt, errs[i] = t.backend.Reserve(t.ctx, t.reservation(t.value(value, room), shared(t.value(value, values))))
 					if receipt.Admitted {
 						admitted.Store(value, true)
 					}

@@ -7,32 +7,28 @@ import (
 	"sync"
 	"time"
 
-	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/counter"
+	"github.com/callgate/callgate/store"
 )
 
 var (
-	memory = []callgate.Kind{"memory"}
+	memory = []store.Kind{"memory"}
 
-	errNoFactStore = errors.New("the store is no callgate.FactStore")
+	errNoFactStore = errors.New("the store is no store.Store")
 )
 
 // factStore ends the trial, as one to skip, if the store has only the two methods that all have.
-func (t *trial) factStore() callgate.FactStore {
-	store, ok := t.store.(callgate.FactStore)
-	if !ok {
-		t.failf("%w", errNoFactStore)
-	}
-	return store
+func (t *trial) factStore() store.Store {
+	return t.backend
 }
 
 // fact returns a value in a set of one grant, to be held for a window.
-func fact(name, value string) callgate.Fact {
-	key := callgate.Key{Kind: memory[0], Counter: name, Scope: callgate.ScopeGrant, Server: "server", Owner: "grant"}
-	return callgate.Fact{Key: key, Value: value, For: window}
+func fact(name, value string) store.Fact {
+	key := store.Key{Kind: memory[0], Counter: name, Scope: store.ScopeGrant, Server: "server", Owner: "grant"}
+	return store.Fact{Key: key, Value: value, For: window}
 }
 
-func (t *trial) remember(facts ...callgate.Fact) {
+func (t *trial) remember(facts ...store.Fact) {
 	t.steps++
 	lent := slices.Clone(facts)
 	if err := t.factStore().Remember(t.ctx, t.now, "grant", lent); err != nil {
@@ -42,7 +38,7 @@ func (t *trial) remember(facts ...callgate.Fact) {
 }
 
 // recall fails unless Held and Full come back as the facts have them.
-func (t *trial) recall(want ...callgate.Fact) {
+func (t *trial) recall(want ...store.Fact) {
 	t.steps++
 	got := slices.Clone(want)
 	for i := range got {
@@ -58,19 +54,19 @@ func (t *trial) recall(want ...callgate.Fact) {
 	}
 }
 
-func (t *trial) forget(keys ...callgate.Key) {
+func (t *trial) forget(keys ...store.Key) {
 	t.steps++
 	if err := t.factStore().Forget(t.ctx, keys); err != nil {
 		t.failf("unexpected error: %w", err)
 	}
 }
 
-func held(f callgate.Fact) callgate.Fact {
+func held(f store.Fact) store.Fact {
 	f.Held = true
 	return f
 }
 
-func full(f callgate.Fact) callgate.Fact {
+func full(f store.Fact) store.Fact {
 	f.Full = true
 	return f
 }
@@ -86,11 +82,11 @@ var factRules = []rule{
 	}},
 
 	{"keys", "different keys are different sets, and one operation may have the sets of many owners", memory, func(t *trial) {
-		var facts, want []callgate.Fact
+		var facts, want []store.Fact
 		for i, key := range awkwardKeys(fact("m", "").Key) {
 			if key.Kind == memory[0] && key.Window == 0 {
-				f := callgate.Fact{Key: key, Value: fmt.Sprint("value ", i), For: window}
-				facts, want = append(facts, f), append(want, held(f), callgate.Fact{Key: key, Value: "value 0", Held: i == 0})
+				f := store.Fact{Key: key, Value: fmt.Sprint("value ", i), For: window}
+				facts, want = append(facts, f), append(want, held(f), store.Fact{Key: key, Value: "value 0", Held: i == 0})
 			}
 		}
 		t.remember(facts...)
@@ -114,7 +110,7 @@ var factRules = []rule{
 	}},
 
 	{"full", "a set with 10,000 live values keeps and refreshes them, skips new ones, and is Full while it lacks one", memory, func(t *trial) {
-		facts := make([]callgate.Fact, counter.MaxValues)
+		facts := make([]store.Fact, counter.MaxValues)
 		for i := range facts {
 			facts[i] = fact("m", fmt.Sprint(i))
 		}
@@ -137,8 +133,8 @@ var factRules = []rule{
 	}},
 
 	{"forget", "Forget deletes the sets and counters that it is given, and no others", memory, func(t *trial) {
-		var charges []callgate.Charge
-		keys := []callgate.Key{fact("m", "").Key, fact("never written", "").Key}
+		var charges []store.Charge
+		keys := []store.Key{fact("m", "").Key, fact("never written", "").Key}
 		for _, t.kind = range slices.Concat(allKinds, distinct) {
 			c := t.charge("c", unit, unit)
 			charges, keys = append(charges, c), append(keys, c.Key)
@@ -157,10 +153,10 @@ var factRules = []rule{
 	{"concurrency", "writers at the same moment lose none of one another's values", memory, func(t *trial) {
 		const writers, each = 8, 10
 		var (
-			wg    sync.WaitGroup
-			errs  [writers]error
-			want  []callgate.Fact
-			store = t.factStore()
+			wg      sync.WaitGroup
+			errs    [writers]error
+			want    []store.Fact
+			backend = t.factStore()
 		)
 		for i := range writers * each {
 			want = append(want, held(fact("m", fmt.Sprint(i))))
@@ -168,7 +164,7 @@ var factRules = []rule{
 		for i := range writers {
 			wg.Go(func() {
 				for f := range slices.Chunk(want[i*each:][:each], 1) {
-					errs[i] = errors.Join(errs[i], store.Remember(t.ctx, t.now, "grant", slices.Clone(f)))
+					errs[i] = errors.Join(errs[i], backend.Remember(t.ctx, t.now, "grant", slices.Clone(f)))
 				}
 			})
 		}

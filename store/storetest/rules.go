@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
 // commonRules hold for every kind.
@@ -46,7 +46,7 @@ var commonRules = []rule{
 		own, other := t.charge("own", unit, 3*unit), shared(t.charge("other", unit, 3*unit))
 		full, sharedFull := t.charge("full", unit, unit), shared(t.charge("full", unit, unit))
 		t.admit(own, full, other, sharedFull)
-		for _, full := range []callgate.Charge{full, sharedFull} {
+		for _, full := range []store.Charge{full, sharedFull} {
 			t.refuse(full, own, other)
 			t.refuse(own, full, other)
 			t.refuse(other, own, full)
@@ -60,7 +60,7 @@ var commonRules = []rule{
 		long := t.charge("long", unit, unit)
 		long.Key.Window = 24 * window
 		t.admit(short, long, shared(long))
-		for _, charges := range [][]callgate.Charge{
+		for _, charges := range [][]store.Charge{
 			{short, long, free}, {free, long, short}, {short, shared(long), long}, {short, long, shared(long)},
 		} {
 			receipt := t.refuse(charges...)
@@ -107,7 +107,7 @@ var commonRules = []rule{
 	{"unknown_kind", "an unknown Kind is answered with errors.ErrUnsupported, and nothing is charged", allKinds, func(t *trial) {
 		known, unknown := t.charge("c", unit, unit), shared(t.charge("c", unit, unit))
 		unknown.Key.Kind = "from-a-later-release"
-		receipt, err := t.store.Reserve(t.ctx, t.reservation(known, unknown))
+		receipt, err := t.backend.Reserve(t.ctx, t.reservation(known, unknown))
 		if receipt.Admitted || !errors.Is(err, errors.ErrUnsupported) {
 			t.failf("got %+v and the error %v", receipt, err)
 		}
@@ -135,32 +135,32 @@ func awkwardTexts() []string {
 }
 
 // awkwardKeys returns keys that a careless encoding would confuse or choke on.
-func awkwardKeys(base callgate.Key) []callgate.Key {
-	keys := []callgate.Key{base}
-	add := func(change func(*callgate.Key)) {
+func awkwardKeys(base store.Key) []store.Key {
+	keys := []store.Key{base}
+	add := func(change func(*store.Key)) {
 		key := base
 		change(&key)
 		keys = append(keys, key)
 	}
-	add(func(k *callgate.Key) { k.DryRun = true })
-	add(func(k *callgate.Key) { k.Window += time.Millisecond })
-	add(func(k *callgate.Key) { k.Scope = callgate.ScopePolicy })
-	add(func(k *callgate.Key) { k.Per = "args.id" })
-	if base.Kind != callgate.Fixed {
-		add(func(k *callgate.Key) { k.Kind = callgate.Fixed })
+	add(func(k *store.Key) { k.DryRun = true })
+	add(func(k *store.Key) { k.Window += time.Millisecond })
+	add(func(k *store.Key) { k.Scope = store.ScopePolicy })
+	add(func(k *store.Key) { k.Per = "args.id" })
+	if base.Kind != store.Fixed {
+		add(func(k *store.Key) { k.Kind = store.Fixed })
 	}
 	for _, separator := range []string{"", ":", "/", "|", " ", "\x00"} {
-		add(func(k *callgate.Key) { k.Owner, k.Counter = "a"+separator+"b", "c" })
-		add(func(k *callgate.Key) { k.Owner, k.Counter = "a", "b"+separator+"c" })
-		add(func(k *callgate.Key) { k.Counter, k.Owner = "x"+separator+"y", "z" })
-		add(func(k *callgate.Key) { k.Counter, k.Owner = "x", "y"+separator+"z" })
+		add(func(k *store.Key) { k.Owner, k.Counter = "a"+separator+"b", "c" })
+		add(func(k *store.Key) { k.Owner, k.Counter = "a", "b"+separator+"c" })
+		add(func(k *store.Key) { k.Counter, k.Owner = "x"+separator+"y", "z" })
+		add(func(k *store.Key) { k.Counter, k.Owner = "x", "y"+separator+"z" })
 	}
 	for _, text := range awkwardTexts() {
-		add(func(k *callgate.Key) { k.Counter = text })
-		add(func(k *callgate.Key) { k.Server = text })
-		add(func(k *callgate.Key) { k.Owner = text })
-		add(func(k *callgate.Key) { k.Scope, k.Session = callgate.ScopeSession, text })
-		add(func(k *callgate.Key) { k.Per, k.PerValue = "args.id", text })
+		add(func(k *store.Key) { k.Counter = text })
+		add(func(k *store.Key) { k.Server = text })
+		add(func(k *store.Key) { k.Owner = text })
+		add(func(k *store.Key) { k.Scope, k.Session = store.ScopeSession, text })
+		add(func(k *store.Key) { k.Per, k.PerValue = "args.id", text })
 	}
 	return keys
 }
@@ -168,7 +168,7 @@ func awkwardKeys(base callgate.Key) []callgate.Key {
 // checkConcurrency has callers race for a shared counter, each with a counter of its own too.
 func checkConcurrency(t *trial) {
 	const callers, tries, room = 8, 20, 75
-	own := func(caller int) callgate.Charge {
+	own := func(caller int) store.Charge {
 		c := t.charge("own", unit, tries*unit)
 		c.Key.Owner = fmt.Sprint("caller ", caller)
 		return c
@@ -184,8 +184,8 @@ func checkConcurrency(t *trial) {
 			for try := 0; try < tries && errs[i] == nil; try++ {
 				r := t.reservation(own(i), shared(t.charge("shared", unit, room*unit)))
 				r.Grant = own(i).Key.Owner
-				var receipt callgate.Receipt
-				receipt, errs[i] = t.store.Reserve(t.ctx, r)
+				var receipt store.Receipt
+				receipt, errs[i] = t.backend.Reserve(t.ctx, r)
 				if receipt.Admitted {
 					admitted[i]++
 					total.Add(1)

@@ -1,4 +1,4 @@
-// Package storetest checks that a [callgate.Store] keeps the interface's rules.
+// Package storetest checks that a [store.Store] keeps the interface's rules.
 package storetest
 
 import (
@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
 // Run checks each rule in a subtest, on an empty store from newStore. A failure
@@ -20,8 +20,8 @@ import (
 // The subtests are named KIND/RULE, so go test's -skip flag can leave out a kind
 // that a store does not support. Those under "distinct" and "memory", and those
 // named "zone" and "release_by_id", are skipped unless the store is a
-// [callgate.FactStore]. None sleeps: time passes in the reservations.
-func Run(t *testing.T, newStore func(*testing.T) callgate.Store) {
+// [store.Store]. None sleeps: time passes in the reservations.
+func Run(t *testing.T, newStore func(*testing.T) store.Store) {
 	for _, kind := range slices.Concat(allKinds, distinct, memory) {
 		t.Run(string(kind), func(t *testing.T) {
 			for _, r := range rulesFor(kind) {
@@ -39,23 +39,23 @@ func Run(t *testing.T, newStore func(*testing.T) callgate.Store) {
 }
 
 // allKinds are those that every store has.
-var allKinds = []callgate.Kind{callgate.Fixed, callgate.Sliding, callgate.Bucket, callgate.Concurrent}
+var allKinds = []store.Kind{store.Fixed, store.Sliding, store.Bucket, store.Concurrent}
 
 type rule struct {
 	name, text string
-	kinds      []callgate.Kind
+	kinds      []store.Kind
 	check      func(*trial)
 }
 
-func rulesFor(kind callgate.Kind) []rule {
+func rulesFor(kind store.Kind) []rule {
 	return slices.DeleteFunc(slices.Concat(commonRules, kindRules, distinctRules, factRules), func(r rule) bool {
 		return !slices.Contains(r.kinds, kind)
 	})
 }
 
 // try returns how the store breaks the rule, if it does.
-func (r rule) try(ctx context.Context, store callgate.Store, kind callgate.Kind) error {
-	t := &trial{ctx: ctx, store: store, kind: kind, now: start}
+func (r rule) try(ctx context.Context, backend store.Store, kind store.Kind) error {
+	t := &trial{ctx: ctx, backend: backend, kind: kind, now: start}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -69,7 +69,7 @@ func (r rule) try(ctx context.Context, store callgate.Store, kind callgate.Kind)
 }
 
 const (
-	unit   = callgate.Unit
+	unit   = store.Unit
 	window = time.Hour
 
 	// margin is the rounding that a store is allowed in a wait.
@@ -85,8 +85,8 @@ var start = time.Date(2030, time.January, 7, 12, 0, 0, 0, time.UTC)
 // A trial is one rule's run on one store. It ends at the first failure.
 type trial struct {
 	ctx     context.Context
-	store   callgate.Store
-	kind    callgate.Kind
+	backend store.Store
+	kind    store.Kind
 	now     time.Time
 	steps   int
 	failure error
@@ -101,25 +101,25 @@ func (t *trial) failf(format string, args ...any) {
 func (t *trial) at(d time.Duration) { t.now = start.Add(d) }
 
 // charge returns a charge of the trial's kind to a counter of one grant.
-func (t *trial) charge(counter string, cost, maximum callgate.Amount) callgate.Charge {
-	key := callgate.Key{Kind: t.kind, Window: window, Counter: counter, Scope: callgate.ScopeGrant, Server: "server", Owner: "grant"}
-	return callgate.Charge{Key: key, Cost: cost, Max: maximum, Burst: maximum}
+func (t *trial) charge(counter string, cost, maximum store.Amount) store.Charge {
+	key := store.Key{Kind: t.kind, Window: window, Counter: counter, Scope: store.ScopeGrant, Server: "server", Owner: "grant"}
+	return store.Charge{Key: key, Cost: cost, Max: maximum, Burst: maximum}
 }
 
 // shared moves a charge to a counter of the whole server, which a store may keep elsewhere.
-func shared(c callgate.Charge) callgate.Charge {
-	c.Key.Scope, c.Key.Owner = callgate.ScopeServer, ""
+func shared(c store.Charge) store.Charge {
+	c.Key.Scope, c.Key.Owner = store.ScopeServer, ""
 	return c
 }
 
-func (t *trial) reservation(charges ...callgate.Charge) callgate.Reservation {
-	r := callgate.Reservation{Time: t.now, Grant: "grant", Charges: slices.Clone(charges)}
+func (t *trial) reservation(charges ...store.Charge) store.Reservation {
+	r := store.Reservation{Time: t.now, Grant: "grant", Charges: slices.Clone(charges)}
 	rand.Read(r.ID[:])
 	return r
 }
 
 // lend gives the store a copy of the charges and wipes it afterwards, as the guard reuses its own.
-func (t *trial) lend(r callgate.Reservation, operation func(callgate.Reservation) error) {
+func (t *trial) lend(r store.Reservation, operation func(store.Reservation) error) {
 	t.steps++
 	lent := r
 	lent.Charges = slices.Clone(r.Charges)
@@ -133,9 +133,9 @@ func (t *trial) lend(r callgate.Reservation, operation func(callgate.Reservation
 }
 
 // expect reserves, and fails unless the verdict is the one given.
-func (t *trial) expect(admitted bool, r callgate.Reservation) (receipt callgate.Receipt) {
-	t.lend(r, func(r callgate.Reservation) (err error) {
-		receipt, err = t.store.Reserve(t.ctx, r)
+func (t *trial) expect(admitted bool, r store.Reservation) (receipt store.Receipt) {
+	t.lend(r, func(r store.Reservation) (err error) {
+		receipt, err = t.backend.Reserve(t.ctx, r)
 		return err
 	})
 	switch {
@@ -147,45 +147,45 @@ func (t *trial) expect(admitted bool, r callgate.Reservation) (receipt callgate.
 	return receipt
 }
 
-func (t *trial) admit(charges ...callgate.Charge) callgate.Reservation {
+func (t *trial) admit(charges ...store.Charge) store.Reservation {
 	r := t.reservation(charges...)
 	t.expect(true, r)
 	return r
 }
 
-func (t *trial) refuse(charges ...callgate.Charge) callgate.Receipt {
+func (t *trial) refuse(charges ...store.Charge) store.Receipt {
 	return t.expect(false, t.reservation(charges...))
 }
 
-func (t *trial) probe(fits bool, charges ...callgate.Charge) callgate.Receipt {
+func (t *trial) probe(fits bool, charges ...store.Charge) store.Receipt {
 	r := t.reservation(charges...)
 	r.Probe = true
 	return t.expect(fits, r)
 }
 
 // release gives back the charges named, or else all of them.
-func (t *trial) release(r callgate.Reservation, only ...callgate.Charge) {
+func (t *trial) release(r store.Reservation, only ...store.Charge) {
 	if len(only) > 0 {
 		r.Charges = only
 	}
-	t.lend(r, func(r callgate.Reservation) error { return t.store.Release(t.ctx, r) })
+	t.lend(r, func(r store.Reservation) error { return t.backend.Release(t.ctx, r) })
 }
 
 // fill checks that there is room for exactly n more of the charge, and spends it.
-func (t *trial) fill(n int, c callgate.Charge) callgate.Receipt {
+func (t *trial) fill(n int, c store.Charge) store.Receipt {
 	for range n {
 		t.admit(c)
 	}
 	return t.refuse(c)
 }
 
-func (t *trial) wantWait(receipt callgate.Receipt, least, most time.Duration) {
+func (t *trial) wantWait(receipt store.Receipt, least, most time.Duration) {
 	if receipt.Wait < least-margin || receipt.Wait > most+margin {
 		t.failf("got Wait %v, want between %v and %v", receipt.Wait, least, most)
 	}
 }
 
-func describe(r callgate.Reservation) string {
+func describe(r store.Reservation) string {
 	text := "a reservation of"
 	if r.Probe {
 		text = "a probe of"

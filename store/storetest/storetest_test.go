@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
 func TestMemoryStore(t *testing.T) {
@@ -17,14 +18,14 @@ func TestMemoryStore(t *testing.T) {
 }
 
 type (
-	reservation = callgate.Reservation
-	receipt     = callgate.Receipt
+	reservation = store.Reservation
+	receipt     = store.Receipt
 )
 
 // broken is a memory store with a fault.
 type broken struct {
 	callgate.Store
-	charge  func(*callgate.Charge, time.Time)
+	charge  func(*store.Charge, time.Time)
 	reserve func(*broken, reservation) (receipt, error)
 	release func(*broken, reservation) error
 
@@ -64,17 +65,17 @@ func TestStoreWithOnlyTwoMethods(t *testing.T) {
 
 // brokenFacts is a memory store that distorts what it is given.
 type brokenFacts struct {
-	callgate.FactStore
-	fact   func(*callgate.Fact)
-	charge func(*callgate.Charge)
+	callgate.Store
+	fact   func(*store.Fact)
+	charge func(*store.Charge)
 }
 
-func (b brokenFacts) Remember(ctx context.Context, now time.Time, grant string, facts []callgate.Fact) error {
+func (b brokenFacts) Remember(ctx context.Context, now time.Time, grant string, facts []store.Fact) error {
 	facts = slices.Clone(facts)
 	for i := 0; i < len(facts) && b.fact != nil; i++ {
 		b.fact(&facts[i])
 	}
-	return b.FactStore.Remember(ctx, now, grant, facts)
+	return b.Store.Remember(ctx, now, grant, facts)
 }
 
 func (b brokenFacts) Reserve(ctx context.Context, r reservation) (receipt, error) {
@@ -82,29 +83,29 @@ func (b brokenFacts) Reserve(ctx context.Context, r reservation) (receipt, error
 	for i := 0; i < len(r.Charges) && b.charge != nil; i++ {
 		b.charge(&r.Charges[i])
 	}
-	return b.FactStore.Reserve(ctx, r)
+	return b.Store.Reserve(ctx, r)
 }
 
 func TestBrokenFactStoresFail(t *testing.T) {
-	for name, store := range map[string]brokenFacts{
-		"memory/values":   {fact: func(f *callgate.Fact) { f.Value = strings.ToLower(f.Value) }},
-		"memory/expiry":   {fact: func(f *callgate.Fact) { f.For *= 2 }},
-		"memory/keys":     {fact: func(f *callgate.Fact) { f.Key.DryRun = false }},
-		"distinct/max":    {charge: func(c *callgate.Charge) { c.Max += unit }},
-		"distinct/values": {charge: func(c *callgate.Charge) { c.Value = strings.TrimSpace(c.Value) }},
-		"fixed/zone":      {charge: func(c *callgate.Charge) { c.Key.Zone = "" }},
+	for name, backend := range map[string]brokenFacts{
+		"memory/values":   {fact: func(f *store.Fact) { f.Value = strings.ToLower(f.Value) }},
+		"memory/expiry":   {fact: func(f *store.Fact) { f.For *= 2 }},
+		"memory/keys":     {fact: func(f *store.Fact) { f.Key.DryRun = false }},
+		"distinct/max":    {charge: func(c *store.Charge) { c.Max += unit }},
+		"distinct/values": {charge: func(c *store.Charge) { c.Value = strings.TrimSpace(c.Value) }},
+		"fixed/zone":      {charge: func(c *store.Charge) { c.Key.Zone = "" }},
 	} {
-		store.FactStore = callgate.NewMemoryStore(nil).(callgate.FactStore)
-		wantBroken(t, name, store)
+		backend.Store = callgate.NewMemoryStore(nil)
+		wantBroken(t, name, backend)
 	}
 }
 
-func wantBroken(t *testing.T, kindAndRule string, store callgate.Store) {
+func wantBroken(t *testing.T, kindAndRule string, backend callgate.Store) {
 	t.Helper()
 	kind, name, _ := strings.Cut(kindAndRule, "/")
 	rules := rulesFor(callgate.Kind(kind))
 	r := rules[slices.IndexFunc(rules, func(r rule) bool { return r.name == name })]
-	err := r.try(t.Context(), store, callgate.Kind(kind))
+	err := r.try(t.Context(), backend, callgate.Kind(kind))
 	if err == nil || errors.Is(err, errNoFactStore) || !strings.Contains(err.Error(), r.text) {
 		t.Errorf("got %v, want a failure that states %q", err, r.text)
 	}
@@ -112,7 +113,7 @@ func wantBroken(t *testing.T, kindAndRule string, store callgate.Store) {
 
 func TestBrokenStoresFail(t *testing.T) {
 	swapKind := func(from, to callgate.Kind) *broken {
-		return &broken{charge: func(c *callgate.Charge, _ time.Time) {
+		return &broken{charge: func(c *store.Charge, _ time.Time) {
 			if c.Key.Kind == from {
 				c.Key.Kind = to
 			}
@@ -120,17 +121,17 @@ func TestBrokenStoresFail(t *testing.T) {
 	}
 	for _, test := range []struct {
 		fault, rule string
-		store       *broken
+		backend     *broken
 	}{
-		{"one too many", "fixed/max", &broken{charge: func(c *callgate.Charge, _ time.Time) { c.Max += c.Cost }}},
-		{"14 digits", "sliding/largest_max", &broken{charge: func(c *callgate.Charge, _ time.Time) { c.Cost = (c.Cost + 50) / 100 * 100 }}},
-		{"joined keys", "fixed/keys", &broken{charge: func(c *callgate.Charge, _ time.Time) {
+		{"one too many", "fixed/max", &broken{charge: func(c *store.Charge, _ time.Time) { c.Max += c.Cost }}},
+		{"14 digits", "sliding/largest_max", &broken{charge: func(c *store.Charge, _ time.Time) { c.Cost = (c.Cost + 50) / 100 * 100 }}},
+		{"joined keys", "fixed/keys", &broken{charge: func(c *store.Charge, _ time.Time) {
 			c.Key.Counter, c.Key.Owner = c.Key.Owner+":"+c.Key.Counter, ""
 		}}},
-		{"max in the key", "bucket/changed_max", &broken{charge: func(c *callgate.Charge, _ time.Time) { c.Key.PerValue = string(rune(c.Max / unit)) }}},
-		{"window in the key", "fixed/clock_back", &broken{charge: func(c *callgate.Charge, now time.Time) { c.Key.PerValue = c.Key.WindowEnd(now).String() }}},
-		{"30-day months", "fixed/calendar", &broken{charge: func(c *callgate.Charge, _ time.Time) { c.Key.Window = min(c.Key.Window, 720*time.Hour) }}},
-		{"no burst", "bucket/refill", &broken{charge: func(c *callgate.Charge, _ time.Time) { c.Burst = c.Max }}},
+		{"max in the key", "bucket/changed_max", &broken{charge: func(c *store.Charge, _ time.Time) { c.Key.PerValue = string(rune(c.Max / unit)) }}},
+		{"window in the key", "fixed/clock_back", &broken{charge: func(c *store.Charge, now time.Time) { c.Key.PerValue = c.Key.WindowEnd(now).String() }}},
+		{"30-day months", "fixed/calendar", &broken{charge: func(c *store.Charge, _ time.Time) { c.Key.Window = min(c.Key.Window, 720*time.Hour) }}},
+		{"no burst", "bucket/refill", &broken{charge: func(c *store.Charge, _ time.Time) { c.Burst = c.Max }}},
 		{"sliding as fixed", "sliding/any_interval", swapKind(callgate.Sliding, callgate.Fixed)},
 		{"concurrent as sliding", "concurrent/slots", swapKind(callgate.Concurrent, callgate.Sliding)},
 		{"unknown as fixed", "fixed/unknown_kind", swapKind("from-a-later-release", callgate.Fixed)},
@@ -189,8 +190,8 @@ func TestBrokenStoresFail(t *testing.T) {
 		}},
 	} {
 		t.Run(test.fault, func(t *testing.T) {
-			test.store.Store = callgate.NewMemoryStore(nil)
-			wantBroken(t, test.rule, test.store)
+			test.backend.Store = callgate.NewMemoryStore(nil)
+			wantBroken(t, test.rule, test.backend)
 		})
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/test/redistest"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/redisstore"
 )
 
@@ -21,8 +22,8 @@ import (
 const loadCallers = 256
 
 // loadCall returns a function that makes one call as the nth caller.
-func loadCall(b *testing.B, store callgate.Store) func(n int) error {
-	guard := callgate.New(mustParse(b, workloadSource(50)), &callgate.Options{Store: store})
+func loadCall(b *testing.B, backend callgate.Store) func(n int) error {
+	guard := callgate.New(mustParse(b, workloadSource(50)), &callgate.Options{Store: backend})
 	calls := make([]callgate.Call, loadCallers)
 	for i := range calls {
 		args := chargeArgs()
@@ -94,27 +95,27 @@ func BenchmarkRecall(b *testing.B) {
 		"redis":  func(b *testing.B) callgate.Store { return redisstore.New(redistest.Start(b).Client(), nil) },
 	} {
 		b.Run(name, func(b *testing.B) {
-			store := newStore(b).(callgate.FactStore)
-			race(b, 200, contender{"10", recallAmong(b, store, 10)}, contender{"10000", recallAmong(b, store, 10_000)})
+			backend := newStore(b)
+			race(b, 200, contender{"10", recallAmong(b, backend, 10)}, contender{"10000", recallAmong(b, backend, 10_000)})
 		})
 	}
 }
 
 // recallAmong returns a function that tests one label and looks up one of that many values.
-func recallAmong(b *testing.B, store callgate.FactStore, values int) func() error {
-	label := callgate.Fact{Key: callgate.Key{Kind: "memory", Counter: "untrusted", Scope: callgate.ScopeGrant, Owner: fmt.Sprint(values)}, Value: "set", For: time.Hour}
-	facts, now := []callgate.Fact{label}, time.Now()
+func recallAmong(b *testing.B, backend callgate.Store, values int) func() error {
+	label := store.Fact{Key: store.Key{Kind: "memory", Counter: "untrusted", Scope: callgate.ScopeGrant, Owner: fmt.Sprint(values)}, Value: "set", For: time.Hour}
+	facts, now := []store.Fact{label}, time.Now()
 	for i := range values {
 		f := label
 		f.Key.Counter, f.Value = "contacts", fmt.Sprintf("person%05d@example.com", i)
 		facts = append(facts, f)
 	}
-	if err := store.Remember(b.Context(), now, label.Key.Owner, facts); err != nil {
+	if err := backend.Remember(b.Context(), now, label.Key.Owner, facts); err != nil {
 		b.Fatal(err)
 	}
 	facts[0].Value = ""
 	return func() error {
-		err := store.Recall(context.Background(), now, facts[:2])
+		err := backend.Recall(context.Background(), now, facts[:2])
 		return check(facts[0].Held && facts[1].Held, err)
 	}
 }

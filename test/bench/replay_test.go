@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/replay"
 )
 
@@ -26,9 +27,9 @@ func recordWorkload(b *testing.B) string {
 	schema := map[string]any{"type": "object", "properties": map[string]any{"amount": map[string]any{"type": "integer"}}}
 	for i := range b.N {
 		call := callgate.Call{Tool: toolName(0), RawArgs: []byte(chargeJSON), Schema: schema, Caller: callgate.Caller{Grant: fmt.Sprint("grant", i%1000)}}
-		guard.Serve(b.Context(), callgate.Request{Call: call, ShowsOutput: true}, func(context.Context, callgate.Admission) callgate.Result {
+		guard.Serve(b.Context(), call, adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
 			now = now.Add(time.Second)
-			return callgate.Result{Output: `{"content":[{"type":"text","text":"Charged $42.00 to cus_123."}]}`}
+			return adapter.Result{Output: `{"content":[{"type":"text","text":"Charged $42.00 to cus_123."}]}`}
 		})
 	}
 	return path

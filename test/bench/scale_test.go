@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/vet/auditlog"
 	"github.com/callgate/callgate/rego"
 )
@@ -128,10 +129,10 @@ func scaleServe(b *testing.B, policy callgate.Evaluator, raw []byte) func() {
 		b.Fatal(err)
 	}
 	guard := callgate.New(policy, nil)
-	run := func(context.Context, callgate.Admission) callgate.Result { return callgate.Result{} }
+	run := func(context.Context, adapter.Admission) adapter.Result { return adapter.Result{} }
 	return func() {
-		if reply := guard.Serve(context.Background(), callgate.Request{Call: call}, run); reply.Refusal != nil {
-			b.Fatal(reply.Refusal)
+		if _, refusal := guard.Serve(context.Background(), call, adapter.Request{}, run); refusal != nil {
+			b.Fatal(refusal)
 		}
 	}
 }

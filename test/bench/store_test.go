@@ -13,6 +13,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/test/redistest"
+	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/redisstore"
 	"github.com/callgate/callgate/store/sqlitestore"
 )
@@ -21,18 +22,18 @@ const storeLargestMax = 9_000_000_000 * callgate.Unit
 
 // storeCall charges one grant's counters for a minute and for a day. Its clock
 // moves fast enough for every call to fit.
-func storeCall(ctx context.Context, store callgate.Store, kind callgate.Kind, maximum callgate.Amount) func() error {
-	r := callgate.Reservation{Time: time.Date(2030, time.January, 7, 12, 0, 0, 0, time.UTC), Grant: "grant"}
+func storeCall(ctx context.Context, backend callgate.Store, kind callgate.Kind, maximum callgate.Amount) func() error {
+	r := store.Reservation{Time: time.Date(2030, time.January, 7, 12, 0, 0, 0, time.UTC), Grant: "grant"}
 	for _, window := range []time.Duration{time.Minute, 24 * time.Hour} {
-		key := callgate.Key{Kind: kind, Window: window, Counter: "calls", Scope: callgate.ScopeGrant, Owner: r.Grant}
+		key := store.Key{Kind: kind, Window: window, Counter: "calls", Scope: callgate.ScopeGrant, Owner: r.Grant}
 		limit := min(maximum/callgate.Unit*callgate.Amount(window/time.Minute), storeLargestMax/callgate.Unit) * callgate.Unit
-		r.Charges = append(r.Charges, callgate.Charge{Key: key, Cost: callgate.Unit, Max: limit, Burst: limit})
+		r.Charges = append(r.Charges, store.Charge{Key: key, Cost: callgate.Unit, Max: limit, Burst: limit})
 	}
 	pace := max(70*time.Second/time.Duration(maximum/callgate.Unit), time.Millisecond)
 	return func() error {
 		r.Time = r.Time.Add(pace)
 		binary.LittleEndian.PutUint64(r.ID[:], uint64(r.Time.UnixMicro()))
-		receipt, err := store.Reserve(ctx, r)
+		receipt, err := backend.Reserve(ctx, r)
 		if err == nil && !receipt.Admitted {
 			return fmt.Errorf("refused: %+v", receipt)
 		}
@@ -41,12 +42,12 @@ func storeCall(ctx context.Context, store callgate.Store, kind callgate.Kind, ma
 }
 
 func storeSQLite(b *testing.B) callgate.Store {
-	store, err := sqlitestore.Open(filepath.Join(b.TempDir(), "counters.db"))
+	backend, err := sqlitestore.Open(filepath.Join(b.TempDir(), "counters.db"))
 	if err != nil {
 		b.Fatal(err)
 	}
-	b.Cleanup(func() { store.Close() })
-	return store
+	b.Cleanup(func() { backend.Close() })
+	return backend
 }
 
 var storeKinds = []callgate.Kind{callgate.Fixed, callgate.Sliding, callgate.Bucket}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/gosdk"
+	"github.com/callgate/callgate/store"
 )
 
 var serve = flag.String("serve", "", "run no tests, and be the guarded stdio server of this SDK: mcp-go or go-sdk")
@@ -66,9 +67,9 @@ type runs struct {
 // brokenStore fails for one counter.
 type brokenStore struct{ callgate.Store }
 
-func (s brokenStore) Reserve(ctx context.Context, r callgate.Reservation) (callgate.Receipt, error) {
+func (s brokenStore) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
 	if r.Charges[0].Key.Counter == "broken" {
-		return callgate.Receipt{}, errors.New("the disk is on fire")
+		return store.Receipt{}, errors.New("the disk is on fire")
 	}
 	return s.Store.Reserve(ctx, r)
 }

@@ -25,6 +25,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/otelgate"
+	"github.com/callgate/callgate/store"
 )
 
 const shopPolicy = `{"version": "1", "name": "main", "default": "deny", "hide": ["secret*"], "tools": {
@@ -250,7 +251,7 @@ func TestNamesThatTheServerMakesUpAreBounded(t *testing.T) {
 			for i := range 500 {
 				name := fmt.Sprint(worker, "/", i)
 				f.observe(t.Context(), callgate.Event{Tool: name, HasSchema: true, Ending: callgate.Succeeded})
-				f.observe(t.Context(), callgate.Event{Rule: name, Charged: []callgate.Charge{{Key: callgate.Key{Counter: name}}}})
+				f.observe(t.Context(), callgate.Event{Rule: name, Charged: []store.Charge{{Key: store.Key{Counter: name}}}})
 			}
 		})
 	}
@@ -354,8 +355,8 @@ func BenchmarkObserve(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	e := callgate.Event{Tool: "pay", HasSchema: true, Outcome: callgate.Allowed, Ending: callgate.Succeeded, Charged: []callgate.Charge{
-		{Key: callgate.Key{Counter: "calls", Window: time.Minute}, Cost: callgate.Unit},
+	e := callgate.Event{Tool: "pay", HasSchema: true, Outcome: callgate.Allowed, Ending: callgate.Succeeded, Charged: []store.Charge{
+		{Key: store.Key{Counter: "calls", Window: time.Minute}, Cost: callgate.Unit},
 	}}
 	b.ReportAllocs()
 	for b.Loop() {

@@ -16,7 +16,11 @@ type Declaration struct {
 	Scope      string
 	AllServers bool
 	For        time.Duration
-	Policy     string // the name of the policy that declares it
+
+	// SessionFor, if set, is how long a label also holds in the session that set it.
+	SessionFor time.Duration
+
+	Policy string // the name of the policy that declares it
 
 	// Labelled and Remembered say how the policy itself writes it.
 	Labelled, Remembered bool

@@ -35,7 +35,7 @@ func each(t *testing.T, applies func(transport) bool, test func(*testing.T, *rig
 // A rig is a guarded server on one adapter and transport, with a record of what happened on it.
 type rig struct {
 	t       *testing.T
-	adapter adapter
+	adapter integration
 	via     transport
 
 	options  callgate.Options // of the last guard

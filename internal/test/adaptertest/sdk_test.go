@@ -26,8 +26,8 @@ var (
 	officialSDK = sdk{newGoSDK, connectGoSDK}
 )
 
-// An adapter is a way to put a guard before an SDK's server.
-type adapter struct {
+// An integration is a way to put a guard before an SDK's server.
+type integration struct {
 	name string
 	sdk
 	upstream upstream
@@ -42,7 +42,7 @@ const (
 	overURL
 )
 
-var adapters = []adapter{
+var adapters = []integration{
 	{"mcp-go", mcpGoSDK, noProxy},
 	{"go-sdk", officialSDK, noProxy},
 	{"proxy-command-mcp-go", mcpGoSDK, overPipes},
@@ -52,7 +52,7 @@ var adapters = []adapter{
 }
 
 // serves is false only for a server on stdio, which before 2026-07-28 cannot do without a session.
-func (a adapter) serves(via transport) bool { return a.upstream != overPipes || twoWay(via) }
+func (a integration) serves(via transport) bool { return a.upstream != overPipes || twoWay(via) }
 
 type server interface {
 	add(tool)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 )
 
 var payBob = request{tool: "pay", args: `{"amount":9,"to":"bob"}`}
@@ -21,12 +22,12 @@ func (r *rig) byHand(grant string) *client {
 // ticket starts a call, and returns the state that comes with the guard's question.
 func (c *client) ticket(req request) string {
 	c.t.Helper()
-	return c.send(req).wantQuestion(callgate.QuestionID)
+	return c.send(req).wantQuestion(adapter.QuestionID)
 }
 
 // answering returns the request with a state and a yes for the guard.
 func answering(state string, req request) request {
-	req.state, req.answers = state, map[string]answer{callgate.QuestionID: yes}
+	req.state, req.answers = state, map[string]answer{adapter.QuestionID: yes}
 	return req
 }
 
@@ -55,10 +56,10 @@ func TestANoSpendsTheTicket(t *testing.T) {
 		for _, answers := range []map[string]answer{
 			nil,
 			{"other": yes},
-			{callgate.QuestionID: no},
-			{callgate.QuestionID: {"accept", map[string]any{"approve": "true"}}},
-			{callgate.QuestionID: {"accept", map[string]any{"approve": 1}}},
-			{callgate.QuestionID: {"accept", map[string]any{"Approve": true}}},
+			{adapter.QuestionID: no},
+			{adapter.QuestionID: {"accept", map[string]any{"approve": "true"}}},
+			{adapter.QuestionID: {"accept", map[string]any{"approve": 1}}},
+			{adapter.QuestionID: {"accept", map[string]any{"Approve": true}}},
 		} {
 			req := payBob
 			req.state, req.answers = c.ticket(payBob), answers

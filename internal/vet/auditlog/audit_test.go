@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/vet/termtext"
 )
 
@@ -29,11 +30,13 @@ func playAudited(t *testing.T, log io.Writer) {
 	guard := callgate.New(policy, &options)
 	call := func(grant, tool, state string) string {
 		now = now.Add(10 * time.Second)
-		req := callgate.Request{Call: callgate.Call{Tool: tool, Caller: callgate.Caller{Grant: grant}}, AskInReply: true, State: state}
+		call := callgate.Call{Tool: tool, Caller: callgate.Caller{Grant: grant}}
+		req := adapter.Request{AskInReply: true, State: state}
 		if state != "" {
-			req.Answer = &callgate.Answer{Action: "accept", Content: map[string]any{"approve": true}}
+			req.Answer = &adapter.Answer{Action: "accept", Content: map[string]any{"approve": true}}
 		}
-		return guard.Serve(t.Context(), req, func(context.Context, callgate.Admission) callgate.Result { return callgate.Result{} }).State
+		reply, _ := guard.Serve(t.Context(), call, req, func(context.Context, adapter.Admission) adapter.Result { return adapter.Result{} })
+		return reply.State
 	}
 
 	for range 5 {

@@ -8,7 +8,7 @@ import (
 	"encoding/base64"
 	"fmt"
 
-	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
 // A Digest stands for a value in a set.
@@ -23,15 +23,15 @@ func Hash(set, value string) Digest {
 
 // A Group is the facts of one set.
 type Group struct {
-	Key     callgate.Key
+	Key     store.Key
 	Name    string // Key.String()
 	Indexes []int  // of the facts
 }
 
 // Groups sorts facts by their set.
-func Groups(facts []callgate.Fact) []Group {
+func Groups(facts []store.Fact) []Group {
 	var groups []Group
-	positions := map[callgate.Key]int{}
+	positions := map[store.Key]int{}
 	for i := range facts {
 		key := facts[i].Key
 		at, ok := positions[key]
@@ -45,7 +45,7 @@ func Groups(facts []callgate.Fact) []Group {
 }
 
 // IsChosen reports whether a client can make any number of such counters.
-func IsChosen(k *callgate.Key) bool { return k.Session != "" || k.PerValue != "" }
+func IsChosen(k *store.Key) bool { return k.Session != "" || k.PerValue != "" }
 
 // ChosenBy returns the name of the set of counters that a grant has chosen.
 func ChosenBy(grant string) string {
@@ -55,5 +55,5 @@ func ChosenBy(grant string) string {
 
 // GrantFull is the error for a grant that has chosen as many counters as it may.
 func GrantFull(bound int) error {
-	return fmt.Errorf("%w for this grant: it may have %d counters for sessions and per values (Options.MaxPerGrant)", callgate.ErrStoreFull, bound)
+	return fmt.Errorf("%w for this grant: it may have %d counters for sessions and per values (Options.MaxPerGrant)", store.ErrFull, bound)
 }

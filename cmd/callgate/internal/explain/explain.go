@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/policyfile"
 )
 
@@ -113,7 +114,7 @@ func (s Scene) play(ctx context.Context, policy callgate.Evaluator) (Explanation
 	x := Explanation{Charges: []Charge{}}
 	var event *callgate.Event
 	var asked callgate.Decision
-	store := &watchedStore{FactStore: callgate.NewMemoryStore(nil).(callgate.FactStore)}
+	store := &watchedStore{Store: callgate.NewMemoryStore(nil)}
 	guard := callgate.New(policy, &callgate.Options{
 		Store: store,
 		Now:   func() time.Time { return s.Call.Time },
@@ -129,12 +130,12 @@ func (s Scene) play(ctx context.Context, policy callgate.Evaluator) (Explanation
 	err := s.assume(callgate.WithCaller(ctx, s.Call.Caller), guard)
 	store.remembered = nil
 
-	reply := guard.Serve(ctx, callgate.Request{Call: s.Call, ShowsOutput: true}, func(_ context.Context, a callgate.Admission) callgate.Result {
+	reply, refusal := guard.Serve(ctx, s.Call, adapter.Request{}, func(_ context.Context, a adapter.Admission) adapter.Result {
 		x.Args = a.RawArgs
 		if a.WantsOutput && s.Result == nil {
 			x.Note = "The policy reads the result. Give one with --result."
 		}
-		return callgate.Result{Output: s.output()}
+		return adapter.Result{Output: s.output()}
 	})
 	if event == nil {
 		x.Outcome, x.Reason = callgate.Allowed, fmt.Sprintf("The policy does not judge %ss.", s.Call.Target)
@@ -150,8 +151,8 @@ func (s Scene) play(ctx context.Context, policy callgate.Evaluator) (Explanation
 		x.Reason = event.Err.Error()
 	case event.Outcome == callgate.Hidden:
 		x.Reason = fmt.Sprintf("The client is told that there is no such %s.", cmp.Or(s.Call.Target, "tool"))
-	case reply.Refusal != nil:
-		x.Reason = reply.Refusal.Reason
+	case refusal != nil:
+		x.Reason = refusal.Reason
 	}
 	if x.Outcome == callgate.Allowed && event.Approved {
 		x.Outcome, x.Reason = callgate.Unapproved, asked.Reason

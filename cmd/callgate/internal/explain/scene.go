@@ -13,6 +13,7 @@ import (
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
+	"github.com/callgate/callgate/store"
 )
 
 // A Scene is a call, and what is assumed around it.
@@ -59,18 +60,18 @@ func (s Scene) output() string {
 
 // A watchedStore notes the values that are remembered, which no event shows.
 type watchedStore struct {
-	callgate.FactStore
+	callgate.Store
 	remembered []Value
 }
 
-func (w *watchedStore) Remember(ctx context.Context, now time.Time, grant string, facts []callgate.Fact) error {
+func (w *watchedStore) Remember(ctx context.Context, now time.Time, grant string, facts []store.Fact) error {
 	for _, f := range facts {
 		v := Value{f.Key.Counter, unspell(f.Value)}
 		if isLabel := f.Key.Per == ""; !isLabel && !slices.Contains(w.remembered, v) {
 			w.remembered = append(w.remembered, v)
 		}
 	}
-	return w.FactStore.Remember(ctx, now, grant, facts)
+	return w.Store.Remember(ctx, now, grant, facts)
 }
 
 // unspell reverses memory.Spell. It returns nil for memory.Mark.

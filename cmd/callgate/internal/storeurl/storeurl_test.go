@@ -12,21 +12,22 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/test/redistest"
+	"github.com/callgate/callgate/store"
 )
 
 // spend opens the store, and reports whether it admits a call that uses up two owners' limits.
 func spend(t *testing.T, location string) bool {
 	t.Helper()
-	store, closeStore, err := Open(t.Context(), location)
+	backend, closeStore, err := Open(t.Context(), location)
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := callgate.Reservation{Time: time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC)}
+	r := store.Reservation{Time: time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC)}
 	for _, owner := range []string{"a", "b"} {
-		key := callgate.Key{Kind: callgate.Fixed, Window: time.Hour, Counter: "c", Scope: callgate.ScopeGrant, Owner: owner}
-		r.Charges = append(r.Charges, callgate.Charge{Key: key, Cost: 1, Max: 1, Burst: 1})
+		key := store.Key{Kind: callgate.Fixed, Window: time.Hour, Counter: "c", Scope: callgate.ScopeGrant, Owner: owner}
+		r.Charges = append(r.Charges, store.Charge{Key: key, Cost: 1, Max: 1, Burst: 1})
 	}
-	receipt, err := store.Reserve(t.Context(), r)
+	receipt, err := backend.Reserve(t.Context(), r)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -98,17 +99,17 @@ func TestMistypedURL(t *testing.T) {
 func TestBoundForEachGrant(t *testing.T) {
 	// room reports whether the store lets one grant have n counters for per values.
 	room := func(open func(context.Context, string) (callgate.Store, func() error, error), location string, n int) bool {
-		store, closeStore, err := open(t.Context(), location)
+		backend, closeStore, err := open(t.Context(), location)
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer closeStore() //nolint:errcheck // spend checks closing
-		facts := make([]callgate.Fact, n)
+		facts := make([]store.Fact, n)
 		for i := range facts {
-			facts[i] = callgate.Fact{Key: callgate.Key{Kind: "memory", Session: rand.Text()}, Value: "v", For: time.Hour}
+			facts[i] = store.Fact{Key: store.Key{Kind: "memory", Session: rand.Text()}, Value: "v", For: time.Hour}
 		}
-		err = store.(callgate.FactStore).Remember(t.Context(), time.Now(), rand.Text(), facts)
-		if err != nil && !errors.Is(err, callgate.ErrStoreFull) {
+		err = backend.Remember(t.Context(), time.Now(), rand.Text(), facts)
+		if err != nil && !errors.Is(err, store.ErrFull) {
 			t.Fatal(err)
 		}
 		return err == nil

@@ -1,4 +1,4 @@
-package callgate
+package store
 
 import (
 	"cmp"
@@ -11,7 +11,7 @@ import (
 	"github.com/callgate/callgate/internal/core/counter"
 )
 
-// MemoryOptions bounds the memory of [NewMemoryStore]. Each set of a policy's
+// MemoryOptions bounds the memory of [NewMemory]. Each set of a policy's
 // memory counts as a counter.
 type MemoryOptions struct {
 	// MaxCounters is the most counters that may be live. The default is 2,000,000.
@@ -23,14 +23,14 @@ type MemoryOptions struct {
 	MaxPerGrant int
 }
 
-// NewMemoryStore returns the store that a guard has by default. It is a
-// [FactStore], and what it holds lasts as long as the process. It runs no
+// NewMemory returns the store that a guard has by default. What
+// it holds lasts as long as the process. It runs no
 // goroutine and needs no closing.
 //
 // At a bound it refuses calls that need a new counter. It never drops a live
 // one, since that would reset a spending cap. The options may be nil.
-func NewMemoryStore(opts *MemoryOptions) Store {
-	m := &memoryStore{
+func NewMemory(opts *MemoryOptions) *Memory {
+	m := &Memory{
 		seeds:   [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 		created: map[string]*creator{}, floors: map[time.Duration]int64{}, lastPurge: counter.NoFloor,
 	}
@@ -43,9 +43,11 @@ func NewMemoryStore(opts *MemoryOptions) Store {
 	return m
 }
 
-// memoryStore makes an operation atomic by locking all the shards that it needs
+// Memory is a [Store] in this process. Make one with [NewMemory].
+//
+// It makes an operation atomic by locking all the shards that it needs
 // before it reads any. The order of the locks is sweeper, shards, ledger.
-type memoryStore struct {
+type Memory struct {
 	bounds    MemoryOptions
 	seeds     [2]maphash.Seed
 	lastRound atomic.Int64 // when the last complete round of sweeps began
@@ -74,9 +76,9 @@ type target struct {
 	isNew bool // the entry is not yet in the table
 }
 
-func (m *memoryStore) shardOf(t *target) *shard { return &m.shards[shardOf(t.hash)] }
+func (m *Memory) shardOf(t *target) *shard { return &m.shards[shardOf(t.hash)] }
 
-func (m *memoryStore) Reserve(_ context.Context, r Reservation) (Receipt, error) {
+func (m *Memory) Reserve(_ context.Context, r Reservation) (Receipt, error) {
 	now := r.Time.UnixMicro()
 	m.sweepIfDue(now)
 	receipt, err := m.tryReserve(&r, now)
@@ -86,7 +88,7 @@ func (m *memoryStore) Reserve(_ context.Context, r Reservation) (Receipt, error)
 	return receipt, err
 }
 
-func (m *memoryStore) tryReserve(r *Reservation, now int64) (receipt Receipt, err error) {
+func (m *Memory) tryReserve(r *Reservation, now int64) (receipt Receipt, err error) {
 	targets, hasher := make([]target, 0, 4), keyHasher{seed: m.seeds[0]}
 	for i := range r.Charges {
 		targets = append(targets, target{hash: hasher.hash(&r.Charges[i].Key)})
@@ -134,7 +136,7 @@ func (m *memoryStore) tryReserve(r *Reservation, now int64) (receipt Receipt, er
 
 // valuesAhead looks through a reservation's earlier charges for those to one
 // distinct counter. It returns their entry, and how many new values they bring.
-func (m *memoryStore) valuesAhead(earlier []Charge, targets []target, k *Key, now int64) (e *entry, ahead int64) {
+func (m *Memory) valuesAhead(earlier []Charge, targets []target, k *Key, now int64) (e *entry, ahead int64) {
 	for i := range earlier {
 		if earlier[i].Key == *k {
 			e = targets[i].entry
@@ -144,7 +146,7 @@ func (m *memoryStore) valuesAhead(earlier []Charge, targets []target, k *Key, no
 	return e, ahead
 }
 
-func (m *memoryStore) newCounter(k *Key, hash uint64, now int64) (*entry, error) {
+func (m *Memory) newCounter(k *Key, hash uint64, now int64) (*entry, error) {
 	if _, err := counter.Zone(k.Zone); err != nil {
 		return nil, err
 	}
@@ -156,7 +158,7 @@ func (m *memoryStore) newCounter(k *Key, hash uint64, now int64) (*entry, error)
 }
 
 // describe returns a charge as counters take it. The result is valid until the next call.
-func (m *memoryStore) describe(t *target, r *Reservation, c *Charge, now int64) *counter.Charge {
+func (m *Memory) describe(t *target, r *Reservation, c *Charge, now int64) *counter.Charge {
 	s := &m.shardOf(t).charge
 	s.ID, s.Time, s.Window, s.Zone = r.ID, now, c.Key.Window, nil
 	s.Cost, s.Max, s.Burst = int64(c.Cost), int64(c.Max), int64(c.Burst)
@@ -171,11 +173,11 @@ func (m *memoryStore) describe(t *target, r *Reservation, c *Charge, now int64) 
 
 // digest hashes a value to 128 bits. The seeds are random and never leave the
 // process, so a caller cannot look for two values with one digest.
-func (m *memoryStore) digest(value string) counter.Digest {
+func (m *Memory) digest(value string) counter.Digest {
 	return counter.Digest{maphash.String(m.seeds[0], value), maphash.String(m.seeds[1], value)}
 }
 
-func (m *memoryStore) Release(_ context.Context, r Reservation) error {
+func (m *Memory) Release(_ context.Context, r Reservation) error {
 	hasher := keyHasher{seed: m.seeds[0]}
 	for i := range r.Charges {
 		c := &r.Charges[i]

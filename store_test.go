@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
 // A model is the plainest statement of what a kind promises. It remembers every admitted charge.
@@ -16,7 +17,7 @@ type model struct {
 	kind       callgate.Kind
 	window     time.Duration
 	max, burst callgate.Amount
-	admitted   []callgate.Reservation
+	admitted   []store.Reservation
 }
 
 // fits reports whether a cost fits at the time, if spent quota comes back this much late.
@@ -70,9 +71,9 @@ func playAgainstModel(t *testing.T, kind callgate.Kind, random *rand.Rand) {
 	case callgate.Sliding:
 		late = m.window / 20
 	}
-	store, now := callgate.NewMemoryStore(nil), epoch
-	reserve := func(r callgate.Reservation) callgate.Receipt {
-		receipt, err := store.Reserve(t.Context(), r)
+	backend, now := callgate.NewMemoryStore(nil), epoch
+	reserve := func(r store.Reservation) store.Receipt {
+		receipt, err := backend.Reserve(t.Context(), r)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -84,8 +85,8 @@ func playAgainstModel(t *testing.T, kind callgate.Kind, random *rand.Rand) {
 			now = now.Add(time.Duration(random.Int64N(m.window.Milliseconds()/3)) * time.Millisecond)
 		}
 		cost := callgate.Amount(1+random.IntN(4)) * step
-		r := callgate.Reservation{ID: [16]byte{byte(i)}, Time: now, Charges: []callgate.Charge{
-			{Key: callgate.Key{Kind: kind, Window: m.window, Counter: "c"}, Cost: cost, Max: m.max, Burst: m.burst},
+		r := store.Reservation{ID: [16]byte{byte(i)}, Time: now, Charges: []store.Charge{
+			{Key: store.Key{Kind: kind, Window: m.window, Counter: "c"}, Cost: cost, Max: m.max, Burst: m.burst},
 		}}
 		switch receipt := reserve(r); {
 		case receipt.Admitted && !m.fits(now, cost, 0):
@@ -106,7 +107,7 @@ func playAgainstModel(t *testing.T, kind callgate.Kind, random *rand.Rand) {
 		}
 		if n := len(m.admitted); kind != callgate.Bucket && n > 0 && random.IntN(6) == 0 {
 			back := n - 1 - random.IntN(min(n, 8))
-			if err := store.Release(t.Context(), m.admitted[back]); err != nil {
+			if err := backend.Release(t.Context(), m.admitted[back]); err != nil {
 				t.Fatal(err)
 			}
 			m.admitted = append(m.admitted[:back], m.admitted[back+1:]...)
@@ -152,8 +153,8 @@ func by(grant string) callgate.Call {
 }
 
 func TestFullStoreRefusesNewCountersOnly(t *testing.T) {
-	store := callgate.NewMemoryStore(&callgate.MemoryOptions{MaxCounters: 2})
-	f := newFixture(policyFor(t, `{"rate_limit": "2/minute"}`), callgate.Options{Store: store, FailOpen: true})
+	backend := callgate.NewMemoryStore(&callgate.MemoryOptions{MaxCounters: 2})
+	f := newFixture(policyFor(t, `{"rate_limit": "2/minute"}`), callgate.Options{Store: backend, FailOpen: true})
 	wantDo(t, f, by("a"), callgate.Allowed)
 	wantDo(t, f, by("b"), callgate.Allowed)
 	wantDo(t, f, by("c"), callgate.Error)
@@ -183,8 +184,8 @@ func TestOneGrantCannotFillTheStore(t *testing.T) {
 		"sessions": {`"scope": "session"`, func(c *callgate.Call, s string) { c.Caller.Session = s }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			store := callgate.NewMemoryStore(&callgate.MemoryOptions{MaxCounters: 30})
-			f := newFixture(policyFor(t, `{"limits": [{"counter": "c", "window": "minute", "max": 1, `+c.limit+`}]}`), callgate.Options{Store: store})
+			backend := callgate.NewMemoryStore(&callgate.MemoryOptions{MaxCounters: 30})
+			f := newFixture(policyFor(t, `{"limits": [{"counter": "c", "window": "minute", "max": 1, `+c.limit+`}]}`), callgate.Options{Store: backend})
 			do := func(grant string, value int, want callgate.Outcome) {
 				t.Helper()
 				call := by(grant)
@@ -204,7 +205,7 @@ func TestOneGrantCannotFillTheStore(t *testing.T) {
 }
 
 func TestKeyNames(t *testing.T) {
-	keys := []callgate.Key{
+	keys := []store.Key{
 		{}, {Kind: "a"}, {Counter: "a"}, {Scope: "a"}, {Server: "a"}, {Owner: "a"}, {Session: "a"}, {Per: "a"}, {PerValue: "a"},
 		{Owner: "a:b", Counter: "c"}, {Owner: "a", Counter: "b:c"}, {Owner: "\x01a"}, {DryRun: true},
 		{Window: callgate.Month}, {Window: 31 * 24 * time.Hour}, {PerValue: strings.Repeat("a", 1<<20)},

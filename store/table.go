@@ -1,4 +1,4 @@
-package callgate
+package store
 
 import (
 	"crypto/sha256"
@@ -85,7 +85,7 @@ func hexDigest(text string) string {
 }
 
 // newEntry returns an entry, but does not insert it.
-func (m *memoryStore) newEntry(k *Key, hash uint64, c counter.Counter) *entry {
+func (m *Memory) newEntry(k *Key, hash uint64, c counter.Counter) *entry {
 	e := &entry{hash: hash, rule: m.ruleOf(k), owner: strings.Clone(k.Owner), Counter: c}
 	if k.chosenByClient() {
 		e.chosen = &chosenKey{session: strings.Clone(shorten(k.Session)), perValue: strings.Clone(shorten(k.PerValue))}
@@ -97,7 +97,7 @@ func (m *memoryStore) newEntry(k *Key, hash uint64, c counter.Counter) *entry {
 const maxSharedRules = 1 << 14
 
 // ruleOf returns a key's rule, and shares it with earlier entries if it can.
-func (m *memoryStore) ruleOf(k *Key) *keyRule {
+func (m *Memory) ruleOf(k *Key) *keyRule {
 	parts := ruleParts{k.Window, k.Kind, k.Scope, k.Counter, k.Server, k.Per, k.Zone, k.DryRun}
 	m.ledger.Lock()
 	defer m.ledger.Unlock()
@@ -114,18 +114,17 @@ func (m *memoryStore) ruleOf(k *Key) *keyRule {
 
 func (e *entry) is(k *Key) bool {
 	r := e.rule
-	return r.window == k.Window && r.counter == k.Counter && r.kind == k.Kind && r.scope == k.Scope && same(r.per, k.Per) && same(r.zone, k.Zone) &&
-		e.isHeldBy(&holder{k.Server, k.Owner, k.Session, k.DryRun}, k.PerValue)
+	return r.window == k.Window && r.counter == k.Counter && r.kind == k.Kind && r.scope == k.Scope && same(r.per, k.Per) && same(r.zone, k.Zone) && e.isHeldBy(k)
 }
 
-func (e *entry) isHeldBy(h *holder, perValue string) bool {
+func (e *entry) isHeldBy(k *Key) bool {
 	switch {
-	case e.rule.dryRun != h.dryRun || !same(e.rule.server, h.server) || !same(e.owner, h.owner):
+	case e.rule.dryRun != k.DryRun || !same(e.rule.server, k.Server) || !same(e.owner, k.Owner):
 		return false
 	case e.chosen == nil:
-		return h.session == "" && perValue == ""
+		return k.Session == "" && k.PerValue == ""
 	}
-	return same(e.chosen.session, shorten(h.session)) && same(e.chosen.perValue, shorten(perValue))
+	return same(e.chosen.session, shorten(k.Session)) && same(e.chosen.perValue, shorten(k.PerValue))
 }
 
 // same is a == b for strings that are often empty, where it saves a call to the runtime.
@@ -158,13 +157,13 @@ func callerHash(seed maphash.Seed, server, owner, session, perValue string) uint
 }
 
 // lock locks shards in a fixed order, so that two calls cannot deadlock.
-func (m *memoryStore) lock(set shardSet) {
+func (m *Memory) lock(set shardSet) {
 	for ; set != 0; set &= set - 1 {
 		m.shards[bits.TrailingZeros64(uint64(set))%shardCount].Lock()
 	}
 }
 
-func (m *memoryStore) unlock(set shardSet) {
+func (m *Memory) unlock(set shardSet) {
 	for ; set != 0; set &= set - 1 {
 		m.shards[bits.TrailingZeros64(uint64(set))%shardCount].Unlock()
 	}

@@ -1,4 +1,4 @@
-package callgate
+package store
 
 import (
 	"context"
@@ -7,7 +7,7 @@ import (
 	"github.com/callgate/callgate/internal/core/counter"
 )
 
-func (m *memoryStore) Recall(_ context.Context, now time.Time, facts []Fact) error {
+func (m *Memory) Recall(_ context.Context, now time.Time, facts []Fact) error {
 	at := now.UnixMicro()
 	hashes, hasher := make([]uint64, 0, 8), keyHasher{seed: m.seeds[0]}
 	for i := range facts {
@@ -28,14 +28,14 @@ func (m *memoryStore) Recall(_ context.Context, now time.Time, facts []Fact) err
 }
 
 // holds reports whether a set holds a value, or for "" anything.
-func (m *memoryStore) holds(set *counter.Set, value string, now int64) bool {
+func (m *Memory) holds(set *counter.Set, value string, now int64) bool {
 	if value == "" {
 		return set.Expiry() > now
 	}
 	return set.Has(m.digest(value), now)
 }
 
-func (m *memoryStore) Remember(_ context.Context, now time.Time, grant string, facts []Fact) error {
+func (m *Memory) Remember(_ context.Context, now time.Time, grant string, facts []Fact) error {
 	at := now.UnixMicro()
 	m.sweepIfDue(at)
 	err := m.tryRemember(at, grant, facts)
@@ -45,7 +45,7 @@ func (m *memoryStore) Remember(_ context.Context, now time.Time, grant string, f
 	return err
 }
 
-func (m *memoryStore) tryRemember(now int64, grant string, facts []Fact) error {
+func (m *Memory) tryRemember(now int64, grant string, facts []Fact) error {
 	targets, hasher := make([]target, 0, 4), keyHasher{seed: m.seeds[0]}
 	for i := range facts {
 		targets = append(targets, target{hash: hasher.hash(&facts[i].Key)})
@@ -82,7 +82,7 @@ func (m *memoryStore) tryRemember(now int64, grant string, facts []Fact) error {
 	return nil
 }
 
-func (m *memoryStore) Forget(_ context.Context, keys []Key) error {
+func (m *Memory) Forget(_ context.Context, keys []Key) error {
 	hasher := keyHasher{seed: m.seeds[0]}
 	for i := range keys {
 		hash := hasher.hash(&keys[i])

@@ -1,14 +1,15 @@
-package callgate
+package storeclient
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/callgate/callgate/internal/core/contain"
+	"github.com/callgate/callgate/store"
 )
 
 // This file frees the slots of Concurrent counters that an outage left taken.
@@ -28,18 +29,16 @@ type retryQueue struct {
 	mu        sync.Mutex
 	owed      []owedSlots
 	scheduled bool
-
-	storeIsTested atomic.Bool // the store has passed testRepeatedRelease
 }
 
 type owedSlots struct {
-	Reservation
+	store.Reservation
 	until time.Time // when the slots have expired anyway
 }
 
 // freeLater keeps trying to free the slots among a reservation's charges.
-func (s *storeClient) freeLater(r Reservation) {
-	r = r.slots()
+func (s *Client) freeLater(r store.Reservation) {
+	r = slotsOf(r)
 	var longest time.Duration
 	for i := range r.Charges {
 		longest = max(longest, r.Charges[i].Key.Window)
@@ -49,7 +48,7 @@ func (s *storeClient) freeLater(r Reservation) {
 	}
 }
 
-func (s *storeClient) owe(o owedSlots) {
+func (s *Client) owe(o owedSlots) {
 	q := &s.retries
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -62,8 +61,8 @@ func (s *storeClient) owe(o owedSlots) {
 	}
 }
 
-func (s *storeClient) retryAll() {
-	s.retry(context.Background(), func(Charge) bool { return true })
+func (s *Client) retryAll() {
+	s.retry(context.Background(), func(store.Charge) bool { return true })
 	q := &s.retries
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -77,7 +76,7 @@ func (s *storeClient) retryAll() {
 
 // retry frees the owed slots of reservations that have a wanted charge, until
 // one fails. It reports whether it freed any.
-func (s *storeClient) retry(ctx context.Context, wanted func(Charge) bool) (freed bool) {
+func (s *Client) retry(ctx context.Context, wanted func(store.Charge) bool) (freed bool) {
 	for {
 		o, ok := s.retries.take(wanted)
 		if !ok {
@@ -86,7 +85,7 @@ func (s *storeClient) retry(ctx context.Context, wanted func(Charge) bool) (free
 		if time.Now().After(o.until) {
 			continue
 		}
-		switch err := s.releaseAgain(ctx, o.Reservation); {
+		switch err := s.releaseOnce(ctx, o.Reservation); {
 		case err == nil:
 			freed = true
 		case isTemporary(err):
@@ -96,48 +95,7 @@ func (s *storeClient) retry(ctx context.Context, wanted func(Charge) bool) (free
 	}
 }
 
-func (s *storeClient) releaseAgain(ctx context.Context, r Reservation) error {
-	if s.facts == nil && !s.retries.storeIsTested.Load() {
-		if err := s.do(ctx, 1, func(ctx context.Context) error { return testRepeatedRelease(ctx, s.store, r) }); err != nil {
-			return err
-		}
-		s.retries.storeIsTested.Store(true)
-	}
-	return s.releaseOnce(ctx, r)
-}
-
-// testRepeatedRelease returns [errors.ErrUnsupported] if releasing a slot twice
-// frees another call's slot. A [FactStore] promises that it does not, but a plain
-// [Store] may just subtract. The test takes two slots of a counter of its own.
-func testRepeatedRelease(ctx context.Context, store Store, like Reservation) error {
-	key := Key{Kind: Concurrent, Window: like.Charges[0].Key.Window, Counter: "/release/" + rand.Text(), Scope: ScopeGlobal}
-	taking := func(slots Amount) Reservation {
-		charge := Charge{Key: key, Cost: slots * Unit, Max: 2 * Unit, Burst: 2 * Unit}
-		return Reservation{ID: newID(), Time: like.Time, Grant: like.Grant, Charges: []Charge{charge}}
-	}
-	released, kept, both := taking(1), taking(1), taking(2)
-	both.Probe = true
-
-	if _, err := store.Reserve(ctx, released); err != nil {
-		return err
-	}
-	if err := store.Release(ctx, released); err != nil {
-		return err
-	}
-	if _, err := store.Reserve(ctx, kept); err != nil {
-		return err
-	}
-	if store.Release(ctx, released) != nil {
-		return errors.ErrUnsupported
-	}
-	receipt, err := store.Reserve(ctx, both)
-	if receipt.Admitted {
-		return errors.ErrUnsupported
-	}
-	return err
-}
-
-func (q *retryQueue) take(wanted func(Charge) bool) (o owedSlots, ok bool) {
+func (q *retryQueue) take(wanted func(store.Charge) bool) (o owedSlots, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	i := slices.IndexFunc(q.owed, func(o owedSlots) bool { return slices.ContainsFunc(o.Charges, wanted) })
@@ -152,5 +110,5 @@ func (q *retryQueue) take(wanted func(Charge) bool) (o owedSlots, ok bool) {
 
 // isTemporary reports whether an operation that failed may succeed later.
 func isTemporary(err error) bool {
-	return !errors.Is(err, errPanic) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, fs.ErrClosed)
+	return !errors.Is(err, contain.ErrPanic) && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, fs.ErrClosed)
 }

@@ -1,4 +1,4 @@
-package callgate
+package adapter
 
 // QuestionID is the key of the guard's [Question] in inputRequests, and of its [Answer] in inputResponses.
 const QuestionID = "callgate/approval"

@@ -1,4 +1,4 @@
-package callgate
+package store
 
 import (
 	"fmt"
@@ -19,7 +19,7 @@ type creator struct {
 }
 
 // makeRoom counts the new entries among the targets, or fails if they would pass a bound.
-func (m *memoryStore) makeRoom(grant string, targets []target, probe bool) error {
+func (m *Memory) makeRoom(grant string, targets []target, probe bool) error {
 	var added, chosen int
 	for _, t := range targets {
 		added += int(bit(t.isNew))
@@ -28,14 +28,14 @@ func (m *memoryStore) makeRoom(grant string, targets []target, probe bool) error
 	m.ledger.Lock()
 	defer m.ledger.Unlock()
 	if m.live+added > m.bounds.MaxCounters {
-		return fmt.Errorf("%w: it has %d live counters (MemoryOptions.MaxCounters)", ErrStoreFull, m.live)
+		return fmt.Errorf("%w: it has %d live counters (MemoryOptions.MaxCounters)", ErrFull, m.live)
 	}
 	c := m.created[grant]
 	if c == nil && chosen > 0 {
 		c = &creator{grant: strings.Clone(grant)}
 	}
 	if chosen > 0 && c.live+chosen > m.bounds.MaxPerGrant {
-		return fmt.Errorf("%w for this grant: it may have %d counters for sessions and per values (MemoryOptions.MaxPerGrant)", ErrStoreFull, m.bounds.MaxPerGrant)
+		return fmt.Errorf("%w for this grant: it may have %d counters for sessions and per values (MemoryOptions.MaxPerGrant)", ErrFull, m.bounds.MaxPerGrant)
 	}
 	if probe {
 		return nil
@@ -51,7 +51,7 @@ func (m *memoryStore) makeRoom(grant string, targets []target, probe bool) error
 }
 
 // uncount undoes makeRoom for a deleted entry. The caller holds the ledger.
-func (m *memoryStore) uncount(e *entry) {
+func (m *Memory) uncount(e *entry) {
 	m.live--
 	if e.chosen == nil {
 		return
@@ -70,13 +70,13 @@ func (m *memoryStore) uncount(e *entry) {
 }
 
 // floor returns the time before which a new counter must not start.
-func (m *memoryStore) floor(window time.Duration, now int64) int64 {
+func (m *Memory) floor(window time.Duration, now int64) int64 {
 	m.ledger.Lock()
 	defer m.ledger.Unlock()
 	return m.floorLocked(window, now)
 }
 
-func (m *memoryStore) floorLocked(window time.Duration, now int64) int64 {
+func (m *Memory) floorLocked(window time.Duration, now int64) int64 {
 	if swept, ok := m.floors[window]; ok {
 		return counter.Floor(swept, now, window)
 	}
@@ -85,14 +85,14 @@ func (m *memoryStore) floorLocked(window time.Duration, now int64) int64 {
 
 // sweepIfDue starts a round of sweeps once a minute. Each call in a round sweeps
 // one shard, so that none is delayed for long.
-func (m *memoryStore) sweepIfDue(now int64) {
+func (m *Memory) sweepIfDue(now int64) {
 	const minute = int64(time.Minute / time.Microsecond)
 	if since := now - m.lastRound.Load(); since >= minute || since <= -minute {
 		m.sweepNext(now)
 	}
 }
 
-func (m *memoryStore) sweepNext(now int64) {
+func (m *Memory) sweepNext(now int64) {
 	if !m.sweeper.TryLock() {
 		return
 	}
@@ -109,7 +109,7 @@ func (m *memoryStore) sweepNext(now int64) {
 
 // purge deletes all that has expired, and reports whether there was any. It
 // works at most once a second, so that a full store refuses quickly.
-func (m *memoryStore) purge(now int64) (freed bool) {
+func (m *Memory) purge(now int64) (freed bool) {
 	m.sweeper.Lock()
 	defer m.sweeper.Unlock()
 	if since := now - m.lastPurge; since >= 0 && since < time.Second.Microseconds() {
@@ -124,7 +124,7 @@ func (m *memoryStore) purge(now int64) (freed bool) {
 }
 
 // sweep deletes a shard's entries that have expired by a time. It reports whether any was due.
-func (m *memoryStore) sweep(s *shard, now, expiredBy int64) bool {
+func (m *Memory) sweep(s *shard, now, expiredBy int64) bool {
 	s.Lock()
 	defer s.Unlock()
 	if s.size == 0 || s.due > expiredBy {

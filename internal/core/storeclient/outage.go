@@ -1,4 +1,4 @@
-package callgate
+package storeclient
 
 import (
 	"context"
@@ -9,15 +9,18 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/callgate/callgate/internal/core/contain"
+	"github.com/callgate/callgate/store"
 )
 
 // Options.FailOpen lets calls run during an outage. This file makes sure that a
 // caller cannot fake one, by filling the store or by giving a healthy store more
 // work than it can do in time.
 
-// isOutage reports whether an error from a storeClient means that the store is down.
-func isOutage(err error) bool {
-	for _, other := range [...]error{ErrStoreFull, errQueue, errors.ErrUnsupported, errPanic} {
+// IsOutage reports whether an error from a Client means that the store is down.
+func IsOutage(err error) bool {
+	for _, other := range [...]error{store.ErrFull, errQueue, errors.ErrUnsupported, contain.ErrPanic} {
 		if errors.Is(err, other) {
 			return false
 		}
@@ -30,7 +33,7 @@ var errQueue = errors.New("the store is up, but too many calls are waiting for i
 // crowd is the load from which a timeout may be due to the guard's own queue.
 const crowd = 32
 
-// storeHealth is what a storeClient knows about its store's state.
+// storeHealth is what a Client knows about its store's state.
 type storeHealth struct {
 	load        atomic.Int64 // of the operations in progress
 	crowds      atomic.Int64 // how many operations began in a crowd
@@ -47,7 +50,7 @@ type healthCheck struct {
 
 // addLoad counts an operation on that many charges or facts, and returns its load.
 // A caller can choose their number, so a large operation counts as several.
-func (s *storeClient) addLoad(size int) int64 {
+func (s *Client) addLoad(size int) int64 {
 	h, load := &s.health, int64(1+size/32)
 	h.load.Add(load)
 	if s.failOpen && h.isCrowded() {
@@ -67,7 +70,7 @@ func isTimeout(err error) bool {
 
 // explainTimeout finds out why a reservation timed out in a crowd. All the
 // calls that time out meanwhile wait for one check.
-func (s *storeClient) explainTimeout(ctx context.Context, r Reservation, err error) error {
+func (s *Client) explainTimeout(ctx context.Context, r store.Reservation, err error) error {
 	h := &s.health
 	if h.down.Load() || len(r.Charges) == 0 {
 		return err
@@ -94,17 +97,17 @@ func (s *storeClient) explainTimeout(ctx context.Context, r Reservation, err err
 // isUp makes a charge of its own, and gives it time to get through the queue.
 // A probe would not do, because a store that cannot write may still read. The charge
 // has the owner of the reservation that failed, so it goes to the same node of a cluster.
-func (s *storeClient) isUp(ctx context.Context, failed Reservation) bool {
-	const most = 1e9 * Unit
-	key := Key{Kind: Fixed, Window: time.Second, Scope: ScopeGrant, Owner: failed.Charges[0].Key.Owner, Per: "/health"}
-	r := Reservation{Time: failed.Time, Grant: failed.Grant, Charges: []Charge{{Key: key, Cost: Unit, Max: most, Burst: most}}}
+func (s *Client) isUp(ctx context.Context, failed store.Reservation) bool {
+	const most = 1e9 * store.Unit
+	key := store.Key{Kind: store.Fixed, Window: time.Second, Scope: store.ScopeGrant, Owner: failed.Charges[0].Key.Owner, Per: "/health"}
+	r := store.Reservation{Time: failed.Time, Grant: failed.Grant, Charges: []store.Charge{{Key: key, Cost: store.Unit, Max: most, Burst: most}}}
 	rand.Read(r.ID[:])
 
 	// The calls ahead give up within one limit, and every goroutine may need a turn on a core.
 	patience := max(2*s.limit, 500*time.Millisecond) + time.Duration(runtime.NumGoroutine())*100*time.Microsecond
 	lateBefore := s.health.lateAnswers.Load()
-	_, err := within(ctx, patience, "the store", func(ctx context.Context) (Receipt, error) { return s.store.Reserve(ctx, r) }, nil)
+	_, err := contain.Within(ctx, patience, "the store", func(ctx context.Context) (store.Receipt, error) { return s.store.Reserve(ctx, r) }, nil)
 
 	// A store that ignores contexts may still be working through calls that have given up.
-	return err == nil || !isOutage(err) || s.health.lateAnswers.Load() >= lateBefore+crowd
+	return err == nil || !IsOutage(err) || s.health.lateAnswers.Load() >= lateBefore+crowd
 }

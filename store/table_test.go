@@ -1,4 +1,4 @@
-package callgate
+package store
 
 import (
 	"strconv"
@@ -7,7 +7,7 @@ import (
 )
 
 func TestExpiredCountersAreReclaimedWithoutABound(t *testing.T) {
-	store, now := NewMemoryStore(nil).(*memoryStore), time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC)
+	store, now := NewMemory(nil), time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC)
 	charge := func(kind Kind, session string) {
 		key := Key{Kind: kind, Window: time.Minute, Counter: "c", Session: session}
 		if _, err := store.Reserve(t.Context(), Reservation{Time: now, Grant: session, Charges: []Charge{{Key: key, Cost: 1, Max: Unit, Burst: Unit}}}); err != nil {
