@@ -17,6 +17,20 @@ import (
 // Mask is the text that replaces a match. It is never a match itself.
 const Mask = "[redacted]"
 
+// HoldsMask reports whether any string or key in a value has [Mask] in it.
+func HoldsMask(v any) bool {
+	if doubtful, ok := v.(jsonval.Doubtful); ok {
+		v = doubtful.Value
+	}
+	value := jsonval.Of(v)
+	for key, member := range value.Object() {
+		if strings.Contains(key, Mask) || HoldsMask(member) {
+			return true
+		}
+	}
+	return strings.Contains(value.Text, Mask) || slices.ContainsFunc(value.List(), HoldsMask)
+}
+
 // MaxDepth is how deep a JSON value may nest, counting JSON within its strings.
 const MaxDepth = 128
 

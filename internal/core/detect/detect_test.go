@@ -167,6 +167,14 @@ func TestWithin(t *testing.T) {
 	}
 }
 
+func TestHoldsMask(t *testing.T) {
+	for text, want := range map[string]bool{`{"a":[1,{"b":"x=[redacted];"}]}`: true, `{"[redacted]":1}`: true, `["redacted",null]`: false} {
+		if v, _ := jsonval.Decode([]byte(text)); HoldsMask(v) != want || HoldsMask(jsonval.Doubtful{Value: v}) != want {
+			t.Errorf("%s: want %v", text, want)
+		}
+	}
+}
+
 func TestScanner(t *testing.T) {
 	returning := func(pairs ...[]int) Scanner { return func(string) ([][]int, error) { return pairs, nil } }
 	if spans, err := Secrets.Find(nil, "aéé", returning([]int{2, 4}, []int{0, 0})); err != nil || len(spans) != 1 || spans[0] != (Span{1, 5}) {

@@ -21,8 +21,13 @@ func (r *redactor) envelope(v jsonval.Text, depth int) jsonval.Text {
 		switch foldKey(key) {
 		case "requeststate":
 			return key, member
+		case "progresstoken", "taskid":
+			if r.shape == Notice && !member.IsObject() && !member.IsList() {
+				return key, member
+			}
 		case "type", "role", "resulttype", "iserror", "code", "audience", "priority", "lastmodified",
-			"size", "theme", "total", "hasmore", "ttlms", "cachescope", "mimetype":
+			"size", "theme", "total", "hasmore", "ttlms", "cachescope", "mimetype",
+			"progress", "level", "status", "createdat", "lastupdatedat", "ttl", "pollinterval", "pollintervalms":
 			if isProtocolValue(member) {
 				return key, member
 			}
@@ -33,10 +38,10 @@ func (r *redactor) envelope(v jsonval.Text, depth int) jsonval.Text {
 		case "_meta":
 			return key, r.meta(member, depth+1)
 		case "blob", "data":
-			if r.shape != Error {
+			if r.shape != Error && r.shape != Notice {
 				return key, r.blob(member, depth+1)
 			}
-		case "structuredcontent", "text", "uri", "name", "title", "description", "message", "values", "src", "sizes":
+		case "structuredcontent", "text", "uri", "name", "title", "description", "message", "statusmessage", "logger", "values", "src", "sizes":
 		default:
 			return r.member(&keys, key, member, depth)
 		}
@@ -44,7 +49,8 @@ func (r *redactor) envelope(v jsonval.Text, depth int) jsonval.Text {
 	})
 }
 
-var keywords = strings.Fields("text image audio resource resource_link user assistant complete input_required light dark public private")
+var keywords = strings.Fields("text image audio resource resource_link user assistant complete input_required light dark public private " +
+	"debug info notice warning error critical alert emergency working completed failed cancelled")
 
 // isProtocolValue reports whether v has a form that the protocol gives its own fields:
 // a number, a boolean, keywords, a time or a MIME type. Any other value is searched.

@@ -18,13 +18,14 @@ import (
 // Shape says which message of the protocol an Output is.
 type Shape uint8
 
-// The shapes. Any but Error may also be a request for input.
+// The shapes. Any but Error and Notice may also be a request for input.
 const (
 	Tool       Shape = iota // the result of tools/call
 	Resource                // the result of resources/read
 	Prompt                  // the result of prompts/get
 	Completion              // the result of completion/complete
 	Error                   // a JSON-RPC error object
+	Notice                  // the params of a progress or log notification, or a task's status
 )
 
 // Rule is one entry of redact or, with none of Detect, Regex and Path set, a max_size.
@@ -51,6 +52,7 @@ type Output struct {
 	shape  Shape
 	text   jsonval.Text // nil unless it is a JSON object
 	failed bool
+	edited bool // text is no longer what the server sent
 }
 
 // Parse reads a result. One that is not a JSON object has no value, and any rule withholds it.
@@ -64,8 +66,11 @@ func Parse(shape Shape, text string, failed bool) Output {
 
 // succeeded reports whether o is the final answer to a call that worked.
 func (o Output) succeeded() bool {
-	return o.text != nil && !o.failed && o.shape != Completion && !o.text.Get("resultType").Is("input_required")
+	return o.text != nil && !o.failed && o.shape.isResult() && !o.text.Get("resultType").Is("input_required")
 }
+
+// isResult reports whether rules that name a path expect to find it in this shape.
+func (s Shape) isResult() bool { return s == Tool || s == Resource || s == Prompt }
 
 // Value returns what a path's root "result" names: the structured content, or else
 // the only text, decoded if it is a JSON object or list. It fails if there is no
@@ -105,8 +110,11 @@ func containerIn(text string) jsonval.Text {
 // or "" if nothing changed, and how many places it redacted. The scanner and the
 // tool's output schema may be nil.
 func (o Output) Apply(rules Rules, extra detect.Scanner, outputSchema map[string]any) (text string, changes Changes, w *Withheld) {
-	if len(rules) == 0 {
+	if len(rules) == 0 && !o.edited {
 		return "", Changes{}, nil
+	}
+	if len(rules) == 0 {
+		return string(o.text), Changes{}, nil
 	}
 	defer func() {
 		if p := recover(); p != nil {
@@ -137,7 +145,7 @@ func (o Output) Apply(rules Rules, extra detect.Scanner, outputSchema map[string
 			r.rules = append(r.rules, limit.Name)
 		}
 	}
-	if w != nil || string(edited.text) == string(o.text) {
+	if w != nil || !o.edited && string(edited.text) == string(o.text) {
 		return "", Changes{}, w
 	}
 	if o.shape == Tool && outputSchema != nil && r.count > 0 {

@@ -103,6 +103,9 @@ func TestSearching(t *testing.T) {
 			`{"resultType":"input_required","requestState":"1","inputRequests":{"q1":{"params":{"mode":"form","message":"a1","requestedSchema":{"type":"object","properties":{"type":{"maximum":5,"title":"b1"}}}}}}}`,
 			`{"resultType":"input_required","requestState":"1","inputRequests":{"q1":{"params":{"mode":"form","message":"a#","requestedSchema":{"type":"object","properties":{"type":{"maximum":5,"title":"b#"}}}}}}}`,
 		},
+		{"progress", Notice, Rules{regex(`[0-9]`), path(".a")}, `{"progressToken":"p1","progress":1,"total":2,"message":"a1"}`, `{"progressToken":"p1","progress":1,"total":2,"message":"a#"}`},
+		{"a log line", Notice, Rules{regex(`info|AAAA`)}, `{"level":"info","logger":"info","data":"AAAA"}`, `{"level":"info","logger":"#","data":"#"}`},
+		{"a task's status", Notice, Rules{regex(`1|work`)}, `{"taskId":"1","status":"working","statusMessage":"1","ttl":1}`, `{"taskId":"1","status":"working","statusMessage":"#","ttl":1}`},
 		{"too deep", Tool, Rules{staff}, texts(strings.Repeat("[", 500) + strings.Repeat("]", 500)), "withheld by regex"},
 		{"no JSON", Tool, Rules{staff}, `{"content":`, "withheld by regex"},
 	})
@@ -148,6 +151,7 @@ func TestMaxSize(t *testing.T) {
 		{"a resource", Resource, eight, `{"contents":[{"uri":"db://a","text":"123456789"},{"text":"0"}]}`, `{"contents":[{"uri":"db://a","text":"12345678\n` + note + `"}]}`},
 		{"a prompt", Prompt, eight, `{"messages":[{"content":{"text":"123456789"}},{"content":{"text":"0"}}]}`, `{"messages":[{"content":{"text":"12345678\n` + note + `"}}]}`},
 		{"an error", Error, eight, `{"code":1,"message":"123456789"}`, `{"code":1,"message":"12345678\n` + note + `"}`},
+		{"a log line", Notice, eight, `{"level":"info","data":"123456789"}`, `{"level":"info","data":"12345678\n` + note + `"}`},
 		{"after redaction", Tool, Rules{maxSize(12), staff}, texts("a EMP-12345678901234567890"), texts("a #")},
 	})
 }
@@ -212,6 +216,19 @@ func TestValue(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%s: got %s, want %s", c.in, got, c.want)
 		}
+	}
+}
+
+func TestDroppingContents(t *testing.T) {
+	o := Parse(Resource, `{"contents":[{"uri":"a"},{"uri":"b"},{"URI":"b","uri":"a"},{"uri":["b"]}]}`, false)
+	if got := strings.Join(o.URIs(), " "); got != `a b ["b"]` {
+		t.Errorf("the URIs are %s", got)
+	}
+	if got, _, _ := o.Without(func(uri string) bool { return uri != "a" }).Apply(nil, nil, nil); got != `{"contents":[{"uri":"a"}]}` {
+		t.Errorf("got %s", got)
+	}
+	if got, _, _ := o.Without(func(string) bool { return false }).Apply(Rules{staff}, nil, nil); got != "" {
+		t.Errorf("dropping nothing gave %s", got)
 	}
 }
 

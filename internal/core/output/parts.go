@@ -31,9 +31,9 @@ func (o Output) editParts(edit func(kind, jsonval.Text) jsonval.Text) jsonval.Te
 		case v.Missing():
 		case name == "content", name == "contents", name == "messages":
 			v = editBlock(v, plainText, 0, edit)
-		case name == "structuredcontent", name == "data" && o.shape == Error:
+		case name == "structuredcontent", name == "data" && (o.shape == Error || o.shape == Notice && !v.IsString()):
 			v = edit(structured, v)
-		case name == "message" && o.shape == Error && v.IsString():
+		case (name == "message" || name == "statusmessage" || name == "data") && (o.shape == Error || o.shape == Notice) && v.IsString():
 			v = edit(plainText, v)
 		case name == "completion":
 			v = edit(other, v)

@@ -38,7 +38,7 @@ func (r *redactor) applyPaths(o Output) jsonval.Text {
 		}
 		return v
 	})
-	if !applied && (o.succeeded() || !o.failed && o.shape != Completion && o.HasContent()) {
+	if !applied && (o.succeeded() || !o.failed && o.shape.isResult() && o.HasContent()) {
 		r.withheld = &Withheld{Rule: r.paths[0].name, Why: "The result has no JSON from which to redact a field."}
 	}
 	return text
