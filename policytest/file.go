@@ -15,6 +15,7 @@ import (
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/policyfile"
 	"github.com/callgate/callgate/internal/core/syntax"
+	"github.com/callgate/callgate/internal/vet/stage"
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
@@ -162,7 +163,7 @@ const metaAnnotations = "callgate/annotations"
 func readStep(n syntax.Node) Step {
 	o := n.Object("tool", "args", "raw_args", "grant", "session", "claims", "at", "after",
 		"times", "approve", "fail", "want", "rule", "reason", "retry_after", "description",
-		"resource", "prompt", "result", "shows", "hides", "want_args")
+		"resource", "prompt", "result", "shows", "hides", "want_args", "asked", "unlisted")
 	if o.Get("resource").Absent() && o.Get("prompt").Absent() {
 		o.Need("tool")
 	}
@@ -183,11 +184,15 @@ func readStep(n syntax.Node) Step {
 		Claims:     readObject(o.Get("claims")),
 		Approve:    o.Get("approve").Bool(),
 		Fail:       o.Get("fail").Bool(),
+		Unlisted:   o.Get("unlisted").Bool(),
 		Want:       callgate.Outcome(o.Need("want").Keyword("outcome", "allowed", "denied", "hidden", "limited", "unapproved", "withheld", "error")),
 		Rule:       o.Get("rule").Text(),
 		Reason:     o.Get("reason").Text(),
 		RetryAfter: readDuration(o.Get("retry_after")),
 		place:      n.Position().String() + ": ",
+	}
+	if asked := o.Get("asked"); !asked.Absent() {
+		step.Asked = new(asked.Bool())
 	}
 	if step.Tool+step.Resource+step.Prompt != cmp.Or(step.Tool, step.Resource, step.Prompt) {
 		n.Errorf(`give only one of "tool", "resource" and "prompt"`)
@@ -242,8 +247,8 @@ func readTime(n syntax.Node) time.Time {
 	if !n.Is(syntax.String) {
 		return time.Time{}
 	}
-	t, err := time.Parse(time.RFC3339, strings.TrimSpace(n.Text()))
-	if err != nil {
+	t, ok := stage.ParseTime(n.Text())
+	if !ok {
 		n.Errorf(`%s is not a time such as "2030-01-07T12:00:00Z"`, syntax.Quote(n.Text()))
 	}
 	return t

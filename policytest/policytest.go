@@ -10,12 +10,8 @@ package policytest
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -44,12 +40,17 @@ type Step struct {
 	Approve bool // the answer, if the call needs approval
 	Fail    bool // the handler fails
 
+	// Unlisted says that the tool, or an argument, is missing from the test's tools on purpose.
+	// Otherwise that fails the step, since a misspelt call would be refused for the wrong reason.
+	Unlisted bool
+
 	// Result is what the handler returns. A string becomes one text block, and any other value
 	// one text block of JSON. For a tool, an object is also the structured content.
 	Result any
 
 	// Want is the outcome of each call. Each field below it is checked only if it is set.
 	Want         callgate.Outcome
+	Asked        *bool // whether a person was asked: new(true) or new(false)
 	Rule         string
 	Reason       string // the refusal's text contains it
 	RetryAfter   time.Duration
@@ -62,6 +63,7 @@ type Step struct {
 // Options configures a test. Every field is optional.
 type Options struct {
 	// Tools give the policy their schemas and annotations, as a server would.
+	// If there are any, a step on another tool must be [Step.Unlisted].
 	Tools []mcp.Tool
 
 	// Load loads a policy that a test file names, other than a .json file.
@@ -114,147 +116,11 @@ func (test Test) Play(opts *Options) error {
 	if len(test.Steps) == 0 {
 		return errors.New("the test has no steps")
 	}
-	p := newPlayer(test, opts)
+	p := newPlayer(test, cmp.Or(opts, &Options{}))
 	for i, step := range test.Steps {
 		if err := p.play(step); err != nil {
 			return fmt.Errorf("%sstep %d: %w", step.place, i+1, err)
 		}
 	}
 	return nil
-}
-
-type player struct {
-	policy callgate.Evaluator
-	guard  *callgate.Guard
-	tools  map[string]mcp.Tool
-
-	now    time.Time
-	answer bool
-	event  callgate.Event // of the last call
-}
-
-func newPlayer(test Test, opts *Options) *player {
-	if opts == nil {
-		opts = &Options{}
-	}
-	p := &player{policy: test.Policy, tools: map[string]mcp.Tool{}, now: time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC)}
-	for _, tool := range slices.Concat(opts.Tools, test.Tools) {
-		p.tools[tool.Name] = tool
-	}
-	guardOptions := &callgate.Options{
-		Now:     func() time.Time { return p.now },
-		Approve: func(context.Context, callgate.Call, callgate.Decision) (bool, error) { return p.answer, nil },
-		Observe: callgate.Observers(func(_ context.Context, e callgate.Event) { p.event = e }, opts.Observe),
-		Logger:  slog.New(slog.DiscardHandler), // a failure says what went wrong
-
-		StoreTimeout: time.Minute, // a busy machine must not fail a test
-	}
-	if opts.NewStore != nil {
-		guardOptions.Store = opts.NewStore()
-	}
-	p.guard = callgate.New(test.Policy, guardOptions)
-	return p
-}
-
-func (p *player) play(step Step) error {
-	call, err := p.call(step)
-	if err != nil {
-		return err
-	}
-	if !step.At.IsZero() {
-		p.now = step.At
-	}
-	p.now, p.answer = p.now.Add(step.After), step.Approve
-
-	times := max(1, step.Times)
-	for n := 1; n <= times; n++ {
-		x := p.exchange(&step, call)
-		wanted, got := step.mismatch(p.event, x.refusal), p.describe(x.refusal)
-		if wanted == "" {
-			wanted, got = step.mismatchInData(x)
-		}
-		switch {
-		case wanted == "":
-		case times == 1:
-			return fmt.Errorf("%q: want %s, got %s", call.Tool, wanted, got)
-		default:
-			return fmt.Errorf("%q, call %d of %d: want %s, got %s", call.Tool, n, times, wanted, got)
-		}
-	}
-	return nil
-}
-
-// call returns the step's call as it would arrive from a client.
-func (p *player) call(step Step) (call callgate.Call, err error) {
-	name := cmp.Or(step.Tool, step.Resource, step.Prompt)
-	switch {
-	case name == "" || step.Want == "":
-		return call, errors.New("a step needs a Tool and a Want")
-	case name != step.Tool+step.Resource+step.Prompt:
-		return call, errors.New("a step takes only one of Tool, Resource and Prompt")
-	case step.Resource != "" && (step.Args != nil || step.RawArgs != ""):
-		return call, errors.New("a Resource takes no arguments")
-	case step.Args != nil && step.RawArgs != "":
-		return call, errors.New("a step takes Args or RawArgs, not both")
-	}
-	if tool, ok := p.tools[step.Tool]; ok {
-		call = callgate.NewCall(tool, nil)
-		if tool.Meta != nil && tool.Meta.AdditionalFields[metaAnnotations] != nil {
-			call.Annotations, _ = tool.Meta.AdditionalFields[metaAnnotations].(map[string]any)
-		}
-	}
-	call.Tool, call.Args, call.RawArgs = name, nil, json.RawMessage(step.RawArgs)
-	if step.Resource != "" {
-		call.Target = callgate.TargetResource
-	} else if step.Prompt != "" {
-		call.Target = callgate.TargetPrompt
-	}
-	call.Caller = callgate.Caller{Grant: step.Grant, Session: step.Session, Claims: step.Claims}
-	if step.Args != nil {
-		call.RawArgs, err = json.Marshal(step.Args)
-	}
-	return call, err
-}
-
-// mismatch returns what the step wants and did not get, or "".
-func (s *Step) mismatch(e callgate.Event, refusal *callgate.Refusal) string {
-	switch {
-	case e.Outcome != s.Want:
-		return string(s.Want)
-	case s.Rule != "" && e.Rule != s.Rule:
-		return "the rule " + s.Rule
-	case s.RetryAfter != 0 && e.RetryAfter != s.RetryAfter:
-		return "a wait of " + s.RetryAfter.String()
-	case s.Reason != "" && (refusal == nil || !strings.Contains(refusal.Error(), s.Reason)):
-		return fmt.Sprintf("a reason with %q", s.Reason)
-	}
-	return ""
-}
-
-// describe says which rule decided the last call, and why.
-func (p *player) describe(refusal *callgate.Refusal) string {
-	e := p.event
-	text := string(e.Outcome)
-	switch {
-	case e.Err != nil:
-		return text + ": " + e.Err.Error()
-	case e.Approved:
-		return text + " after approval for " + e.Rule + p.place(e.Rule)
-	case refusal == nil:
-		return text + ": no rule refused it"
-	case e.Rule != "":
-		text += " by " + e.Rule + p.place(e.Rule)
-	}
-	return text + ": " + refusal.Error()
-}
-
-func (p *player) place(rule string) string {
-	if policy, ok := p.policy.(*callgate.Policy); ok {
-		for _, r := range policy.Rules() {
-			if r.Name == rule {
-				return fmt.Sprintf(" (%s:%d:%d)", r.File, r.Line, r.Column)
-			}
-		}
-	}
-	return ""
 }
