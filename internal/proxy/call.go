@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -20,12 +21,13 @@ type call struct {
 
 	name, args, state, answers value
 
-	// run sets these. The response has the client's id, and result rules have not been applied to it.
-	response  value
-	ownAnswer bool  // the proxy wrote the response, and not the server
-	withheld  bool  // the guard refused the call or withheld its result
-	created   *task // the task that the server answered with
-	held      int   // bytes counted in the relay's unread
+	// run sets these.
+	answer   *message // the server's, before result rules
+	response value    // the proxy's own, if the server gave no answer
+	guarded  bool     // the client may see only what the guard has seen
+	withheld bool     // the guard refused the call or withheld its result
+	created  *task    // the task that the server answered with
+	held     int      // bytes counted in the relay's unread
 
 	// Other messages wait for these, to keep their order.
 	turnOver latch // the next call may go ahead
@@ -103,7 +105,7 @@ func (c *call) endJudging() {
 func (c *call) reply(response value) {
 	c.r.end(c.exchange, response)
 	c.r.unread.add(-c.held)
-	c.held = 0
+	c.held, c.answer = 0, nil // A slow client keeps the call in memory.
 	c.replied.open()
 	c.r.lastReply.CompareAndSwap(&c.replied, nil) // Otherwise an idle session would keep its last call in memory.
 }
@@ -115,8 +117,11 @@ func (c *call) serve(ctx context.Context, ahead *latch) value {
 		ahead.waitBriefly()
 		return newFault(c.id, mcp.INVALID_PARAMS, err)
 	}
-	if c.target == "" {
-		return c.serveTool(ctx, ahead)
+	switch {
+	case c.target == "":
+		return c.serveListed(ctx, ahead, c.r.tools)
+	case c.target == callgate.TargetPrompt && c.r.pins():
+		return c.serveListed(ctx, ahead, c.r.prompts)
 	}
 	ahead.waitBriefly()
 	asked, req := c.request(callgate.Call{})
@@ -137,21 +142,33 @@ func (c *call) respond(reply adapter.Reply, refusal *callgate.Refusal) value {
 			"inputRequests": object{adapter.QuestionID: object{"method": methodElicit, "params": reply.Question}},
 		}))
 	}
-	response := c.response
-	switch {
-	case reply.Output == "" || c.ownAnswer:
-	case response.Get("error").Missing():
-		response = newResult(c.id, value(reply.Output))
-	default:
-		response = newFailure(c.id, value(reply.Output))
+	if c.answer == nil {
+		return c.response
+	}
+	return c.delivered(reply)
+}
+
+// delivered returns the server's answer with the guard's changes. If there are none, it is as the server wrote it.
+func (c *call) delivered(reply adapter.Reply) value {
+	m := c.answer
+	key, body := m.body()
+	if reply.Output != "" {
+		body = unsafe.Slice(unsafe.StringData(reply.Output), len(reply.Output)) // It is only read, and may be very large.
+	}
+	var set [][2]value
+	if c.method == methodSkill && body.Get("skill").IsObject() {
+		set = append(set, [2]value{value(`"skill"`), c.r.withoutHiddenFiles(body.Get("skill"))})
 	}
 	if reply.State != "" {
-		response = response.With(encode(reply.State), "result", "requestState")
+		set = append(set, [2]value{value(`"requestState"`), encode(reply.State)})
 	}
-	if c.target != "" && response.Get("result", "cacheScope").Is("public") {
-		response = response.With(encode(mcp.CacheScopePrivate), "result", "cacheScope") // A shared cache would bypass the guard.
+	if c.target != "" && key == "result" && isCacheable(body) {
+		set = append(set, uncached...)
 	}
-	return response
+	if m.raw != nil && reply.Output == "" && set == nil && (!c.guarded || m.isBare()) {
+		return m.withID(c.id)
+	}
+	return newResponse(c.id, key, body, set)
 }
 
 // request translates the call for the guard, which checks Args against RawArgs, or decodes those if Args is nil.
@@ -198,10 +215,7 @@ func (c *call) run(ctx context.Context, a adapter.Admission) adapter.Result {
 	if ctx.Err() != nil {
 		return c.interrupted(context.Cause(ctx))
 	}
-	guarded := a.WantsOutput && !r.Options.DryRun
-	if guarded {
-		r.tasks.guarding.Store(true)
-	}
+	c.guarded = a.WantsOutput && !r.Options.DryRun
 	compose := func(id value) value { return c.admitted(id, a) }
 	c.mayHaveRun.Store(true)
 	var status value // of the task, if the server answers with one
@@ -230,10 +244,7 @@ func (c *call) run(ctx context.Context, a adapter.Admission) adapter.Result {
 	if status != nil {
 		return c.runAsTask(ctx, status, m.withID(c.id), a.WantsOutput)
 	}
-	c.response = m.withID(c.id)
-	if guarded && m.result != nil && !m.failure.Missing() {
-		c.response = c.response.With(nil, "result") // The guard checks only the error, so a result beside it must not pass.
-	}
+	c.answer = m
 	// The answer to a subscription is empty, unless it is an error.
 	return resultOf(m, a.WantsOutput && (c.method != methodSubscribe || !m.failure.Missing()))
 }
@@ -264,7 +275,7 @@ func resultOf(m *message, withOutput bool) (result adapter.Result) {
 		output, result.Err = m.failure, remoteError{m.failure}
 	}
 	if withOutput {
-		result.Output = string(output)
+		result.Output = unsafe.String(unsafe.SliceData(output), len(output)) // A message is never written to.
 	}
 	if result.Err != nil {
 		return result
@@ -297,7 +308,7 @@ func (c *call) ownCause(cause error) error {
 // interrupted ends a call that has no answer from the server.
 func (c *call) interrupted(cause error) adapter.Result {
 	cause = c.ownCause(cause)
-	c.response, c.ownAnswer = newFault(c.id, mcp.INTERNAL_ERROR, cause), true
+	c.response = newFault(c.id, mcp.INTERNAL_ERROR, cause)
 	if failure, ok := errors.AsType[*httpError](cause); ok && failure.notRun {
 		return adapter.Result{Err: failure}
 	}

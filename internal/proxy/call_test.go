@@ -110,7 +110,7 @@ func TestApprovalByRoundTrip(t *testing.T) {
 
 		// The server's own round trip is neither asked about nor charged again.
 		r.server(result(2, `{"resultType":"input_required","requestState":"its own","inputRequests":{"q":{}}}`))
-		next := stateIn(r.clientGets(result(2, `{"resultType":"input_required","requestState":"callgate1.…its own","inputRequests":{"q":{}}}`))[0])
+		next := stateIn(r.clientGets(result(2, `{"resultType":"input_required","inputRequests":{"q":{}},"requestState":"callgate1.…its own"}`))[0])
 		r.client(toolCall(3, "ask", modernMeta, next, `"inputResponses":{"q":{}}`))
 		r.serverGets(toolCall(3, "ask", modernMeta, `"requestState":"its own"`, `"inputResponses":{"q":{}}`))
 

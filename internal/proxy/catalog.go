@@ -1,19 +1,13 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/mark3labs/mcp-go/mcp"
-
-	"github.com/callgate/callgate"
-	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
 const (
@@ -22,11 +16,12 @@ const (
 	listTimeout = time.Minute // for each page
 )
 
-var errListTooSlow = errors.New("the server did not list its tools within a minute")
+var errListTooSlow = errors.New("the server did not list its tools or prompts within a minute")
 
-// A catalog knows the server's tools, whether or not the client has listed them.
+// A catalog knows the server's tools or its prompts, whether or not the client has listed them.
 type catalog struct {
 	r        *relay
+	method   string        // that lists them
 	fetching chan struct{} // a lock that a cancelled call can stop waiting for
 	latest   atomic.Pointer[listing]
 
@@ -34,40 +29,48 @@ type catalog struct {
 	clock, changed atomic.Int64
 }
 
-// A listing is all pages of one tools/list.
+// A listing is all pages of one list.
 type listing struct {
-	tools   map[string]*listedTool
+	pages   []*page
 	begun   int64     // on the catalog's clock
 	expires time.Time // zero if the server will announce a change
-	err     error     // why there are no tools
+	err     error     // why there are no pages
 }
 
-// A listedTool is one tool of a listing. Its functions do their work once, at the tool's first call.
-type listedTool struct {
-	call   func() callgate.Call
-	vetted func() bool
-
-	// mirrored is set if the schema asks for arguments to be repeated in HTTP headers.
-	mirrored *mcp.Tool
+// find returns the last entry with a name, or nil, and whether all with that name are as pinned.
+func (l *listing) find(name string) (last *entry, pinned bool) {
+	pinned = true
+	for _, p := range l.pages {
+		for _, e := range p.byName[name] {
+			last, pinned = e, pinned && e.isPinned()
+		}
+	}
+	return last, pinned
 }
 
-func newCatalog(r *relay) *catalog { return &catalog{r: r, fetching: make(chan struct{}, 1)} }
+func newCatalog(r *relay, method string) *catalog {
+	return &catalog{r: r, method: method, fetching: make(chan struct{}, 1)}
+}
 
 // expire makes the next call list the tools again.
 func (c *catalog) expire() { c.changed.Store(c.clock.Add(1)) }
 
-// find returns the tool for a request, or nil if even a fresh listing lacks it.
-func (c *catalog) find(ctx context.Context, name string, x *exchange) (_ *listedTool, err error) {
+// find is [listing.find] for a request. It finds nothing only if even a fresh listing lacks the name.
+func (c *catalog) find(ctx context.Context, name string, x *exchange) (e *entry, pinned bool, err error) {
 	knows := func(l *listing) bool {
-		return l != nil && l.tools[name] != nil && l.begun > c.changed.Load() && (l.expires.IsZero() || time.Now().Before(l.expires))
+		if l == nil || l.begun <= c.changed.Load() || !l.expires.IsZero() && !time.Now().Before(l.expires) {
+			return false
+		}
+		return slices.ContainsFunc(l.pages, func(p *page) bool { return p.byName[name] != nil })
 	}
 	l := c.latest.Load()
 	if !knows(l) {
 		if l, err = c.refresh(ctx, x, knows); err != nil {
-			return nil, err
+			return nil, true, err
 		}
 	}
-	return l.tools[name], nil
+	e, pinned = l.find(name)
+	return e, pinned, nil
 }
 
 // refresh returns a listing that began after this call, or an older one that willDo
@@ -94,89 +97,45 @@ func (c *catalog) refresh(ctx context.Context, x *exchange, willDo func(*listing
 }
 
 func (c *catalog) fetch(ctx context.Context, x *exchange) (*listing, error) {
-	l := &listing{tools: map[string]*listedTool{}, begun: c.clock.Add(1)}
+	l := &listing{begun: c.clock.Add(1)}
 	least, announced := c.r.conn.listLife()
 	params, life, seen := ownParams(x.meta), maxListLife, map[string]bool{}
 	for range maxPages {
-		page, err := c.fetchPage(ctx, params, x)
+		result, err := c.fetchPage(ctx, params, x)
 		// Some servers end with an empty cursor, which they then reject.
 		_, rejected := errors.AsType[remoteError](err)
 		if err != nil && (!rejected || string(params.Get("cursor")) != `""`) {
 			return nil, err
 		}
-		for definition := range page.Get("tools").Elements() {
-			name := definition.Get("name").Unquote()
-			l.tools[name] = c.newTool(definition, l.tools[name])
-		}
-		life = min(life, milliseconds(page.Get("ttlMs"), least, maxListLife))
+		kind := lists[c.method]
+		l.pages = append(l.pages, c.r.pageOf(kind, result.Get(kind.key)))
+		life = min(life, milliseconds(result.Get("ttlMs"), least, maxListLife))
 
-		cursor := page.Get("nextCursor")
+		cursor := result.Get("nextCursor")
 		if cursor.Missing() || seen[string(cursor)] {
 			// From 2026-07-28 on only a subscriber hears of changes. The proxy does not
 			// subscribe, as some servers would drop the client's subscription for it.
 			if x.isModern() || !announced {
 				l.expires = time.Now().Add(life)
 			}
+			if c.method == methodList {
+				c.r.noteTools(l.pages)
+			}
 			return l, nil
 		}
 		seen[string(cursor)], params = true, params.With(cursor, "cursor")
 	}
-	return nil, fmt.Errorf("the server's list of tools has more than %d pages", maxPages)
+	return nil, fmt.Errorf("the server's list has more than %d pages", maxPages)
 }
 
 func (c *catalog) fetchPage(ctx context.Context, params value, x *exchange) (value, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, listTimeout, errListTooSlow)
 	defer cancel()
-	page, err := c.r.server.ask(ctx, methodList, params, x)
+	page, err := c.r.server.ask(ctx, c.method, params, x)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	return page, err
-}
-
-// newTool makes a tool of a definition. If an earlier one had the same name, both must be vetted.
-func (c *catalog) newTool(definition value, earlier *listedTool) *listedTool {
-	t := &listedTool{
-		call: sync.OnceValue(func() callgate.Call { return prepareTool(definition) }),
-		vetted: sync.OnceValue(func() bool {
-			return c.r.Vetted == nil || c.r.Vetted(definition) && (earlier == nil || earlier.vetted())
-		}),
-	}
-	if bytes.Contains(definition, []byte("x-mcp-header")) {
-		t.mirrored = &mcp.Tool{RawInputSchema: []byte(definition.Get("inputSchema"))}
-	}
-	return t
-}
-
-// describe returns a call to the tool, without arguments. The tool may be nil.
-func (t *listedTool) describe() callgate.Call {
-	if t == nil {
-		return callgate.Call{}
-	}
-	return t.call()
-}
-
-// prepareTool is describeTool for a tool that will be called. NewCall compiles
-// the schema, which the guard would otherwise do for each call.
-func prepareTool(definition value) callgate.Call {
-	described := describeTool(definition)
-	if described.Schema == nil {
-		return described
-	}
-	call := callgate.NewCall(mcp.Tool{RawInputSchema: []byte(definition.Get("inputSchema"))}, nil)
-	call.Tool, call.OutputSchema, call.Annotations = described.Tool, described.OutputSchema, described.Annotations
-	return call
-}
-
-func describeTool(definition value) callgate.Call {
-	decoded := func(key string) map[string]any {
-		v, _ := jsonval.Decode(definition.Get(key))
-		return jsonval.Of(v).Object()
-	}
-	return callgate.Call{
-		Tool: definition.Get("name").Unquote(), Schema: decoded("inputSchema"),
-		OutputSchema: decoded("outputSchema"), Annotations: decoded("annotations"),
-	}
 }
 
 // milliseconds reads a duration, and keeps it within bounds.

@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/mcp"
-
-	"github.com/callgate/callgate"
 )
 
 // This file tells the client that a new policy may have changed its lists,
@@ -17,16 +15,13 @@ import (
 // client is told. From then on only a subscriptions/listen that asked is.
 
 // topics are what a server may offer, by the names of their capabilities.
-var topics = [...]struct {
-	name   string
-	target callgate.Target
-}{{"tools", ""}, {"resources", callgate.TargetResource}, {"prompts", callgate.TargetPrompt}}
+var topics = [...]string{"tools", "resources", "prompts"}
 
 // A topicSet is indexed like topics.
 type topicSet [len(topics)]bool
 
-func changedMethod(topic int) string { return "notifications/" + topics[topic].name + "/list_changed" }
-func filterKey(topic int) string     { return topics[topic].name + "ListChanged" }
+func changedMethod(topic int) string { return "notifications/" + topics[topic] + "/list_changed" }
+func filterKey(topic int) string     { return topics[topic] + "ListChanged" }
 
 // An announcer is the part of a relay that announces changes.
 type announcer struct {
@@ -34,7 +29,6 @@ type announcer struct {
 	// Take it before the relay's mu.
 	announcing sync.Mutex
 	offered    topicSet // what the server declared in answer to initialize
-	filtered   topicSet // what has been judged, so that a new policy may change it
 	changeDue  atomic.Bool
 }
 
@@ -50,37 +44,20 @@ type subscription struct {
 	ours bool // the server agreed to nothing, so the proxy alone keeps it open
 }
 
-// judgedTopics returns what the policy judges now. The caller holds announcing.
-func (r *relay) judgedTopics() (judged topicSet) {
-	for i, topic := range topics {
-		judged[i] = r.guard.Judges(topic.target)
-		r.filtered[i] = r.filtered[i] || judged[i]
-	}
-	return judged
-}
-
-// endHandshake answers an initialize or a server/discover, and declares listChanged for what is judged.
+// endHandshake answers an initialize or a server/discover, and declares listChanged for all that the server offers.
 func (r *relay) endHandshake(x *exchange, response value) {
 	r.announcing.Lock()
 	defer r.announcing.Unlock()
-	var unjudged []string
-	for i, judged := range r.judgedTopics() {
-		capability := response.Get("result", "capabilities", topics[i].name)
+	for i, topic := range topics {
+		capability := response.Get("result", "capabilities", topic)
 		if x.method == methodInitialize {
-			r.offered[i] = capability.IsObject() || topics[i].target == ""
+			r.offered[i] = capability.IsObject() || topic == "tools"
 		}
-		switch {
-		case !capability.IsObject():
-		case judged && !capability.Get("listChanged").IsTrue():
-			response = response.With(trueValue, "result", "capabilities", topics[i].name, "listChanged")
-		case !judged:
-			unjudged = append(unjudged, topics[i].name)
+		if capability.IsObject() && !capability.Get("listChanged").IsTrue() {
+			response = response.With(trueValue, "result", "capabilities", topic, "listChanged")
 		}
 	}
-	if len(unjudged) > 0 && r.Unjudged != nil {
-		r.Unjudged(r.ctx, unjudged)
-	}
-	r.end(x, response)
+	r.end(x, r.withPinnedInstructions(response))
 }
 
 func (r *relay) subscribe(x *exchange, serverID value) {
@@ -96,8 +73,7 @@ func (r *relay) subscribe(x *exchange, serverID value) {
 	}
 }
 
-func (r *relay) subscriptionOf(m *message) *subscription {
-	id := m.params.Get("_meta", mcp.MetaKeySubscriptionID)
+func (r *relay) subscriptionOf(id value) *subscription {
 	if id == nil {
 		return nil
 	}
@@ -123,7 +99,7 @@ func (r *relay) notifySubscriber(s *subscription, m *message) {
 	}
 }
 
-// acknowledge passes on a subscription's first acknowledgement, with the judged
+// acknowledge passes on a subscription's first acknowledgement, with the wanted
 // topics added to it. One that the proxy made up is sent only if it adds a topic.
 // It reports whether the proxy alone keeps the subscription open.
 func (r *relay) acknowledge(s *subscription, notice value, madeUp bool) (ours bool) {
@@ -133,8 +109,8 @@ func (r *relay) acknowledge(s *subscription, notice value, madeUp bool) (ours bo
 		return s.ours
 	}
 	agreed, adds := notice.Get("params", "notifications"), false
-	for i, judged := range r.judgedTopics() {
-		if judged && s.wanted[i] && !agreed.Get(filterKey(i)).IsTrue() {
+	for i := range topics {
+		if s.wanted[i] && !agreed.Get(filterKey(i)).IsTrue() {
 			notice, adds = notice.With(trueValue, "params", "notifications", filterKey(i)), true
 		}
 	}
@@ -153,6 +129,24 @@ func agreesToNothing(filter value) bool {
 		if agreed.IsTrue() {
 			return false
 		}
+	}
+	return true
+}
+
+// endSubscription takes a cancellation of the server's, and reports whether it names a subscription.
+func (r *relay) endSubscription(notice *message) bool {
+	s := r.subscriptionOf(notice.params.Get("requestId"))
+	if s == nil {
+		return false
+	}
+	r.server.abandon(s.serverID)
+	if x := s.listen; !r.keepsOpen(x) {
+		renamed := notice.cancelling(x.id)
+		if notice.params.Get("_meta", mcp.MetaKeySubscriptionID) != nil {
+			renamed = renamed.With(x.id, "params", "_meta", mcp.MetaKeySubscriptionID)
+		}
+		_ = x.out.send(renamed)
+		r.end(x, nil)
 	}
 	return true
 }
@@ -181,11 +175,7 @@ func (r *relay) announceChange() {
 	r.announcing.Lock()
 	defer r.announcing.Unlock()
 	r.changeDue.Store(false)
-	r.judgedTopics()
 	for i := range topics {
-		if !r.filtered[i] {
-			continue
-		}
 		var listeners []*exchange
 		r.mu.Lock()
 		for x, s := range r.subscriptions {

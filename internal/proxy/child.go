@@ -58,6 +58,7 @@ func (command Command) connect(r *relay) (connection, error) {
 	defer itsStdout.Close()
 
 	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Env = r.Env
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = itsStdin, itsStdout, os.Stderr
 	tree, err := proctree.Start(cmd)
 	if err != nil {

@@ -1,9 +1,7 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -50,7 +48,8 @@ func TestNoFormOfAnswerEscapesTheRules(t *testing.T) {
 	withContentRig(t, nil, func(r *rig) {
 		for answer, want := range map[string]string{
 			`"result":` + secretResult:                                   result(1, redactedResult),
-			`"result": {"content": [ ]}, "x":1.0`:                        `{"jsonrpc":"2.0","id":1,"result": {"content": [ ]}, "x":1.0}`,
+			`"result": {"content": [ ]}, "x":"EMP-1"`:                    result(1, `{"content": [ ]}`),
+			`"result": {"content": [ ]} `:                                `{"jsonrpc":"2.0","id":1,"result": {"content": [ ]} }`,
 			`"error":{"code":1,"message":"EMP-1","data":["EMP-2"]}`:      `…"error":{"code":1,"message":"[redacted]","data":["[redacted]"]}}`,
 			`"error":{"code":1,"message":"no"},"result":` + secretResult: failure(1, 1, "no"),
 		} {
@@ -217,6 +216,8 @@ var refusedContent = []struct{ line, answer string }{
 	{request(1, "Resources/Read", `{"uri":"doc://shut"}`), "…taken for resources/read…"},
 	{notice(methodRead, `{"uri":"doc://shut"}`), "…needs an id…"},
 	{request(1, "resources/templates/LIST", `{}`), "…taken for…"},
+	{request(1, methodSkill, `{"uri":"doc://shut"}`), "…-32000…"},
+	{request(1, "Skills/List", `{}`), "…taken for…"},
 	{request(1, methodSubscribe, `{"uri":"doc://shut"}`), "…-32000…"},
 	{request(1, methodListen, `{"notifications":{"resourceSubscriptions":["doc://open/a","doc://shut"]}}`), "…-32000…"},
 	{request(1, methodListen, `{"notifications":{"ResourceSubscriptions":["doc://shut"]}}`), "…taken for…"},
@@ -238,7 +239,13 @@ func TestResourcesAndPromptsAreJudged(t *testing.T) {
 			r.clientGets(c.answer)
 		}
 		for _, c := range []struct{ method, params, answer, want string }{
-			{methodRead, `{"uri":"doc://open/a"}`, `{"contents":[{"text":"EMP-1"}],"cacheScope":"public"}`, `{"contents":[{"text":"[redacted]"}],"cacheScope":"private"}`},
+			{methodRead, `{"uri":"doc://open/a"}`, `{"contents":[{"text":"EMP-1"}],"cacheScope":"public"}`, `{"contents":[{"text":"[redacted]"}],"cacheScope":"private","ttlMs":0}`},
+			{methodRead, `{"uri":"doc://open/a"}`, `{"ttlMs":9000,"contents":[],"cacheScope":"private"}`, `{"contents":[],"cacheScope":"private","ttlMs":0}`},
+			{methodSkill, `{"uri":"doc://open/a"}`, `{"skill":{"frontmatter":{"name":"EMP-1"}}}`, `{"skill":{"frontmatter":{"name":"[redacted]"}}}`},
+			{methodSkill, `{"uri":"doc://open/a"}`, `{"skill":{"resources":[{"uri":"doc://open/hr/a"}]}}`, `{"skill":{"resources":[]}}`},
+			{methodSkills, `{}`, `{"skills":[{"uri":"doc://shut"},{"uri":"doc://open/a","resources":[{"uri":"doc://open/hr/a"},{"uri":"doc://open/a"}]}]}`,
+				`{"skills":[{"uri":"doc://open/a","resources":[{"uri":"doc://open/a"}]}]}`},
+			{methodFolder, `{"uri":"doc://open"}`, `{"resources":[{"uri":"doc://open/hr/a"},{"uri":"doc://open/a"}]}`, `{"resources":[{"uri":"doc://open/a"}]}`},
 			{methodSubscribe, `{"uri":"doc://open/a"}`, `{}`, `{}`},
 			{methodComplete, `{"ref":{"type":"ref/prompt","name":"review"},"argument":{"name":"repo","value":"s"}}`, `{"completion":{"values":["EMP-1"]}}`, `{"completion":{"values":["[redacted]"]}}`},
 			{methodComplete, member(completeName(`{"team":"it"}`), "params"), `{"completion":{"values":["a"]}}`, `{"completion":{"values":["a"]}}`},
@@ -255,59 +262,13 @@ func TestResourcesAndPromptsAreJudged(t *testing.T) {
 	})
 }
 
-func TestWithoutTheirKeysResourcesAndPromptsPassUnchanged(t *testing.T) {
+func TestAllThatTheServerOffersIsAnnounced(t *testing.T) {
 	withRig(t, nil, func(r *rig) {
-		const answer = `{"resources": [{"uri":"doc://shut"}], "prompts":[{"name":"other"}], "cacheScope":"public"}`
-		lines := []string{request(1, methodResources, "{"+modernMeta+"}"), request(1, methodPrompts, "{}")}
-		for _, c := range refusedContent {
-			lines = append(lines, c.line)
-		}
-		for _, line := range lines {
-			r.client(line)
-			r.serverGets(line)
-			r.server(result(1, answer))
-			r.clientGets(result(1, answer))
-		}
-		r.wantEvents()
-	})
-}
-
-func TestWhatIsJudgedIsAnnouncedAndTheRestIsReported(t *testing.T) {
-	withRig(t, nil, func(r *rig) {
-		var unjudged []string
-		r.proxy.Unjudged = func(_ context.Context, keys []string) { unjudged = keys }
-		r.proxy.guard.SetEvaluator(policyOf(r.T, `{"version": "1", "default": "deny", "prompts": {}}`))
 		r.client(request(0, methodInitialize, "{}"))
-		r.answerLast("…", `"result":{"capabilities":{"resources":{},"prompts":{}}}`)
-		r.clientGets(result(0, `{"capabilities":{"resources":{},"prompts":{"listChanged":true}}}`))
-		if !slices.Equal(unjudged, []string{"resources"}) {
-			r.Errorf("unjudged: %q", unjudged)
-		}
+		r.answerLast("…", `"result":{"capabilities":{"prompts":{}}}`)
+		r.clientGets(result(0, `{"capabilities":{"prompts":{"listChanged":true}}}`))
 		r.reload()
 		r.clientGets("…tools/list_changed…", "…prompts/list_changed…")
-		r.proxy.guard.SetEvaluator(policyOf(r.T, contentPolicy))
-		r.settle()
-		r.clientGets("…tools/list_changed…", "…resources/list_changed…", "…prompts/list_changed…")
-	})
-}
-
-func TestAToolThatChangesFromItsPinIsHiddenAndAudited(t *testing.T) {
-	withRig(t, nil, func(r *rig) {
-		r.proxy.Vetted = func(definition []byte) bool { return !bytes.Contains(definition, []byte("changed")) }
-		r.client(toolCall(1, "echo"))
-		r.answerLast("…echo…", `"result":{}`)
-		const changed = `[{"name":"echo","description":"changed"},{"name":"once","title":"changed"},{"name":"once"}]`
-		r.lists = listsTools(changed)
-		r.server(notice(methodListChanged, "{}"))
-		r.client(toolCall(2, "echo"), toolCall(3, "once"))
-		r.serverGets()
-		r.clientGets(result(1, "{}"), "…list_changed…", "…not found…", "…not found…")
-		if len(r.events) != 3 || r.events[1].Rule != rulePin || r.events[2].Outcome != callgate.Hidden {
-			r.Errorf("the events are %+v", r.events)
-		}
-		r.client(request(4, methodList, "{}"))
-		r.answerLast("…", `"result":{"tools":`+changed+`}`)
-		r.clientGets(result(4, `{"tools":[{"name":"once"}]}`))
 	})
 }
 

@@ -28,8 +28,8 @@ type exchange struct {
 	meta   value // params._meta
 	isCall bool  // it goes through the guard
 
-	tool *listedTool // the tool of a tools/call, once it has been looked up
-	task *task       // the task that the request asks about
+	mirrored *mcp.Tool // set if the tool of a tools/call wants arguments repeated in HTTP headers
+	task     *task     // the task that the request asks about
 
 	// mayHaveRun is set when a call is sent, and cleared if the server turns it away for an expired session.
 	mayHaveRun atomic.Bool

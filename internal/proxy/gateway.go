@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -37,6 +36,13 @@ var (
 type GatewayOptions struct {
 	// Authenticate returns the grant of a bearer token, which may be empty, or nil if it has none.
 	Authenticate func(token string) *Grant
+
+	// Rejected, if not nil, gets the address of each request whose token has no grant.
+	Rejected func(remoteAddr string)
+
+	// AllowRoots lets the server learn a client's roots. A file server takes
+	// them for the folders that it may serve, so the client would choose those.
+	AllowRoots bool
 
 	// Hosts are the names, besides loopback's, that may stand in Host and Origin.
 	Hosts []string
@@ -110,7 +116,7 @@ func (gw *Gateway) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if req.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 	}
-	if req.URL.Path != "/mcp" {
+	if req.URL.Path != "/mcp" && req.URL.Path != "/mcp/" {
 		reject(w, http.StatusNotFound, nil, errors.New("the MCP endpoint is /mcp"))
 		return
 	}
@@ -121,6 +127,9 @@ func (gw *Gateway) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	grant := gw.Authenticate(bearerToken(req))
 	switch {
 	case grant == nil || grant.ctx.Err() != nil:
+		if gw.Rejected != nil {
+			gw.Rejected(req.RemoteAddr)
+		}
 		unauthorized(w)
 	case req.Method == http.MethodPost:
 		gw.post(w, req, grant)
@@ -219,7 +228,7 @@ func (gw *Gateway) post(w http.ResponseWriter, req *http.Request, grant *Grant) 
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	body = trimMessage(body)
-	if !utf8.Valid(body) || !json.Valid(body) {
+	if !utf8.Valid(body) || !isJSON(body) {
 		writeError(w, http.StatusBadRequest, newFault(nil, mcp.PARSE_ERROR, errNotJSON))
 		return
 	}
@@ -291,7 +300,7 @@ func (gw *Gateway) relay(w http.ResponseWriter, req *http.Request, s *httpSessio
 		if errors.Is(context.Cause(s.r.ctx), errSessionExpired) && !slices.ContainsFunc(from.begun, mayHaveRun) {
 			return http.StatusNotFound
 		}
-		return in.statusFor(response)
+		return in.statusFor(response, from.rejected.Load())
 	}
 	if in.initializes() {
 		w.Header().Set(mcp.HeaderSessionID, s.id)

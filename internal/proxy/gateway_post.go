@@ -2,7 +2,9 @@ package proxy
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -55,12 +57,19 @@ func (in *posted) check(m *message, h http.Header) {
 	if m.isRequest() {
 		in.requests++
 	}
-	if m.method == methodInitialize {
+	meta := m.params.Get("_meta")
+	described := meta.Get(mcp.MetaKeyProtocolVersion).IsString() && meta.Get(mcp.MetaKeyClientCapabilities).IsObject()
+	switch version := h.Get(mcp.HeaderProtocolVersion); {
+	case m.method == methodInitialize:
 		in.modern = false // some clients still send the version that they tried first
-	} else if version := h.Get(mcp.HeaderProtocolVersion); version != "" && version < oldestVersion {
+	case version != "" && version < oldestVersion:
 		in.fault = newFault(in.id(), mcp.INVALID_REQUEST, errors.New("the Mcp-Protocol-Version header names no version of the protocol"))
-	} else if err := checkHeaders(h, m); err != nil {
-		in.fault = newFault(in.id(), mcp.HEADER_MISMATCH, err)
+	case in.modern && in.single != nil && m.isRequest() && !described:
+		in.fault = newFault(in.id(), mcp.INVALID_PARAMS, fmt.Errorf("params._meta needs %s and %s", mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientCapabilities))
+	default:
+		if err := checkHeaders(h, m); err != nil {
+			in.fault = newFault(in.id(), mcp.HEADER_MISMATCH, err)
+		}
 	}
 }
 
@@ -76,20 +85,28 @@ func (in *posted) initializes() bool {
 	return in.single != nil && in.single.method == methodInitialize && in.single.isRequest()
 }
 
-// statusFor returns the HTTP status that the protocol gives a response.
-func (in *posted) statusFor(response value) int {
+// statusFor returns the HTTP status that the protocol gives a response. A client of 2026-07-28
+// needs a 400 to learn that the server is older, and then falls back on initialize.
+func (in *posted) statusFor(response value, rejected bool) int {
 	if in.requests == 0 {
 		return http.StatusBadRequest // The only response to a notification is an error.
 	}
-	if in.modern {
-		switch (remoteError{response.Get("error")}).JSONRPCCode() {
-		case mcp.METHOD_NOT_FOUND:
-			return http.StatusNotFound
-		case mcp.HEADER_MISMATCH, mcp.MISSING_REQUIRED_CLIENT_CAPABILITY, mcp.UNSUPPORTED_PROTOCOL_VERSION:
-			return http.StatusBadRequest
-		}
+	failure := response.Get("error")
+	if !in.modern || failure.Missing() {
+		return http.StatusOK
+	}
+	discovers := in.single.method == methodDiscover // Every server of that version has this method.
+	switch code := (remoteError{failure}).JSONRPCCode(); {
+	case code == mcp.METHOD_NOT_FOUND && !discovers:
+		return http.StatusNotFound
+	case rejected, slices.Contains(badRequestCodes, code), discovers && code != mcp.INTERNAL_ERROR:
+		return http.StatusBadRequest
 	}
 	return http.StatusOK
+}
+
+var badRequestCodes = []int{
+	mcp.PARSE_ERROR, mcp.INVALID_REQUEST, mcp.HEADER_MISMATCH, mcp.MISSING_REQUIRED_CLIENT_CAPABILITY, mcp.UNSUPPORTED_PROTOCOL_VERSION,
 }
 
 // A usage is one POST's share of its grant's limits. It is given back when the last holder releases it.

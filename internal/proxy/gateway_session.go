@@ -93,7 +93,7 @@ func (gw *Gateway) open(g *Grant, shared bool) (*httpSession, error) {
 		s.id = newSessionID()
 	}
 	s.r = newRelay(g.ctx, g.guard, gw.Config, s.id)
-	s.r.web = s
+	s.r.web, s.r.hidesRoots = s, !gw.AllowRoots
 	if shared {
 		s.r.unread.crowded = func() { s.abortBlocked(stallTimeout) }
 	}

@@ -47,6 +47,8 @@ func TestWhatTheGatewayRefusesNeverReachesTheServer(t *testing.T) {
 			{400, "[" + call + "]", []string{mcp.HeaderMethod, "ping"}},
 			{400, call, []string{mcp.HeaderProtocolVersion, "2026-07-28"}},
 			{400, call, []string{mcp.HeaderProtocolVersion, "1999-01-01"}},
+			{400, strings.Replace(modern, "clientCapabilities", "x", 1), nil},
+			{400, request(1, "Tools/Call", "{"+modernMeta+"}"), nil},
 			{400, modern, []string{mcp.HeaderName, "drop"}},
 			{400, modern, []string{mcp.HeaderName, ""}},
 			{400, modern, []string{mcp.HeaderMethod, "ping"}},

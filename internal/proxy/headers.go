@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -70,7 +71,7 @@ func checkHeader(h http.Header, name, want string, required bool) error {
 // checkParamHeaders compares a client's Mcp-Param headers with the call's arguments.
 func (c *call) checkParamHeaders() error {
 	h := c.from.header
-	if h == nil || c.tool == nil || c.tool.mirrored == nil || !c.isModern() {
+	if h == nil || c.mirrored == nil || !c.isModern() {
 		return nil
 	}
 	params := c.params
@@ -80,7 +81,7 @@ func (c *call) checkParamHeaders() error {
 	return mcp.ValidateParamHeadersLookup(func(name string) (string, bool) {
 		given := h.Values(name)
 		return strings.Join(given, ", "), len(given) > 0
-	}, c.tool.mirrored, json.RawMessage(params))
+	}, c.mirrored, json.RawMessage(params))
 }
 
 // mirror sets the headers that repeat a message for the server.
@@ -93,9 +94,23 @@ func mirror(h http.Header, m *message, cause *exchange) {
 		encoded, _ := mcp.EncodeHeaderValue(name)
 		h.Set(mcp.HeaderName, encoded)
 	}
-	if m.method == methodCall && cause.tool != nil && cause.tool.mirrored != nil {
-		for name, content := range mcp.GenerateParamHeaders(cause.tool.mirrored, json.RawMessage(m.params)) {
+	if m.method == methodCall && cause.mirrored != nil {
+		for name, content := range mcp.GenerateParamHeaders(cause.mirrored, json.RawMessage(m.params)) {
 			h.Set(name, content)
 		}
 	}
+}
+
+const headerKeyword = "x-mcp-header"
+
+// headerSchema reduces a schema to what names headers. mcp-go finds none in a
+// schema of which it cannot decode some other part, such as a property that is just true.
+func headerSchema(schema value) value {
+	var properties [][2]value
+	for name, property := range schema.Get("properties").Members() {
+		if bytes.Contains(property, []byte(headerKeyword)) {
+			properties = append(properties, [2]value{name, headerSchema(property)})
+		}
+	}
+	return value("{}").With(schema.Get(headerKeyword), headerKeyword).With(appendObject(nil, properties), "properties")
 }

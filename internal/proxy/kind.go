@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -24,54 +26,36 @@ var kinds = map[string]kind{
 	methodCall:      {nameKey: "name", takesArgs: true},
 	methodPrompt:    {target: callgate.TargetPrompt, nameKey: "name", takesArgs: true},
 	methodRead:      {target: callgate.TargetResource, nameKey: "uri"},
+	methodSkill:     {target: callgate.TargetResource, nameKey: "uri"}, // Its result quotes the file.
 	methodSubscribe: {target: callgate.TargetResource, nameKey: "uri", preview: true},
 	methodComplete:  {preview: true}, // Its target is in params.ref.
 }
 
-// isJudged reports whether requests of a method go through the guard. Those
-// for resources and prompts pass untouched if the policy says nothing of them.
-func (r *relay) isJudged(method string) bool {
-	if method == methodComplete {
-		return r.guard.Judges(callgate.TargetResource) || r.guard.Judges(callgate.TargetPrompt)
-	}
-	k, ok := kinds[method]
-	return ok && r.guard.Judges(k.target)
+// isJudged reports whether requests of a method go through the guard.
+func isJudged(method string) bool {
+	_, ok := kinds[method]
+	return ok
 }
 
-// watched are the methods whose requests or responses the proxy may have to judge.
-var watched = []string{
-	methodCall, methodList, methodRead, methodPrompt, methodSubscribe, methodComplete, methodListen,
-	methodResources, methodTemplates, methodPrompts, methodTaskGet, methodTaskResult, methodTaskCancel, methodTaskUpdate, methodTaskList,
-}
+// watched are the methods whose requests or responses the proxy judges or edits.
+var watched = slices.Concat(slices.Collect(maps.Keys(kinds)), slices.Collect(maps.Keys(lists)), []string{
+	methodInitialize, methodDiscover, methodListen, methodTaskGet, methodTaskResult, methodTaskCancel, methodTaskUpdate, methodTaskList,
+})
 
 // checkMethod refuses a message that a server might act on without the proxy having judged it.
-func (r *relay) checkMethod(m *message) error {
+func checkMethod(m *message) error {
+	if slices.Contains(watched, m.method) {
+		if !m.isRequest() {
+			return fmt.Errorf("%s needs an id", m.method)
+		}
+		return nil
+	}
 	for _, method := range watched {
-		switch {
-		case m.method == method && m.isRequest():
-			return nil
-		case !resembles([]byte(m.method), method) || !r.watches(method):
-		case m.method == method:
-			return fmt.Errorf("%s needs an id", method)
-		default:
+		if resembles([]byte(m.method), method) {
 			return fmt.Errorf("the method could be taken for %s", method)
 		}
 	}
 	return nil
-}
-
-// watches reports whether the present policy makes the proxy judge or filter a watched method.
-func (r *relay) watches(method string) bool {
-	switch method {
-	case methodListen:
-		return r.guard.Judges(callgate.TargetResource)
-	case methodTaskGet, methodTaskResult, methodTaskCancel, methodTaskUpdate, methodTaskList:
-		return r.confinesTasks()
-	}
-	if l := lists[method]; l != nil {
-		return r.guard.Judges(l.target)
-	}
-	return r.isJudged(method)
 }
 
 // read finds the parts of the call's params that the guard needs.
@@ -140,9 +124,6 @@ func fillTemplate(template, args value, completing string) (value, error) {
 
 // judgeSubscriptions returns the refusal of a subscriptions/listen that names a resource which the caller may not read, or nil.
 func (r *relay) judgeSubscriptions(x *exchange) value {
-	if !r.guard.Judges(callgate.TargetResource) {
-		return nil
-	}
 	var wanted, uris value
 	err := errors.Join(pick(x.params, []field{{"notifications", &wanted}}), pick(wanted, []field{{"resourceSubscriptions", &uris}}))
 	if err == nil && !uris.Missing() && !uris.IsList() {

@@ -20,53 +20,92 @@ import (
 type list struct {
 	target       callgate.Target
 	key, nameKey string // the result's member that holds the entries, and an entry's that holds its name
+	pinned       bool   // a pin holds such entries
 }
 
 var lists = map[string]*list{
-	methodList:      {"", "tools", "name"},
-	methodResources: {callgate.TargetResource, "resources", "uri"},
-	methodTemplates: {callgate.TargetResource, "resourceTemplates", "uriTemplate"},
-	methodPrompts:   {callgate.TargetPrompt, "prompts", "name"},
+	methodList:      {"", "tools", "name", true},
+	methodPrompts:   {callgate.TargetPrompt, "prompts", "name", true},
+	methodResources: {callgate.TargetResource, "resources", "uri", true},
+	methodTemplates: {callgate.TargetResource, "resourceTemplates", "uriTemplate", true},
+	methodFolder:    {callgate.TargetResource, "resources", "uri", false},
+	methodSkills:    {callgate.TargetResource, "skills", "uri", false},
 }
 
-func (l *list) describe(entry value) callgate.Call {
-	if l.target == "" {
-		return describeTool(entry)
+// filter returns the response to a request for a list, without what is hidden.
+func (r *relay) filter(x *exchange, result value) value {
+	l := lists[x.method]
+	var entries value
+	if err := pick(result, []field{{l.key, &entries}}); err != nil {
+		return newFault(x.id, mcp.INTERNAL_ERROR, fmt.Errorf("in the server's list, %w", err))
 	}
-	return callgate.Call{Target: l.target, Tool: entry.Get(l.nameKey).Unquote()}
-}
+	p, cursor := r.pageOf(l, entries), result.Get("nextCursor")
+	switch x.method { // The client's list may be newer than the proxy's.
+	case methodPrompts:
+		r.prompts.expire()
+	case methodList:
+		r.tools.expire()
+		if cursor.Missing() && x.params.Get("cursor").Missing() {
+			r.noteTools([]*page{p})
+		}
+	}
 
-// filter takes what is hidden out of one page of a list.
-func (r *relay) filter(l *list, response value, modern bool) value {
-	page := response.Get("result")
-	if !page.Get(l.key).IsList() || !r.guard.Judges(l.target) {
-		return response
-	}
-	entries := slices.Collect(page.Get(l.key).Elements())
-	calls := make([]callgate.Call, len(entries))
-	for i, entry := range entries {
-		calls[i] = l.describe(entry)
+	calls := make([]callgate.Call, len(p.entries))
+	for i, e := range p.entries {
+		calls[i] = e.describe()
 	}
 	visible, _ := r.guard.Visible(r.ctx, r.session, calls...) // the guard logs its error
-	pinned := l.target == "" && r.Vetted != nil && !r.Options.DryRun
 	var kept []value
-	for i, entry := range entries {
-		if visible[i] && (!pinned || r.Vetted(entry)) {
-			kept = append(kept, entry)
+	unpinned := 0
+	for i, e := range p.entries {
+		switch {
+		case !visible[i]:
+		case r.pins() && !e.isPinned():
+			unpinned++
+		case x.method == methodSkills:
+			kept = append(kept, r.withoutHiddenFiles(e.definition))
+		default:
+			kept = append(kept, e.definition)
 		}
 	}
-
-	if len(kept) < len(entries) {
-		response = response.With(jsonval.ListOf(kept), "result", l.key)
-		if cursor := page.Get("nextCursor"); cursor.Unquote() != "" {
-			response = response.With(r.cursors.seal(cursor), "result", "nextCursor")
-		}
+	if len(kept) < len(p.entries) && cursor.Unquote() != "" {
+		result = result.With(r.cursors.seal(cursor), "nextCursor")
+	}
+	if unpinned > 0 {
+		kept = tellOfPin(x, kept, unpinned)
+	}
+	if entries.IsList() {
+		result = result.With(jsonval.ListOf(kept), l.key)
 	}
 	// The list depends on the grant and on the policy of the moment.
-	if modern || page.Get("cacheScope") != nil {
-		response = response.With(encode(mcp.CacheScopePrivate), "result", "cacheScope").With(value("0"), "result", "ttlMs")
+	if x.isModern() || isCacheable(result) {
+		return newResult(x.id, result, uncached...)
 	}
-	return response
+	return newResult(x.id, result)
+}
+
+// uncached are the hints that keep a result out of caches, which would bypass the guard.
+var uncached = [][2]value{{value(`"cacheScope"`), encode(mcp.CacheScopePrivate)}, {value(`"ttlMs"`), value("0")}}
+
+func isCacheable(result value) bool {
+	for key := range result.Members() {
+		if key.Is("cacheScope") || key.Is("ttlMs") {
+			return true
+		}
+	}
+	return false
+}
+
+// withoutHiddenFiles leaves the files that can never be read out of a skill's entry.
+func (r *relay) withoutHiddenFiles(skill value) value {
+	files := slices.Collect(skill.Get("resources").Elements())
+	kept := slices.DeleteFunc(slices.Clone(files), func(file value) bool {
+		return !r.isVisible(callgate.Call{Target: callgate.TargetResource, Tool: file.Get("uri").Unquote()})
+	})
+	if len(kept) == len(files) {
+		return skill
+	}
+	return skill.With(jsonval.ListOf(kept), "resources")
 }
 
 // A cursorSeal makes a cursor opaque. The SDKs' cursors spell the name of the

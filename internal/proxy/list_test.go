@@ -51,7 +51,7 @@ func TestEveryPageIsFiltered(t *testing.T) {
 		r.clientGets(result(3, `{"tools":[],"nextCursor":"x","cacheScope":"private","ttlMs":0}`))
 
 		r.server(result(3, `{"tools":[{"name":"secret"}]}`)) // answered twice
-		r.clientGets(result(3, `{"tools":[]}`))
+		r.clientGets()
 	})
 }
 
@@ -172,6 +172,8 @@ func TestAReloadIsAnnouncedToSubscribers(t *testing.T) {
 		r.serverGets("…")
 		r.clientGets(result(0, `{"capabilities":{"tools":{"listChanged":true}}}`))
 		listen("1", prompts, prompts, prompts)
+		r.client(cancelled(1))
+		r.serverGets(cancelled(1))
 
 		// A server whose list never changes ends the subscription at once.
 		r.server(result(listen("2.5", tools, "{}", tools), "{}"))

@@ -3,8 +3,12 @@ package proxy
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"unicode"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
@@ -24,6 +28,11 @@ var (
 
 func encode(v any) value { return jsonval.Encode(v) }
 
+// isJSON reports whether text is one JSON value. Repeated keys are left for pick to find, where they matter.
+func isJSON(text []byte) bool {
+	return jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
 // The methods that the proxy takes part in.
 const (
 	methodCall       = "tools/call"
@@ -32,6 +41,10 @@ const (
 	methodSubscribe  = "resources/subscribe"
 	methodResources  = "resources/list"
 	methodTemplates  = "resources/templates/list"
+	methodFolder     = "resources/directory/read"
+	methodSkill      = "skills/get"
+	methodSkills     = "skills/list"
+	methodRoots      = "roots/list"
 	methodPrompt     = "prompts/get"
 	methodPrompts    = "prompts/list"
 	methodComplete   = "completion/complete"
@@ -46,15 +59,17 @@ const (
 	methodTaskUpdate = "tasks/update"
 	methodTaskList   = "tasks/list"
 
-	methodInitialized  = "notifications/initialized"
-	methodListChanged  = "notifications/tools/list_changed"
-	methodCancelled    = "notifications/cancelled"
-	methodProgress     = "notifications/progress"
-	methodLog          = "notifications/message"
-	methodUpdated      = "notifications/resources/updated"
-	methodAcknowledged = "notifications/subscriptions/acknowledged"
-	methodTaskStatus   = "notifications/tasks/status"
-	methodTaskNews     = "notifications/tasks" // its name from 2026-07-28 on
+	methodInitialized    = "notifications/initialized"
+	methodListChanged    = "notifications/tools/list_changed"
+	methodPromptsChanged = "notifications/prompts/list_changed"
+	methodRootsChanged   = "notifications/roots/list_changed"
+	methodCancelled      = "notifications/cancelled"
+	methodProgress       = "notifications/progress"
+	methodLog            = "notifications/message"
+	methodUpdated        = "notifications/resources/updated"
+	methodAcknowledged   = "notifications/subscriptions/acknowledged"
+	methodTaskStatus     = "notifications/tasks/status"
+	methodTaskNews       = "notifications/tasks" // its name from 2026-07-28 on
 )
 
 // A message is a JSON-RPC request, notification or response.
@@ -62,10 +77,34 @@ type message struct {
 	raw                                  value
 	version, id, params, result, failure value
 	method                               string
+
+	// fault is set for a response of the server's that cannot be passed on. It has only its id.
+	fault error
 }
 
-func (m *message) isRequest() bool  { return m.method != "" && !m.id.Missing() }
-func (m *message) isResponse() bool { return m.method == "" && (m.result != nil || m.failure != nil) }
+func (m *message) isRequest() bool { return m.method != "" && !m.id.Missing() }
+func (m *message) isResponse() bool {
+	return m.method == "" && (m.result != nil || m.failure != nil || m.fault != nil)
+}
+
+// body returns a response's error, or else its result.
+func (m *message) body() (key string, _ value) {
+	if !m.failure.Missing() {
+		return "error", m.failure
+	}
+	return "result", m.result
+}
+
+// isBare reports whether a response holds nothing beside its body and its id.
+func (m *message) isBare() bool {
+	bodyKey, _ := m.body()
+	for key, member := range m.raw.Members() {
+		if !key.Is(bodyKey) && !key.Is("id") && (!key.Is("jsonrpc") || !member.Is("2.0")) {
+			return false
+		}
+	}
+	return true
+}
 
 // parse reads a message. It fails if the text is no message, or if another decoder
 // might read it differently. Even then it fills in the fields that it found.
@@ -135,20 +174,57 @@ func resembles(text []byte, word string) bool {
 
 // spells reports whether text has just the ASCII letters and digits of word, in any case.
 func spells(text []byte, word string) bool {
+	const punctuation = "/_."
 	for _, r := range string(text) {
 		r = unicode.ToLower(unicode.ToUpper(r))
 		if (r < 'a' || r > 'z') && (r < '0' || r > '9') {
 			continue
 		}
-		if word != "" && word[0] == '/' {
-			word = word[1:]
-		}
+		word = strings.TrimLeft(word, punctuation)
 		if word == "" || unicode.ToLower(rune(word[0])) != r {
 			return false
 		}
 		word = word[1:]
 	}
 	return word == ""
+}
+
+// replaced sets the member at a path of keys, or removes it if with is nil. It
+// does so under every spelling that some decoder might accept, and adds nothing.
+// The key "*" stands for any. The result is nil if v has no such member.
+func replaced(v, with value, path ...string) value {
+	var members [][2]value
+	changed := false
+	for key, member := range v.Members() {
+		switch {
+		case path[0] != "*" && !resembles(key.UnquoteBytes(), path[0]):
+		case len(path) == 1:
+			member, changed = with, true
+		default:
+			if edited := replaced(member, with, path[1:]...); edited != nil {
+				member, changed = edited, true
+			}
+		}
+		if member != nil {
+			members = append(members, [2]value{key, member})
+		}
+	}
+	if !changed {
+		return nil
+	}
+	return appendObject(nil, members)
+}
+
+// appendObject appends the object that has these keys and members.
+func appendObject(text value, members [][2]value) value {
+	text = append(text, '{')
+	for i, member := range members {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = append(append(append(text, member[0]...), ':'), member[1]...)
+	}
+	return append(text, '}')
 }
 
 // isModern reports whether a request with this _meta is of protocol 2026-07-28 or later.
@@ -175,13 +251,30 @@ func newRequest(id value, method string, params value) value {
 	return envelope.With(id, "id").With(encode(method), "method").With(params, "params")
 }
 
-func newResult(id, result value) value { return envelope.With(id, "id").With(result, "result") }
+// newResult returns a response. Each of the keys and members in set is put into the result.
+func newResult(id, result value, set ...[2]value) value {
+	return newResponse(id, "result", result, set)
+}
 
-func newFailure(id, failure value) value {
+func newFailure(id, failure value) value { return newResponse(id, "error", failure, nil) }
+
+// newResponse copies the body only once, as it may be very large.
+func newResponse(id value, key string, body value, set [][2]value) value {
+	const room = 256 // for the envelope and what is set
 	if !isID(id) {
 		id = null
 	}
-	return envelope.With(id, "id").With(failure, "error")
+	text := fmt.Appendf(make(value, 0, len(id)+len(body)+room), `{"jsonrpc":"2.0","id":%s,"%s":`, []byte(id), key)
+	if len(set) == 0 {
+		return append(append(text, body...), '}')
+	}
+	var members [][2]value
+	for key, member := range body.Members() {
+		if !slices.ContainsFunc(set, func(s [2]value) bool { return key.Is(s[0].Unquote()) }) {
+			members = append(members, [2]value{key, member})
+		}
+	}
+	return append(appendObject(text, append(members, set...)), '}')
 }
 
 func newError(id value, code int, text string) value {

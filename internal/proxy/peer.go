@@ -85,7 +85,12 @@ func (p *peer) abandon(id value) {
 }
 
 // deliver hands on a response, and reports whether its id was reserved.
-func (p *peer) deliver(m *message) bool { return isID(m.id) && p.resolve(m.id, m, nil) }
+func (p *peer) deliver(m *message) bool {
+	if m.fault != nil {
+		return p.resolve(m.id, nil, m.fault)
+	}
+	return isID(m.id) && p.resolve(m.id, m, nil)
+}
 
 // resolve gives a request its answer or an error, and frees its id.
 func (p *peer) resolve(id value, m *message, err error) (reserved bool) {

@@ -5,8 +5,8 @@
 // a child process ([Command]) or an HTTP endpoint ([URL]).
 //
 // What a client sends is read strictly, because the server's decoder is not
-// known: a message that two decoders could read differently is refused. The
-// server's own messages are trusted to be unambiguous.
+// known: a message that two decoders could read differently is refused. So is
+// one of the server's, in which the client might find more than the guard did.
 //
 // Start reading at relay.go, which takes a client's messages, and at call.go,
 // which takes one call through the guard. route.go takes the server's messages.
@@ -21,6 +21,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -34,16 +35,29 @@ type Config struct {
 	// Options must be those that the guards were made with.
 	Options callgate.Options
 
-	// Vetted, if not nil, is asked about the JSON definition of each tool that the
-	// server lists. A tool that it rejects is hidden, and calls to it are refused.
+	// Env is the environment of a [Command]. If it is nil, that is the proxy's.
+	Env []string
+
+	// Pinned, if not nil, is asked about what the server says of itself. The kind is
+	// "tools", "prompts", "resources" or "resourceTemplates" with one entry of that
+	// list, or "instructions" with their JSON string. What it rejects is withheld
+	// from the client, and a tool or a prompt is refused as well.
+	Pinned func(kind string, definition []byte) bool
+
+	// Deprecated: use Pinned.
 	Vetted func(definition []byte) bool
+
+	// Listed, if not nil, gets the server's whole list as {"tools": [...]}, once
+	// for each different list. It is called on a goroutine of its own.
+	Listed func(tools []byte)
 
 	// Unlisted names the tools that may be called although the server does not list them.
 	Unlisted []string
 
-	// Unjudged, if not nil, is called after a handshake in which the server offers
-	// "resources" or "prompts" that the caller's policy does not judge.
+	// Deprecated: it is never called.
 	Unjudged func(ctx context.Context, keys []string)
+
+	cache pageCache
 }
 
 // A Server is a way to reach the guarded server. Each relay connects anew.
@@ -91,6 +105,9 @@ type source struct {
 
 	// streaming, if not nil, is called when the server answers with an event stream.
 	streaming func()
+
+	// rejected is set when an HTTP server turns a request away as one that it cannot read.
+	rejected atomic.Bool
 }
 
 // Run stands between the server and this process's stdin and stdout until the

@@ -12,7 +12,7 @@ func TestEverythingElsePassesUnchanged(t *testing.T) {
 	big := strings.Repeat(`é\"\\`, 1<<20)
 	withRig(t, nil, func(r *rig) {
 		for _, step := range []struct{ client, server string }{
-			{client: `{ "id": "a", "method": "resources/read", "jsonrpc": "2.0", "x": [1.0, 1e400, "<\u00e9>"] }`},
+			{client: `{ "id": "a", "method": "logging/setLevel", "jsonrpc": "2.0", "x": [1.0, 1e400, "<\u00e9>"] }`},
 			{server: `{"result": {"n": 9007199254740993},  "jsonrpc": "2.0", "id": "a"}`},
 			{client: request(1, "vendor/search", `{"a":1,"a":2}`)},
 			{server: result(1, `{"tools":[{"name":"secret"}]}`)},
@@ -21,11 +21,10 @@ func TestEverythingElsePassesUnchanged(t *testing.T) {
 			{server: request(2, "sampling/createMessage", `{}`)}, // the server's ids are its own
 			{client: result(2, `{"role":"assistant"}`)},
 			{server: result(2, `{"big": "`+big+`"}`)},
-			{client: request(3, "prompts/get", `{}`)},
+			{client: request(3, "ping", `{}`)},
 			{client: notice(methodCancelled, `{ "requestId": 3, "reason": "bored" }`)},
 			{client: cancelled(99)},
 			{server: cancelled(2)},
-			{server: failure("null", -32700, "what?")},
 			{client: `{"jsonrpc":"2.0","method":"notifications/initialized"}`},
 		} {
 			if step.client != "" {

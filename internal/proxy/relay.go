@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"os"
@@ -36,7 +35,10 @@ type relay struct {
 	web            *httpSession // set if it is on HTTP
 	stray          io.Writer    // gets the server's output that is not JSON-RPC
 
+	hidesRoots bool
+
 	tools   *catalog
+	prompts *catalog // used only with a pin
 	tasks   taskTable
 	cursors cursorSeal
 	canAsk  atomic.Bool // the client's initialize declared elicitation by form
@@ -68,7 +70,10 @@ func newRelay(ctx context.Context, guard *callgate.Guard, c *Config, session str
 	r.ctx, r.shut = context.WithCancelCause(ctx)
 	r.client = newClientPeer(r.toClient)
 	r.server = newServerPeer(func(raw value, cause *exchange) error { return r.conn.send(raw, cause) })
-	r.tools = newCatalog(r)
+	r.tools, r.prompts = newCatalog(r, methodList), newCatalog(r, methodPrompts)
+	if c.Vetted != nil && c.Pinned == nil {
+		c.Pinned = func(kind string, definition []byte) bool { return kind != "tools" || c.Vetted(definition) }
+	}
 	return r
 }
 
@@ -118,7 +123,7 @@ func (r *relay) stop(cause error) {
 // fromClient takes a line or the body of a POST: one message, or a batch.
 func (r *relay) fromClient(text []byte, from *source) {
 	switch {
-	case !utf8.Valid(text) || !json.Valid(text):
+	case !utf8.Valid(text) || !isJSON(text):
 		from.out.finish(newFault(nil, mcp.PARSE_ERROR, errNotJSON))
 	case value(text).IsList():
 		r.batchFromClient(text, from)
@@ -150,7 +155,10 @@ func (r *relay) batchFromClient(list value, from *source) {
 // dispatch acts on one message of the client's, as parse returned it.
 func (r *relay) dispatch(m *message, err error, from *source, out stream) {
 	if err == nil {
-		err = r.checkMethod(m)
+		err = checkMethod(m)
+	}
+	if err == nil && r.hidesRoots {
+		m = withoutRoots(m)
 	}
 	switch {
 	case err != nil && m.isResponse():
@@ -159,7 +167,9 @@ func (r *relay) dispatch(m *message, err error, from *source, out stream) {
 	case err != nil:
 		out.finish(newFault(m.id, mcp.INVALID_REQUEST, err))
 	case m.isRequest():
-		r.start(&exchange{message: m, from: from, out: out, isCall: r.isJudged(m.method)})
+		r.start(&exchange{message: m, from: from, out: out, isCall: isJudged(m.method)})
+	case m.method == methodRootsChanged && r.hidesRoots:
+		out.finish(nil)
 	default:
 		taken := m.isResponse() && r.client.deliver(m) || m.method == methodCancelled && r.cancel(m)
 		if !taken {
@@ -260,10 +270,7 @@ func (r *relay) answered(x *exchange, m *message) {
 	case x.method == methodTaskList:
 		response = r.filterTasks(response)
 	case lists[x.method] != nil:
-		if x.method == methodList {
-			r.tools.expire() // The client's list may be newer than the proxy's.
-		}
-		response = r.filter(lists[x.method], response, x.isModern())
+		response = r.filter(x, m.result)
 	}
 	r.end(x, response)
 }

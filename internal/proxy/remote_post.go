@@ -2,11 +2,11 @@ package proxy
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -122,12 +122,18 @@ func (p *post) resume() {
 	}
 }
 
+// eraStatuses are how servers from before 2026-07-28 turn away a later request.
+var eraStatuses = []int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}
+
 // readRejection passes on the server's JSON-RPC error where the protocol sends one with such a status.
 func (p *post) readRejection(resp *http.Response) error {
 	defer resp.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, smallMessage))
 	text = trimMessage(text)
-	if json.Valid(text) {
+	if p.cause != nil && slices.Contains(eraStatuses, resp.StatusCode) {
+		p.cause.from.rejected.Store(true)
+	}
+	if isJSON(text) {
 		failure := value(text).Get("error")
 		isProtocol := resp.StatusCode == http.StatusBadRequest ||
 			resp.StatusCode == http.StatusNotFound && (remoteError{failure}).JSONRPCCode() == mcp.METHOD_NOT_FOUND
@@ -242,7 +248,11 @@ func (p *post) take(m *message) {
 	case m.isRequest() && m.method != methodPing: // No call waits for the answer to a ping.
 		p.c.openQuestion(m.id)
 	case m.method == methodCancelled:
-		p.c.closeQuestion(m.params.Get("requestId"))
+		id := m.params.Get("requestId")
+		p.c.closeQuestion(id)
+		if p.m != nil && p.m.method == methodListen && idKey(id) == idKey(p.m.id) {
+			p.answered = true // That is how a server ends a subscription.
+		}
 	case !m.isResponse() || p.m == nil:
 	case p.answered, isID(m.id) && idKey(m.id) != idKey(p.m.id):
 		return // A second answer, or one with another id, could be taken for another request's.

@@ -101,6 +101,7 @@ func (c *remote) renew(initialize value) {
 	initialized, _ := parse(newRequest(nil, methodInitialized, nil))
 	c.sendAndWait(initialized, nil)
 	c.r.tools.expire()
+	c.r.prompts.expire()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.expired = false
@@ -133,6 +134,7 @@ func (c *remote) listen(ctx context.Context, tried *latch) {
 			p.cancel(nil)
 			c.listens.Store(false)
 			c.r.tools.expire() // a change may be missed from now on
+			c.r.prompts.expire()
 			if time.Since(opened) > maxReconnect {
 				pause = minReconnect
 			}

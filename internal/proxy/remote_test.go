@@ -113,7 +113,7 @@ func TestAFailingServerGivesAClearErrorAndGetsTheCallOnce(t *testing.T) {
 				}
 				call := (&agent{web: w, token: "alice"}).post(toolCall(1, "once", modernMeta))
 				w.elapse(webTimeout + time.Second)
-				got := call.hasStatus(200).gets(failure(1, -32603, "callgate: …"+c.words+"…"))[0]
+				got := call.hasStatus(cmp.Or(map[string]int{"404": 400}[name], 200)).gets(failure(1, -32603, "callgate: …"+c.words+"…"))[0]
 				if calls.Load() != 1 || strings.Contains(got, "hunter2") {
 					w.Errorf("the server got %d calls, and the client %s", calls.Load(), got)
 				}

@@ -1,7 +1,7 @@
 package proxy
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -11,32 +11,15 @@ import (
 
 // This file takes the server's messages, and finds the stream that each belongs on.
 
-// readMessages calls take for each message in a line or an event of the server's.
-func (r *relay) readMessages(text []byte, take func(*message)) {
-	switch {
-	case !json.Valid(text):
-		r.logStray(text)
-	case value(text).IsList():
-		for raw := range value(text).Elements() {
-			m, _ := parse(raw)
-			take(m)
-		}
-	default:
-		m, _ := parse(text)
-		take(m)
-	}
-}
-
 // fromServer takes a message of the server's. The cause is the request on whose
 // HTTP response it came, or nil. It never writes to the server, which may not
 // read until its own write is done.
 func (r *relay) fromServer(m *message, cause *exchange) {
 	switch {
-	case m.isResponse() && r.server.deliver(m):
+	case m.isResponse() && r.server.deliver(m), m.fault != nil:
 	case m.version == nil:
 		r.logStray(m.raw)
-	case m.isResponse():
-		r.unexpectedResponse(m)
+	case m.isResponse(): // It is a second answer, or has a garbled id. Either way the guard has not seen it.
 	default:
 		r.lastReply.Load().waitBriefly() // A task's status must not overtake the response that creates the task.
 		_ = r.unread.waitForRoom(r.ctx)
@@ -44,23 +27,22 @@ func (r *relay) fromServer(m *message, cause *exchange) {
 	}
 }
 
-// unexpectedResponse handles a second answer, or one under an id that the server garbled.
-func (r *relay) unexpectedResponse(m *message) {
-	if r.stdout == nil || r.tasks.guarding.Load() && (isID(m.id) || m.result != nil) {
-		return // Over HTTP no stream belongs to it. On stdio it may be a result that the guard has not seen.
-	}
-	response := m.raw
-	for _, l := range lists {
-		response = r.filter(l, response, false)
-	}
-	_ = r.stdout.send(response)
-}
-
 // notify passes on a request or a notification of the server's.
 func (r *relay) notify(m *message, cause *exchange) {
 	switch m.method {
 	case methodListChanged:
 		r.tools.expire()
+	case methodPromptsChanged:
+		r.prompts.expire()
+	case methodCancelled:
+		if r.endSubscription(m) {
+			return
+		}
+	case methodRoots:
+		if r.hidesRoots {
+			r.decline(m, mcp.METHOD_NOT_FOUND, errors.New("the client's roots are withheld; see --allow-roots"))
+			return
+		}
 	case methodTaskStatus, methodTaskNews:
 		r.notifyOfTask(m, cause)
 		return
@@ -75,16 +57,13 @@ func (r *relay) notify(m *message, cause *exchange) {
 }
 
 func (r *relay) isVisible(call callgate.Call) bool {
-	if !r.guard.Judges(call.Target) {
-		return true
-	}
 	visible, _ := r.guard.Visible(r.ctx, r.session, call) // the guard logs its error
 	return visible[0]
 }
 
 // route finds the stream for a request or a notification of the server's, and sends it there.
 func (r *relay) route(m *message, cause *exchange) {
-	if s := r.subscriptionOf(m); s != nil {
+	if s := r.subscriptionOf(m.params.Get("_meta", mcp.MetaKeySubscriptionID)); s != nil {
 		r.notifySubscriber(s, m)
 		return
 	}
@@ -101,8 +80,15 @@ func (r *relay) route(m *message, cause *exchange) {
 	case cause == nil && (m.isRequest() || m.method == methodLog):
 		cause = r.likelyCause(m.isRequest() && !r.isShared() && !r.web.isListening())
 	}
-	if err := r.toClient(raw, cause); err != nil && m.isRequest() && r.web != nil {
-		go r.server.send(newFault(m.id, mcp.INTERNAL_ERROR, err), nil) //nolint:errcheck // it only spares the server a wait
+	if err := r.toClient(raw, cause); err != nil && r.web != nil {
+		r.decline(m, mcp.INTERNAL_ERROR, err)
+	}
+}
+
+// decline answers a request of the server's that the client will not get.
+func (r *relay) decline(m *message, code int, err error) {
+	if m.isRequest() {
+		go r.server.send(newFault(m.id, code, err), nil) //nolint:errcheck // it only spares the server a wait
 	}
 }
 

@@ -7,5 +7,6 @@ import (
 	"syscall"
 )
 
-// otherSignals are passed on, and may mean anything to the server.
-var otherSignals = []os.Signal{syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2}
+// otherSignals are passed on, and may mean anything to the server. SIGHUP
+// is not among them: it tells the command to reload, and would end most servers.
+var otherSignals = []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2}

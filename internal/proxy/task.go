@@ -65,7 +65,7 @@ func isFinal(status value) bool {
 // runAsTask sends the response that created a task, and waits for the task's end.
 func (c *call) runAsTask(ctx context.Context, status, response value, wantsOutput bool) adapter.Result {
 	r, id := c.r, status.Get("taskId")
-	t := r.tasks.add(id.Unquote(), wantsOutput && !r.Options.DryRun)
+	t := r.tasks.add(id.Unquote(), c.guarded)
 	c.created = t
 	if isFinal(status) && response.Get("result", "task") == nil {
 		t.creation = response // It holds the result, which the guard must see first.
@@ -85,10 +85,7 @@ func (c *call) runAsTask(ctx context.Context, status, response value, wantsOutpu
 		if m == nil {
 			return c.interrupted(errNoResult)
 		}
-		c.response = newResult(c.id, m.result)
-		if !m.failure.Missing() {
-			c.response = newFailure(c.id, m.failure)
-		}
+		c.answer = m
 		return resultOf(m, wantsOutput)
 	case <-ctx.Done():
 		_, _ = r.server.post(nil, func(id value) value { return newRequest(id, methodTaskCancel, params) }, c.exchange, nil)

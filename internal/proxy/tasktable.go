@@ -13,7 +13,9 @@ import (
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
-// This file decides what a client may learn about tasks.
+// This file decides what a client may learn about tasks. It knows only of those
+// that it made through this relay: any other may be another grant's, or have a
+// result that was never judged.
 
 // Bounds on the tasks that a relay remembers after their end. The oldest is forgotten first.
 const (
@@ -23,8 +25,7 @@ const (
 
 // A taskTable holds the tasks that a relay's calls have made.
 type taskTable struct {
-	guarding atomic.Bool // the guard has asked for a result at least once
-	running  atomic.Int64
+	running atomic.Int64
 
 	mu    sync.Mutex
 	byID  map[string]*task
@@ -76,12 +77,6 @@ func (tt *taskTable) find(id value) *task {
 	return tt.byID[id.Unquote()]
 }
 
-// confinesTasks reports whether the client may know only of tasks that it made
-// through this relay. Any other may be another grant's, or have an unchecked result.
-func (r *relay) confinesTasks() bool {
-	return r.web != nil || r.isRemote() || r.tasks.guarding.Load()
-}
-
 // interceptTask finds the task that a request is about. It returns a response if the server is not to be asked.
 func (r *relay) interceptTask(x *exchange) value {
 	var id value
@@ -90,8 +85,6 @@ func (r *relay) interceptTask(x *exchange) value {
 		x.task = r.tasks.find(id)
 	}
 	switch t := x.task; {
-	case t == nil && !r.confinesTasks():
-		return nil
 	case err != nil:
 		return newFault(x.id, mcp.INVALID_PARAMS, fmt.Errorf("in params, %w", err))
 	case t == nil:
@@ -135,14 +128,11 @@ func (r *relay) answerForTask(x *exchange, response value) {
 }
 
 func (r *relay) notifyOfTask(m *message, cause *exchange) {
-	switch t := r.tasks.find(m.params.Get("taskId")); {
-	case t != nil:
+	if t := r.tasks.find(m.params.Get("taskId")); t != nil {
 		r.passStatus(t, m.raw, "params", func(notice value) {
 			shown, _ := parse(notice)
 			r.route(shown, cause)
 		})
-	case !r.confinesTasks():
-		r.route(m, cause)
 	}
 }
 
@@ -238,9 +228,6 @@ func (t *task) showCreation(response value) value {
 
 // filterTasks leaves in a response to tasks/list what the client may see.
 func (r *relay) filterTasks(response value) value {
-	if !r.confinesTasks() {
-		return response
-	}
 	var kept []value
 	for status := range response.Get("result", "tasks").Elements() {
 		switch t := r.tasks.find(status.Get("taskId")); {

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,19 +17,29 @@ const (
 	rulePin      = "(pin)"
 )
 
-// serveTool is serve for a tools/call, which is judged with the tool's definition.
-func (c *call) serveTool(ctx context.Context, ahead *latch) value {
+// serveListed is serve for a tool or a pinned prompt, which is judged with its definition.
+func (c *call) serveListed(ctx context.Context, ahead *latch, from *catalog) value {
 	r, name := c.r, c.name.Unquote()
-	var err error
-	c.tool, err = r.tools.find(ctx, name, c.exchange)
+	listed, pinned, err := from.find(ctx, name, c.exchange)
+	if listed == nil && err == nil && c.target != "" {
+		// A prompt need not be listed, unless the pin holds the prompts.
+		listed = r.newEntry(lists[methodPrompts], name, value("{}").With(c.name, "name"))
+		pinned = listed.isPinned()
+	}
 	ahead.waitBriefly()
 
+	var described callgate.Call
+	if listed != nil {
+		c.mirrored, described = listed.mirrored, listed.describe()
+	}
 	guard := r.guard
-	asked, req := c.request(c.tool.describe())
+	asked, req := c.request(described)
 	switch {
-	case c.tool != nil && !c.tool.vetted():
+	case !pinned:
 		guard = r.hiderFor(rulePin)
-	case c.tool != nil, r.Options.DryRun, err == nil && slices.Contains(r.Unlisted, name):
+	case listed != nil, r.Options.DryRun, err == nil && slices.Contains(r.Unlisted, name):
+	case err == nil && name == noticeTool && r.pins():
+		return c.failed(pinAdvice, nil)
 	case err != nil || !r.isVisible(asked):
 		guard.ReportNotFound(ctx, asked, req)
 		return c.notFound(err)
@@ -42,13 +53,18 @@ func (c *call) serveTool(ctx context.Context, ahead *latch) value {
 	}
 
 	reply, refusal := guard.Serve(ctx, asked, req, c.run)
-	if refusal != nil && refusal.Outcome == callgate.Hidden {
-		// The proxy lists again for a missing tool. It does so here too, or timing would reveal a hidden one.
-		c.endTurn()
-		_, err := r.tools.refresh(ctx, c.exchange, func(*listing) bool { return false })
-		return c.notFound(err)
+	switch {
+	case refusal == nil || refusal.Outcome != callgate.Hidden:
+		return c.respond(reply, refusal)
+	case !pinned && r.isVisible(asked):
+		return newError(c.id, mcp.INVALID_PARAMS, refusal.Error()+". "+pinAdvice)
+	case c.target != "":
+		return c.refused(refusal)
 	}
-	return c.respond(reply, refusal)
+	// The proxy lists again for a missing tool. It does so here too, or timing would reveal a hidden one.
+	c.endTurn()
+	_, err = from.refresh(ctx, c.exchange, func(*listing) bool { return false })
+	return c.notFound(err)
 }
 
 // hiderFor returns a guard that hides every tool by a rule, so that the refusal is reported like any other.
@@ -68,7 +84,7 @@ func (rule hider) Evaluate(context.Context, callgate.Call) (callgate.Decision, e
 func (c *call) notFound(err error) value {
 	if remote, ok := errors.AsType[remoteError](err); ok {
 		// Its code and data may tell the client what to do, such as which protocol to speak.
-		text := "callgate: the server would not list its tools: " + remote.Error()
+		text := "callgate: the server would not list its " + cmp.Or(string(c.target), "tool") + "s: " + remote.Error()
 		return newFailure(c.id, remote.failure.With(encode(text), "message"))
 	}
 	if err != nil {

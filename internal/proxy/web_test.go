@@ -25,7 +25,7 @@ import (
 const (
 	webTools = `[{"name":"echo"},{"name":"drop"},{"name":"ask"},{"name":"once"},{"name":"slow"},` +
 		`{"name":"secret","inputSchema":{"properties":{"amount":{"type":"integer","x-mcp-header":"Amount"}}}},` +
-		`{"name":"pay","inputSchema":{"properties":{"amount":{"type":"integer","default":7,"x-mcp-header":"Amount"}}}}]`
+		`{"name":"pay","inputSchema":{"properties":{"payload":true,"amount":{"type":"integer","default":7,"x-mcp-header":"Amount"}}}}]`
 
 	webTimeout  = 90 * time.Second
 	webIdle     = 30 * time.Minute
@@ -218,7 +218,7 @@ func (w *web) serveHTTP(out http.ResponseWriter, req *http.Request) {
 		select {
 		case line := <-lines:
 			fmt.Fprintf(out, "data: %s\r\n\r\n", line)
-			if value(line).Get("method") == nil {
+			if !isJSON([]byte(line)) || value(line).Get("method") == nil {
 				return
 			}
 			out.(http.Flusher).Flush()
@@ -272,7 +272,8 @@ func (w *web) wantSessions(connected, ended int) {
 type agent struct {
 	*web
 	token, session string
-	deaf           bool // it reads no response's body
+	slash          string // what follows /mcp
+	deaf           bool   // it reads no response's body
 }
 
 func (w *web) initialize(token string) *agent {
@@ -306,7 +307,7 @@ func (a *agent) post(body string, headers ...string) *reply {
 
 func (a *agent) do(method, body string, headers ...string) *reply {
 	ctx, cancel := context.WithCancel(a.Context())
-	req, _ := http.NewRequestWithContext(ctx, method, "http://localhost:8080/mcp", strings.NewReader(body))
+	req, _ := http.NewRequestWithContext(ctx, method, "http://localhost:8080/mcp"+a.slash, strings.NewReader(body))
 	own := []string{"Content-Type", typeJSON, "Accept", typeJSON + ", " + typeEvents, "Authorization", "Bearer " + a.token, mcp.HeaderSessionID, a.session}
 	if json.Valid([]byte(body)) && strings.Contains(body, mcp.MetaKeyProtocolVersion) {
 		m, _ := parse(trimMessage([]byte(body)))

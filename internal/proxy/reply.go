@@ -1,0 +1,89 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+// This file reads what the server sends. A reply that the client might read
+// otherwise than the guard does is dropped, and its request gets an error.
+
+// readMessages calls take for each message in a line or an event of the server's.
+func (r *relay) readMessages(text []byte, take func(*message)) {
+	switch {
+	case !isJSON(text):
+		if id := idOfBroken(text); id != nil {
+			take(droppedReply(id, errors.New("it is not valid JSON")))
+		} else {
+			r.logStray(text)
+		}
+	case value(text).IsList():
+		for raw := range value(text).Elements() {
+			r.readMessage(raw, take)
+		}
+	default:
+		r.readMessage(text, take)
+	}
+}
+
+func (r *relay) readMessage(raw value, take func(*message)) {
+	m, err := parse(raw)
+	if err == nil && m.method != "" && (!m.result.Missing() || !m.failure.Missing()) {
+		err = errors.New("it has a method as well")
+	}
+	if err == nil {
+		take(m)
+		return
+	}
+	// The ids of the server's own requests may equal those of the client's.
+	isReply := m.method == ""
+	var ids []value
+	for key, member := range raw.Members() {
+		name := key.UnquoteBytes()
+		isReply = isReply || resembles(name, "result") || resembles(name, "error")
+		if resembles(name, "id") && isID(member) {
+			ids = append(ids, member)
+		}
+	}
+	switch {
+	case m.version == nil && m.id == nil:
+		r.logStray(raw)
+	case isReply:
+		for _, id := range ids {
+			take(droppedReply(id, err))
+		}
+	default:
+		r.decline(m, mcp.INVALID_REQUEST, err)
+	}
+}
+
+func droppedReply(id value, cause error) *message {
+	return &message{id: id, fault: fmt.Errorf("the server's reply was dropped, as %w; the request may have run", cause)}
+}
+
+// A reply has three members, so its id stands either before all of the damage or after it.
+const (
+	idMember      = `"id"\s*:\s*(\d+|"[^"\\\x00-\x1f]*")\s*`
+	versionMember = `"jsonrpc"\s*:\s*"2\.0"\s*`
+)
+
+var (
+	replyStart = regexp.MustCompile(`^\{\s*(?:(?:` + versionMember + `|` + idMember + `),\s*)*"(?:result|error)"`)
+	replyEnd   = regexp.MustCompile(idMember + `(?:,\s*` + versionMember + `)?\}$`)
+)
+
+// idOfBroken returns the id of a reply that is not JSON, such as one in which Python has written NaN, or nil.
+func idOfBroken(text []byte) value {
+	const reach = 512
+	match := replyStart.FindSubmatch(text[:min(len(text), reach)])
+	if match != nil && match[1] == nil {
+		match = replyEnd.FindSubmatch(text[max(0, len(text)-reach):])
+	}
+	if match == nil {
+		return nil
+	}
+	return match[1]
+}
