@@ -67,7 +67,7 @@ func TestUsageAndReset(t *testing.T) {
 		var (
 			alice  = callgate.Call{Caller: callgate.Caller{Grant: "alice"}}
 			toX    = callgate.Call{Caller: alice.Caller, Tool: "pay", Args: map[string]any{"to": "x"}} // the policy would refuse it
-			own    = []string{"spend 30.75/9000000000 12h0m0s", "sliding 3/5 1h3m0s", "bucket 3/5 3m0s", "payees 2/5 1h0m0s"}
+			own    = []string{"spend 30.75/9000000000 12h0m0s", "sliding 3/5 1h0m0s", "bucket 3/5 3m0s", "payees 2/5 1h0m0s"}
 			held   = []string{"untrusted true false", "seen false true"}
 			shared = []string{"all 4/50 1h0m0s", "alarm true false"}
 		)
@@ -91,7 +91,7 @@ func TestUsageAndReset(t *testing.T) {
 		u, err = g.Usage(ctx, toX)
 		wantUsage(t, u, err)
 		u, err = g.Usage(ctx, callgate.Call{Caller: callgate.Caller{Grant: "bob"}})
-		wantUsage(t, u, err, slices.Concat(held, []string{"spend 10.25/9000000000 12h0m0s", "sliding 1/5 1h3m0s", "bucket 1/5 1m0s", "payees 1/5 1h0m0s"})...)
+		wantUsage(t, u, err, slices.Concat(held, []string{"spend 10.25/9000000000 12h0m0s", "sliding 1/5 1h0m0s", "bucket 1/5 1m0s", "payees 1/5 1h0m0s"})...)
 	}
 	t.Run("memory", func(t *testing.T) { test(t, func(*testing.T) callgate.Store { return callgate.NewMemoryStore(nil) }) })
 	eachStore(t, test)

@@ -38,13 +38,17 @@ for i = 1, count do
 
   elseif kind == SLIDING then
     local last, held = read('<dd', old)
-    local length = window / PARTS
-    for at = 17, #old, 16 do
-      local ends, spent = read('<dd', old, at)
-      if ends == time - time % length + length + window then
-        cost = math.min(cost, spent)
-        state = pack('<dd', last, held - cost) .. old:sub(17, at - 1) .. pack('<dd', ends, spent - cost) .. old:sub(at + 16)
+    if time + window > last then -- or else its entry may be gone
+      local entries = ''
+      for at = 17, #old, 16 do
+        local ends, spent = read('<dd', old, at)
+        if ends >= time + window and ends <= time + window + window / PARTS then
+          local back = math.min(cost, spent)
+          spent, held, cost = spent - back, held - back, cost - back
+        end
+        entries = entries .. pack('<dd', ends, spent)
       end
+      state = pack('<dd', last, held) .. entries
     end
 
   else

@@ -138,11 +138,14 @@ while cursor <= #packed do
       if not fitsAt then
         state = pack('<dd', now, held + cost)
         if kind == SLIDING then
-          local length, stop = window / PARTS, #old
-          expiry = now - now % length + length + window
-          if first < stop then
+          local stop = #old
+          expiry = now + window
+          if first < stop then -- The newest entry may take this charge too.
             local ends, spent = read('<dd', old, stop - 15)
-            if ends == expiry then cost, stop = cost + spent, stop - 16 end
+            if ends >= expiry or stop - first + 1 >= 16 * PARTS and ends > expiry - 1 - (expiry - 1) % (window / PARTS) then
+              cost, stop = cost + spent, stop - 16
+              if ends > expiry then expiry = ends end
+            end
           end
           state = state .. old:sub(first, stop) .. pack('<dd', expiry, cost)
         else

@@ -72,21 +72,36 @@ var kindRules = []rule{
 		}
 	}},
 
-	{"any_interval", "what a sliding counter spent is back one window later: never early, at most 5% late", sliding, func(t *trial) {
+	{"one_window", "what a sliding counter spent at one of a few instants is back exactly one window later", sliding, func(t *trial) {
 		c := t.charge("c", unit, 3*unit)
 		t.at(20 * time.Minute)
 		t.admit(c)
-		t.at(59 * time.Minute)
-		t.fill(2, c)
-		t.at(20*time.Minute + window - margin)
+		t.at(20*time.Minute + time.Second)
+		t.wantWait(t.fill(2, c), window-time.Second, window-time.Second)
+		t.at(20*time.Minute + window - time.Microsecond)
 		t.refuse(c)
-		t.at(20*time.Minute + longestWait)
-		t.fill(1, c)
-		t.at(59*time.Minute + window - margin)
-		t.refuse(c)
-		t.wantWait(t.refuse(t.charge("c", 3*unit, 3*unit)), 24*time.Minute, 27*time.Minute)
-		t.at(59*time.Minute + longestWait)
+		t.at(20*time.Minute + window)
+		t.wantWait(t.fill(1, c), time.Second, time.Second)
+		t.at(20*time.Minute + window + time.Second)
 		t.fill(2, c)
+	}},
+
+	{"any_interval", "a sliding counter admits at most Max in any interval of one window, and is at most 5% late", sliding, func(t *trial) {
+		const most, step = 50, 37 * time.Second
+		c := t.charge("c", unit, most*unit)
+		var admitted []time.Time
+		for ; t.now.Before(start.Add(3 * window)); t.now = t.now.Add(step) {
+			since := longestWait // how long ago the charge was made that must have come back
+			if len(admitted) >= most {
+				since = t.now.Sub(admitted[len(admitted)-most])
+			}
+			if since < window {
+				t.refuse(c)
+			} else if since >= longestWait {
+				t.admit(c)
+				admitted = append(admitted, t.now)
+			}
+		}
 	}},
 
 	{"refill", "a bucket starts with Burst, refills Max each window, and holds no more than Burst", bucket, func(t *trial) {

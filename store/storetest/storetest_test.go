@@ -133,7 +133,7 @@ func TestBrokenStoresFail(t *testing.T) {
 		{"30-day months", "fixed/calendar", &broken{charge: func(c *store.Charge, _ time.Time) { c.Key.Window = min(c.Key.Window, 720*time.Hour) }}},
 		{"no burst", "bucket/refill", &broken{charge: func(c *store.Charge, _ time.Time) { c.Burst = c.Max }}},
 		{"sliding as fixed", "sliding/any_interval", swapKind(callgate.Sliding, callgate.Fixed)},
-		{"concurrent as sliding", "concurrent/slots", swapKind(callgate.Concurrent, callgate.Sliding)},
+		{"concurrent as sliding", "concurrent/release_by_id", swapKind(callgate.Concurrent, callgate.Sliding)},
 		{"unknown as fixed", "fixed/unknown_kind", swapKind("from-a-later-release", callgate.Fixed)},
 		{"key by key", "fixed/all_or_none", &broken{reserve: func(b *broken, r reservation) (got receipt, err error) {
 			for c := range slices.Chunk(r.Charges, 1) {

@@ -2,53 +2,77 @@ package counter
 
 import "slices"
 
-// slots is how many parts a sliding window is cut into. What was spent in a
-// part comes back one window after the part ends: at most 5% late, never early,
-// and in a size that does not depend on the maximum.
-const slots = 20
+const exactParts = 20
 
+// sliding keeps what was spent at each instant in a part of its own, which comes
+// back exactly one window later. Once it has exactParts of them, the charges in one
+// twentieth of the window share a part, and come back with the last of them. That
+// is at most 5% late and never early, and the size does not depend on the maximum.
 type sliding struct {
 	last  int64
-	parts []part // oldest first; at most slots+1
+	held  int64  // the sum over parts
+	parts []part // oldest first; about 2*exactParts at most
 }
 
 type part struct{ expiry, spent int64 }
-
-func partExpiry(c *Charge, t int64) int64 {
-	length := c.Window.Microseconds() / slots
-	return (floorDiv(t, length) + 1 + slots) * length
-}
 
 func (s *sliding) Wait(c *Charge) int64 {
 	if c.Cost > c.Max {
 		return never(c)
 	}
-	now, room := max(c.Time, s.last), c.Max-c.Cost
-	for _, p := range slices.Backward(s.parts) {
-		room -= p.spent
-		if room < 0 && p.expiry > now {
-			return p.expiry - c.Time
-		}
+	excess, until := s.held+c.Cost-c.Max, c.Time
+	for i := 0; excess > 0; i++ {
+		excess -= s.parts[i].spent
+		until = s.parts[i].expiry
 	}
-	return 0
+	if until <= max(c.Time, s.last) {
+		return 0
+	}
+	return until - c.Time
 }
 
 func (s *sliding) Take(c *Charge) {
 	s.last = max(c.Time, s.last)
-	s.parts = slices.DeleteFunc(s.parts, func(p part) bool { return p.expiry <= s.last })
-	if expiry := partExpiry(c, s.last); expiry != s.Expiry() {
-		s.parts = append(s.parts, part{expiry: expiry})
+	for len(s.parts) > 0 && s.parts[0].expiry <= s.last {
+		s.held -= s.parts[0].spent
+		s.parts = slices.Delete(s.parts, 0, 1)
 	}
-	s.parts[len(s.parts)-1].spent += c.Cost
-}
-
-func (s *sliding) Give(c *Charge) {
-	expiry := partExpiry(c, c.Time)
-	for i, p := range s.parts {
-		if p.expiry == expiry {
-			s.parts[i].spent = max(0, p.spent-c.Cost)
+	s.held += c.Cost
+	window := c.Window.Microseconds()
+	expiry := s.last + window
+	if n := len(s.parts); n > 0 {
+		newest, length := &s.parts[n-1], window/exactParts
+		if newest.expiry >= expiry || n >= exactParts && newest.expiry > floorDiv(expiry-1, length)*length {
+			*newest = part{max(expiry, newest.expiry), newest.spent + c.Cost}
+			return
 		}
 	}
+	s.parts = append(s.parts, part{expiry, c.Cost})
+}
+
+// Give takes the cost from the earliest parts that the charge could have gone
+// into. If that is another call's, this one's stays in its place, and for longer.
+func (s *sliding) Give(c *Charge) {
+	window := c.Window.Microseconds()
+	expiry, owed := c.Time+window, c.Cost
+	if expiry <= s.last {
+		return // its part may be gone
+	}
+	for i := range s.parts {
+		if p := &s.parts[i]; p.expiry >= expiry && p.expiry <= expiry+window/exactParts {
+			back := min(owed, p.spent)
+			p.spent, s.held, owed = p.spent-back, s.held-back, owed-back
+		}
+	}
+}
+
+func (s *sliding) Spent(now int64) (spent, until int64) {
+	for _, p := range s.parts {
+		if p.expiry > now && p.spent > 0 {
+			spent, until = spent+p.spent, p.expiry
+		}
+	}
+	return spent, until
 }
 
 func (s *sliding) Expiry() int64 {
@@ -58,8 +82,9 @@ func (s *sliding) Expiry() int64 {
 	return s.parts[len(s.parts)-1].expiry
 }
 
+// words returns the time of the last charge, then each part's expiry and amount.
 func (s *sliding) words() []int64 {
-	w := []int64{s.last}
+	w := append(make([]int64, 0, 1+2*len(s.parts)), s.last)
 	for _, p := range s.parts {
 		w = append(w, p.expiry, p.spent)
 	}
@@ -70,8 +95,9 @@ func (s *sliding) setWords(w []int64) bool {
 	if len(w)%2 != 1 {
 		return false
 	}
-	s.last = w[0]
+	s.last, s.parts = w[0], make([]part, 0, len(w)/2+1)
 	for p := range slices.Chunk(w[1:], 2) {
+		s.held += p[1]
 		s.parts = append(s.parts, part{p[0], p[1]})
 	}
 	return true
