@@ -31,7 +31,7 @@ type Input struct {
 // Version returns the input with just one version of the arguments.
 func (in *Input) Version(args map[string]any) Input {
 	version := *in
-	version.Args, version.Others, version.Slots = args, nil, [slots]any{}
+	version.Args, version.Others = args, nil
 	return version
 }
 
@@ -46,6 +46,11 @@ func (p *Path) Visit(in *Input, f func(jsonval.Value)) { walk(p.start(in, in.Arg
 func (p *Path) VisitIn(in *Input, args map[string]any, f func(jsonval.Value)) {
 	walk(p.start(in, args), p.Steps, true, f)
 }
+
+// VisitElements calls f with each element of a list, as [Path.Visit] does for a star.
+func VisitElements(list jsonval.Value, f func(jsonval.Value)) { walk(list, each, true, f) }
+
+var each = []Step{{Index: Each}}
 
 // Collect is [Path.Visit] for gathering values, where a null in a list casts no doubt on its neighbours.
 func (p *Path) Collect(in *Input, f func(jsonval.Value)) {

@@ -63,6 +63,11 @@ func (p *Path) HasStar() bool {
 	return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Index == Each })
 }
 
+// Each returns the path with a star added.
+func (p *Path) Each() *Path {
+	return &Path{Text: p.Text + "[*]", Root: p.Root, Steps: slices.Concat(p.Steps, each)}
+}
+
 // From reports whether p, which may be nil, starts at one of the roots.
 func (p *Path) From(roots ...Root) bool { return p != nil && slices.Contains(roots, p.Root) }
 

@@ -15,8 +15,6 @@ import (
 // MaxDepth is how deep the values that rules read may be nested.
 const MaxDepth = 256
 
-const slots = 6
-
 // ErrTooDeep says that a value is nested deeper than [MaxDepth].
 var ErrTooDeep = fmt.Errorf("a value is nested deeper than %d levels", MaxDepth)
 
@@ -39,9 +37,8 @@ type Reading struct {
 	// Doubt says why some value is doubtful, or is empty.
 	Doubt string
 
-	// Slots has the first few top-level arguments that are read, as they were
-	// sent, so that rules need not look them up again. See [Reads.Slot].
-	Slots [slots]any
+	// Schema describes the arguments. It is nil if the tool gives none.
+	Schema schema.Schema
 }
 
 // OfURI returns the reading of a resource's one argument, with a version for each spelling.
@@ -72,7 +69,7 @@ func LooseURIs(spellings []string) (loose []string) {
 // Clone returns a copy that a handler cannot change.
 func (r *Reading) Clone() Reading {
 	clone := func(args map[string]any) map[string]any { return jsonval.Of(jsonval.Clone(args)).Object() }
-	c := Reading{Sent: clone(r.Sent), Args: clone(r.Args), LooseURIs: r.LooseURIs, Doubt: r.Doubt}
+	c := Reading{Sent: clone(r.Sent), Args: clone(r.Args), LooseURIs: r.LooseURIs, Doubt: r.Doubt, Schema: r.Schema}
 	for _, other := range r.Others {
 		c.Others = append(c.Others, clone(other))
 	}
@@ -86,9 +83,9 @@ func (r *Reads) Read(into *Reading, args map[string]any, s schema.Schema) error 
 	c := checker{reads: r}
 	top := view{&r.root, true, r.root.use == Whole, s}
 	if r.any {
-		args, _ = c.object(args, top, 0, into.Slots[:])
+		args, _ = c.object(args, top, 0)
 	}
-	into.Sent, into.Args, into.Doubt = args, args, c.doubt
+	into.Sent, into.Args, into.Doubt, into.Schema = args, args, c.doubt, s
 	if c.err != nil || !c.gaps {
 		return c.err
 	}
@@ -119,7 +116,7 @@ func (c *checker) value(sent any, at view, depth int) (_ any, marked bool) {
 	case depth >= MaxDepth:
 		c.err = ErrTooDeep
 	case v.Kind == jsonval.Object && (at.whole || at.own().members != nil):
-		if object, marked := c.object(v.Object(), at, depth, nil); marked {
+		if object, marked := c.object(v.Object(), at, depth); marked {
 			return object, true
 		}
 	case v.Kind == jsonval.List && (at.whole || at.own().items != nil):
@@ -180,8 +177,7 @@ func readsAsJSON(text string, s schema.Schema) bool {
 }
 
 // object returns the object, or a copy of it if it has doubts to mark.
-// It puts the first members that are read into found, as far as that has room.
-func (c *checker) object(sent map[string]any, at view, depth int, found []any) (object map[string]any, marked bool) {
+func (c *checker) object(sent map[string]any, at view, depth int) (object map[string]any, marked bool) {
 	object, own, given := sent, at.own(), 0
 	if len(at.schema) > 1 {
 		at.schema = c.narrow(sent, &at)
@@ -212,9 +208,6 @@ func (c *checker) object(sent map[string]any, at view, depth int, found []any) (
 		}
 		if place != nil {
 			given++
-			if place.slot < len(found) {
-				found[place.slot] = member
-			}
 		}
 	}
 	if at.schema.Known() && !c.gaps {

@@ -46,7 +46,6 @@ type Place struct {
 
 	path     string // for messages
 	step     Step
-	slot     int // its position among its parent's members
 	use      Use
 	defaults bool // a default here or below would be judged
 	members  []*Place
@@ -69,15 +68,6 @@ func (r *Reads) AddPath(p *Path, use Use) {
 func (r *Reads) Add(steps []Step, use Use) *Place {
 	r.any, r.root.path = true, "args"
 	return r.root.add(steps, use)
-}
-
-// Slot returns where in [Reading.Slots] the value of a path that was added will be, if it has a slot.
-func (r *Reads) Slot(p *Path) (slot int, ok bool) {
-	if p.key == "" {
-		return 0, false
-	}
-	place, _ := r.root.member(p.key)
-	return place.slot, place.slot < slots
 }
 
 // AddWord notes a key that the rules may name inside a value that they read whole.
@@ -144,7 +134,6 @@ func (p *Place) child(step Step) *Place {
 			p.byEnds[code] = child
 		}
 	}
-	child.slot = len(p.members)
 	p.members, p.byFold[folded] = append(p.members, child), append(siblings, child)
 	return child
 }

@@ -4,6 +4,7 @@ package cond
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ import (
 // Operators lists the operators' names.
 var Operators = []string{
 	"eq", "neq", "lt", "lte", "gt", "gte", "in", "not_in",
-	"regex", "contains", "exists", "under", "host_in", "max_size", "links_in", "detect",
+	"regex", "contains", "exists", "under", "host_in", "max_size", "links_in", "detect", "glob",
 }
 
 // TakesValueFrom reports whether an operator can compare with another value of the call.
@@ -26,24 +27,95 @@ func TakesValueFrom(op string) bool {
 	return slices.Index(Operators, op) <= slices.Index(Operators, "not_in")
 }
 
-// Condition compares the value at Path with Value, or with the value at From.
+// A Condition compares the value at Path, or each of those at Paths, with Value
+// or with the value at From. Or it has nothing but Any, and holds if one of those does.
+// Once compiled it never changes, so rules and goroutines can share it.
 type Condition struct {
 	Path  *args.Path
+	Paths []*args.Path
 	Op    string
 	Value any
 	From  *args.Path
 	Not   bool
 
+	Any []Condition // none of them has Any itself
+
 	// Memory is the declaration of the memory that Path or From names.
 	Memory *memory.Declaration
+
+	// AllTools says that the condition stands in all_tools, and so meets tools that have none of its Paths.
+	AllTools bool
 
 	ignoresDefaults bool
 	detect          detect.Set
 	want            jsonval.Value
 	test            test
-	quick           func(any, *memory.View) jsonval.Truth // see shortcut
-	slot            int                                   // where the input has the argument for quick
-	missing         jsonval.Truth                         // the answer when there is no value at Path
+	missing         jsonval.Truth // the answer when there is no value at Path
+}
+
+// Leaves yields the conditions in order, with each one that has Any replaced by those.
+func Leaves(conditions []Condition) iter.Seq[*Condition] {
+	return func(yield func(*Condition) bool) {
+		for i := range conditions {
+			leaves := conditions[i].Any
+			if leaves == nil {
+				leaves = conditions[i : i+1]
+			}
+			for j := range leaves {
+				if !yield(&leaves[j]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Places returns Paths, or else Path alone. A condition with Any has none.
+func (c *Condition) Places() []*args.Path {
+	if c.Path != nil {
+		return []*args.Path{c.Path}
+	}
+	return c.Paths
+}
+
+// Reads reports whether one of the condition's paths starts at one of the roots.
+func (c *Condition) Reads(roots ...args.Root) bool {
+	for i := range c.Any {
+		if c.Any[i].Reads(roots...) {
+			return true
+		}
+	}
+	return c.Path.From(roots...) || c.From.From(roots...) ||
+		slices.ContainsFunc(c.Paths, func(p *args.Path) bool { return p.From(roots...) })
+}
+
+// SeeDefaults makes "exists" true for a default too. It is for the loader.
+func (c *Condition) SeeDefaults() { c.ignoresDefaults = false }
+
+// NoteReads adds to r the arguments that the condition reads. It may judge only inputs that such an r has read.
+func (c *Condition) NoteReads(r *args.Reads) {
+	for i := range c.Any {
+		c.Any[i].NoteReads(r)
+	}
+	use := args.Value
+	switch {
+	case c.ignoresDefaults:
+		use = args.Presence
+	case c.Memory == nil && slices.Contains([]string{"eq", "neq", "in", "not_in", "contains"}, c.Op):
+		use = args.Whole
+		r.AddKeys(c.Value)
+	}
+	r.AddPath(c.From, use)
+	for _, p := range c.Places() {
+		if c.Op == "detect" && p.Steps == nil {
+			r.AddPath(p, args.Presence)
+			continue
+		}
+		r.AddPath(p, use)
+		if c.Paths != nil && c.Op != "exists" {
+			r.AddPath(p.Each(), use)
+		}
+	}
 }
 
 // A test judges a value that is present against the value that the condition wants.
@@ -82,6 +154,8 @@ func (c *Condition) Compile() (err error) {
 		c.test, c.missing, c.ignoresDefaults = exists, jsonval.Is(c.want.Float == 0), true
 	case "under":
 		c.test, err = under(texts(c.want))
+	case "glob":
+		c.test, err = glob(texts(c.want))
 	case "host_in":
 		c.test, err = hostIn(texts(c.want))
 	case "links_in":
@@ -138,7 +212,7 @@ func checkValue(op string, v jsonval.Value) error {
 		return need(v.Kind == jsonval.String, "a string")
 	case "exists":
 		return need(v.Kind == jsonval.Bool, "true or false")
-	case "under", "host_in", "links_in", "detect":
+	case "under", "glob", "host_in", "links_in", "detect":
 		return need(len(texts(v)) > 0, "a string or a list of strings that is not empty")
 	case "max_size":
 		return need(v.Kind == jsonval.Number && v.Float >= 0 && !v.IsFraction(), "a whole number, 0 or more")
@@ -218,6 +292,28 @@ func contains(got, want jsonval.Value) jsonval.Truth {
 		answer = max(answer, jsonval.Equal(jsonval.Of(element), want))
 	}
 	return answer
+}
+
+// isScopeClaim reports whether a path names the claim that lists OAuth scopes, with spaces between them.
+func isScopeClaim(p *args.Path) bool {
+	return p.Text == "caller.claims.scope" || p.Text == "caller.claims.scp"
+}
+
+// containsWords is contains for scopes, where "refunds" must not be found in "refunds:read".
+func containsWords(got, want jsonval.Value) jsonval.Truth {
+	if got.Kind != jsonval.String || want.Kind != jsonval.String {
+		return contains(got, want)
+	}
+	for wanted := range strings.FieldsSeq(want.Text) {
+		found := false
+		for word := range strings.FieldsSeq(got.Text) {
+			found = found || word == wanted
+		}
+		if !found {
+			return jsonval.False
+		}
+	}
+	return jsonval.True
 }
 
 func exists(_, want jsonval.Value) jsonval.Truth { return jsonval.Is(want.Float != 0) }

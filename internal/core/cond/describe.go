@@ -22,6 +22,7 @@ var phrases = map[string]string{
 	"regex":    "matches",
 	"contains": "contains",
 	"under":    "is a path under",
+	"glob":     "is a path that fits",
 	"host_in":  "is an http(s) URL on",
 	"max_size": "has a size of at most",
 	"links_in": "has links only to",
@@ -33,9 +34,25 @@ var negations = strings.NewReplacer(
 	" has links only to ", " has a link to another host than ", " has ", " does not have ", " holds ", " does not hold ",
 )
 
-// String says what the condition tests. It is built from the policy alone, so
+// String is [Condition.Describe] for a condition that restricts.
+func (c *Condition) String() string { return c.Describe(false) }
+
+// Describe says what the condition tests. It is built from the policy alone, so
 // it never repeats an argument's value.
-func (c *Condition) String() string {
+func (c *Condition) Describe(permits bool) string {
+	var parts []string
+	for i := range c.Any {
+		parts = append(parts, c.Any[i].Describe(permits))
+	}
+	if len(parts) == 1 {
+		return parts[0]
+	} else if parts != nil {
+		return "either " + strings.Join(parts, " or ")
+	}
+	subject := c.Subject()
+	if permits && len(c.Paths) > 1 {
+		subject = "each value in " + subject
+	}
 	phrase := " " + phrases[c.Op] + " "
 	if c.Not {
 		phrase = negations.Replace(phrase)
@@ -44,20 +61,33 @@ func (c *Condition) String() string {
 	case c.Path.From(args.FromMemory):
 		return describeMemory(c.Memory, given)
 	case c.Op == "exists" && given:
-		return c.Path.Text + " is given"
+		return subject + " is given"
 	case c.Op == "exists":
-		return c.Path.Text + " is not given"
+		return subject + " is not given"
 	case c.Memory != nil:
-		return c.Path.Text + phrase + "the values that earlier calls gave as " + syntax.Quote(c.Memory.Name)
+		return subject + phrase + "the values that earlier calls gave as " + syntax.Quote(c.Memory.Name)
 	case c.From != nil:
-		return c.Path.Text + phrase + c.From.Text
+		return subject + phrase + c.From.Text
 	}
 	const most = 200
 	value := string(jsonval.Encode(c.Value))
 	if len(value) > most {
 		value = strings.ToValidUTF8(value[:most], "") + "..."
 	}
-	return c.Path.Text + phrase + value
+	return subject + phrase + value
+}
+
+// Subject names the values that a condition without Any judges.
+func (c *Condition) Subject() string {
+	var texts []string
+	for _, p := range c.Places() {
+		texts = append(texts, p.Text)
+	}
+	last := len(texts) - 1
+	if last == 0 {
+		return texts[0]
+	}
+	return strings.Join(texts[:last], ", ") + " or " + texts[last]
 }
 
 func describeMemory(m *memory.Declaration, holds bool) string {

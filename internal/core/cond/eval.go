@@ -1,6 +1,7 @@
 package cond
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/callgate/callgate/internal/core/args"
@@ -8,41 +9,49 @@ import (
 	"github.com/callgate/callgate/internal/core/memory"
 )
 
-// Eval judges a call. Where Path has a star, a condition that permits must hold
-// for every element, and one that restricts for any.
+// All reports whether all of the conditions hold. If they permit something,
+// that must be so in every version of the arguments, and otherwise in any.
+func All(conditions []Condition, in *args.Input, permits bool) jsonval.Truth {
+	answer := jsonval.True
+	for i := 0; i < len(conditions) && answer != jsonval.False; i++ {
+		answer = min(answer, conditions[i].Eval(in, permits))
+	}
+	for _, other := range in.Others {
+		version := in.Version(other)
+		answer = stricter(answer, All(conditions, &version, permits), permits)
+	}
+	return answer
+}
+
+// stricter returns the one of two answers that admits less.
+func stricter(a, b jsonval.Truth, permits bool) jsonval.Truth {
+	if permits {
+		return min(a, b)
+	}
+	return max(a, b)
+}
+
+// Eval judges one version of a call. Where a condition names several values,
+// one that permits must hold for each of them, and one that restricts for any.
 func (c *Condition) Eval(in *args.Input, permits bool) jsonval.Truth {
-	if c.quick != nil {
-		if answer := c.quick(in.Slots[c.slot], in.Memory); answer != jsonval.Maybe {
-			return answer
+	if c.Any != nil {
+		answer := jsonval.False
+		for i := 0; i < len(c.Any) && answer != jsonval.True; i++ {
+			answer = max(answer, c.Any[i].Eval(in, permits))
 		}
+		return answer
 	}
-	return c.eval(in, permits)
-}
-
-// arguments returns the arguments with their defaults, unless the condition is about what was sent.
-func (c *Condition) arguments(in *args.Input) map[string]any {
-	if c.ignoresDefaults {
-		return in.Sent
-	}
-	return in.Args
-}
-
-func (c *Condition) eval(in *args.Input, permits bool) jsonval.Truth {
 	want, test := c.want, c.test
 	switch {
-	case c.Path.Root == args.FromMemory:
+	case c.Path.From(args.FromMemory):
 		held := in.Memory.Holds(c.Memory, memory.Anything)
 		if want.Float == 0 {
 			held = held.Not()
 		}
 		return c.negated(held)
-	case c.Path.Root == args.FromGrant && c.Op == "exists" && in.Grant == "":
-		return c.negated(c.missing)
 	case c.From != nil && c.Memory == nil:
-		if want = c.From.Value(in); want.Kind <= jsonval.Null {
-			return jsonval.Maybe
-		}
-		if c.Path.HasStar() && size(want, maxCompared) > maxCompared {
+		want = c.From.Value(in)
+		if (c.Paths != nil || c.Path.HasStar()) && size(want, maxCompared) > maxCompared {
 			if !isPlainList(want) || c.Op != "in" && c.Op != "not_in" {
 				return jsonval.Maybe
 			}
@@ -51,34 +60,73 @@ func (c *Condition) eval(in *args.Input, permits bool) jsonval.Truth {
 	}
 
 	result := jsonval.Is(permits)
-	judge := func(got jsonval.Value) {
+	found := c.visit(in, func(p *args.Path, got jsonval.Value) {
 		if in.RoundsIntegers && !permits && c.Memory == nil && c.detect == 0 {
 			got = jsonval.Roundable(got)
 		}
-		if answer := c.negated(c.judge(in, got, want, test)); permits {
-			result = min(result, answer)
-		} else {
-			result = max(result, answer)
+		result = stricter(result, c.negated(c.judge(in, p, got, want, test)), permits)
+		// A negative test, such as neq, is meant to admit one exact spelling.
+		if in.LooseURIs != nil && !permits && p.Text == "args.uri" && !c.Not && c.Op != "neq" && c.Op != "not_in" && c.Memory == nil {
+			for _, uri := range in.LooseURIs {
+				result = max(result, c.judge(in, p, jsonval.Of(uri), want, test))
+			}
 		}
-	}
-	c.Path.VisitIn(in, c.arguments(in), judge)
-	// A negative test, such as neq, is meant to admit one exact spelling.
-	if in.LooseURIs != nil && !permits && c.Path.Text == "args.uri" && !c.Not && c.Op != "neq" && c.Op != "not_in" && c.Memory == nil {
-		for _, uri := range in.LooseURIs {
-			judge(jsonval.Of(uri))
-		}
+	})
+	switch {
+	case !found && c.concernsNoArgument(in):
+		return jsonval.Is(permits)
+	case !found, want.Kind <= jsonval.Null && c.Memory == nil:
+		return jsonval.Maybe
 	}
 	return result
 }
 
-func (c *Condition) judge(in *args.Input, got, want jsonval.Value, test test) jsonval.Truth {
+// visit calls f with each value that the condition judges. It reports false if all of Paths are missing.
+func (c *Condition) visit(in *args.Input, f func(*args.Path, jsonval.Value)) (found bool) {
+	arguments := in.Args
+	if c.ignoresDefaults {
+		arguments = in.Sent
+	}
+	if c.Path != nil {
+		c.Path.VisitIn(in, arguments, func(v jsonval.Value) { f(c.Path, v) })
+		return true
+	}
+	for _, p := range c.Paths {
+		empty := true // a star over an empty list names no value, and yet is not missing
+		p.VisitIn(in, arguments, func(v jsonval.Value) {
+			empty, found = false, found || v.Kind != jsonval.Null
+			switch {
+			case c.Op == "exists": // what is missing is its very question
+				found = found || !c.concernsNoArgument(in)
+				f(p, v)
+			case v.Kind == jsonval.List:
+				args.VisitElements(v, func(element jsonval.Value) { f(p, element) })
+			case v.Kind != jsonval.Null:
+				f(p, v)
+			}
+		})
+		found = found || empty
+	}
+	return found
+}
+
+// concernsNoArgument reports whether a condition of all_tools has met a tool whose schema lists none of its Paths.
+func (c *Condition) concernsNoArgument(in *args.Input) bool {
+	return c.AllTools && in.Schema.Known() && !slices.ContainsFunc(c.Paths, func(p *args.Path) bool {
+		return p.Root != args.FromArgs || p.ListedIn(in.Schema)
+	})
+}
+
+func (c *Condition) judge(in *args.Input, p *args.Path, got, want jsonval.Value, test test) jsonval.Truth {
 	switch {
 	case got.Kind == jsonval.Unknown:
 		return jsonval.Maybe
-	case got.Kind == jsonval.Null:
+	case got.Kind == jsonval.Null, c.Op == "exists" && p.Root == args.FromGrant && in.Grant == "":
 		return c.missing
 	case c.detect != 0:
 		return c.detects(in, got)
+	case c.Op == "contains" && isScopeClaim(p):
+		return containsWords(got, want)
 	case c.Memory == nil:
 		return test(got, want)
 	}
@@ -114,46 +162,41 @@ func (c *Condition) detects(in *args.Input, got jsonval.Value) jsonval.Truth {
 	return jsonval.Is(found)
 }
 
-// AskMemory notes in the input's memory what [Condition.Eval] will ask of it.
+// AskMemory notes in the input's memory what [Condition.Eval] will ask of it, which may be nothing.
 func (c *Condition) AskMemory(in *args.Input) {
-	if c.Path.Root == args.FromMemory {
-		in.Memory.Ask(c.Memory, memory.Anything)
-		return
+	for i := range c.Any {
+		c.Any[i].AskMemory(in)
 	}
-	if text, ok := in.Slots[c.slot].(string); ok && c.quick != nil {
-		in.Memory.Ask(c.Memory, memory.SpellText(text))
-		return
-	}
-	c.Path.Visit(in, func(got jsonval.Value) {
-		if value, isScalar := memory.Spell(got); isScalar {
-			in.Memory.Ask(c.Memory, value)
-		}
-	})
-}
-
-// SeeDefaults makes "exists" true for a default too.
-func (c *Condition) SeeDefaults() { c.ignoresDefaults = false }
-
-// NoteReads adds to r the arguments that the condition reads. From then on it may judge only inputs that r has read.
-func (c *Condition) NoteReads(r *args.Reads) {
-	use := args.Value
 	switch {
-	case c.ignoresDefaults, c.Op == "detect" && c.Path.Steps == nil:
-		use = args.Presence
-	case c.Memory == nil && (c.Op == "eq" || c.Op == "neq" || c.Op == "in" || c.Op == "not_in" || c.Op == "contains"):
-		use = args.Whole
-	}
-	r.AddPath(c.Path, use)
-	r.AddPath(c.From, use)
-	if use == args.Whole {
-		r.AddKeys(c.Value)
-	}
-	if slot, ok := r.Slot(c.Path); ok {
-		c.slot, c.quick = slot, c.shortcut()
+	case c.Memory == nil:
+	case c.From == nil:
+		in.Memory.Ask(c.Memory, memory.Anything)
+	default:
+		c.visit(in, func(_ *args.Path, got jsonval.Value) {
+			if value, isScalar := memory.Spell(got); isScalar {
+				in.Memory.Ask(c.Memory, value)
+			}
+		})
 	}
 }
 
-// Reads reports whether one of the condition's paths starts at one of the roots.
-func (c *Condition) Reads(roots ...args.Root) bool {
-	return c.Path.From(roots...) || c.From.From(roots...)
+// AtBest returns the answer that admits the most, of all that the input's
+// caller could get for its tool: with any arguments, at any time, after any calls.
+func (c *Condition) AtBest(in *args.Input, permits bool) jsonval.Truth {
+	isMissing := func(p *args.Path) bool {
+		return p.From(args.FromClaims, args.FromAnnotations) && !p.HasStar() && p.Value(in).Kind == jsonval.Null
+	}
+	switch {
+	case c.Any != nil:
+		answer := jsonval.False
+		for i := range c.Any {
+			answer = max(answer, c.Any[i].AtBest(in, permits))
+		}
+		return answer
+	case !c.Reads(args.FromArgs, args.FromHour, args.FromWeekday, args.FromMemory):
+		return c.Eval(in, permits)
+	case c.Path != nil && isMissing(c.From), permits && isMissing(c.Path):
+		return jsonval.Maybe // no argument can make up for the other side of the comparison
+	}
+	return jsonval.Is(permits)
 }

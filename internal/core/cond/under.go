@@ -8,25 +8,80 @@ import (
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/match"
 	"github.com/callgate/callgate/internal/core/syntax"
+	"github.com/callgate/callgate/internal/core/uri"
 )
+
+const usablePath = `an absolute path or one inside ".", with no ~ at its start, and a backslash only after a drive letter or in \\server\share`
 
 // under tests that a path lies in one of the directories. It reads text only,
 // so it gives the same answer on every system.
 func under(dirs []string) (test, error) {
+	holds, err := underDirs(dirs)
+	return onText(holds), err
+}
+
+func underDirs(dirs []string) (func(string) jsonval.Truth, error) {
 	var posix, windows dirSet
 	for _, dir := range dirs {
-		set, isWindows := &posix, hasDrive(dir) || strings.HasPrefix(dir, `\\`)
-		if isWindows {
+		set := &posix
+		if isWindowsPath(dir) {
 			set = &windows
 		}
-		cleaned, ok := clean(dir, isWindows)
+		cleaned, ok := clean(dir, set == &windows)
 		if !ok {
-			return nil, fmt.Errorf(`under cannot use the directory %s; want an absolute path or one inside ".", with no ~ at its start, and a backslash only after a drive letter or in \\server\share`, syntax.Quote(dir))
+			return nil, fmt.Errorf("under cannot use the directory %s; want %s", syntax.Quote(dir), usablePath)
 		}
 		set.add(cleaned)
 	}
-	return onText(func(text string) jsonval.Truth { return max(posix.holds(text, false), windows.holds(text, true)) }), nil
+	return onPath(func(text string) jsonval.Truth { return max(posix.holds(text, false), windows.holds(text, true)) }), nil
 }
+
+// onPath adds to a test of a file's path the doubts that arise if the handler puts it into a URL instead.
+func onPath(judge func(string) jsonval.Truth) func(string) jsonval.Truth {
+	return func(text string) jsonval.Truth {
+		answer := judge(text)
+		if !strings.ContainsAny(text, "%?#;\t\r\n") && !strings.Contains(text, "..") {
+			return answer
+		}
+		inURL := text
+		if end := strings.IndexAny(text, "?#"); end >= 0 {
+			inURL = text[:end]
+		}
+		if climbsOtherwise(text, inURL) || answer == jsonval.False && judge(decodeURL(inURL)) == jsonval.True {
+			return jsonval.Maybe
+		}
+		return answer
+	}
+}
+
+// climbsOtherwise reports whether a path's dot segments may lead elsewhere in a URL than among files.
+// inURL is the part before a query or a fragment.
+func climbsOtherwise(text, inURL string) bool {
+	if inURL != text {
+		inURL += "?" // so that "..?" is a name, as it is for a file
+	}
+	decoded := decodeURL(text)
+	plain, all := 0, 0
+	for name := range strings.FieldsFuncSeq(inURL, func(r rune) bool { return r == '/' || r == '\\' }) {
+		if name == "." || name == ".." {
+			plain++
+		}
+	}
+	for name := range strings.FieldsFuncSeq(decoded, func(r rune) bool { return strings.ContainsRune(`/\?#;`, r) }) {
+		if name = strings.TrimRight(name, " "); name == "." || name == ".." {
+			all++
+		}
+	}
+	// In a URL, ".." also takes back an empty name, and perhaps only a part of one with an encoded slash.
+	last := strings.LastIndex(decoded+"/", "/../")
+	slashes := strings.Count(decoded, "/") + strings.Count(decoded, `\`) - strings.Count(text, "/") - strings.Count(text, `\`)
+	return all > plain || last >= 0 && (slashes > 0 || strings.Contains(strings.TrimLeft(decoded[:last+1], "/"), "//"))
+}
+
+// urlNoise is what a browser's parser drops from a URL.
+var urlNoise = strings.NewReplacer("\t", "", "\r", "", "\n", "")
+
+func decodeURL(text string) string { return uri.Decode(urlNoise.Replace(text)) }
 
 // dirSet holds the cleaned directories of one kind of system.
 type dirSet struct {

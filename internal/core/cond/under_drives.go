@@ -39,6 +39,8 @@ func isPlainWindowsName(name string) bool {
 	return strings.TrimRight(name, ". ") == name && !strings.Contains(name, ":")
 }
 
+func isWindowsPath(p string) bool { return hasDrive(p) || strings.HasPrefix(p, `\\`) }
+
 func hasDrive(p string) bool {
 	return len(p) >= 2 && p[1] == ':' && 'a' <= p[0]|0x20 && p[0]|0x20 <= 'z'
 }

@@ -105,6 +105,7 @@ func (p *Policy[L]) toolPlan(name string, blocks []*policyfile.Block) *Plan[L] {
 	if p.doc.HideDenied && plan.RefusesAll {
 		return refusing[L](Hidden, "/hide_denied", "")
 	}
+	plan.HidesByCaller = p.doc.HideDenied && plan.readsCaller()
 	return plan
 }
 

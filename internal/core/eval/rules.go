@@ -43,6 +43,9 @@ type Rules struct {
 	ByName     Verdict
 	RefusesAll bool
 
+	// HidesByCaller says that [Rules.Hidden] may hide the tool from some callers.
+	HidesByCaller bool
+
 	Reads args.Reads
 
 	require, denyIf, approveIf []policyfile.Entry
@@ -60,55 +63,83 @@ func EffectsOnly(b *policyfile.Block) *Rules {
 
 func (r *Rules) join(noun string, zone *time.Location, blocks []*policyfile.Block) {
 	for _, b := range blocks {
-		r.require, r.denyIf = appendCopies(r.require, b.Require), appendCopies(r.denyIf, b.DenyIf)
+		r.require, r.denyIf = append(r.require, b.Require...), append(r.denyIf, b.DenyIf...)
 		if b.Action == "require_approval" {
 			always := policyfile.Entry{Rule: b.Rule + "/action", Reason: cmp.Or(b.Reason, "Every call to this "+noun+" needs approval.")}
 			r.approveIf = append(r.approveIf, always)
 		}
-		r.approveIf = appendCopies(r.approveIf, b.ApproveIf)
+		r.approveIf = append(r.approveIf, b.ApproveIf...)
 		r.effects.add(&b.Effects)
 		for i := range b.Limits {
 			for _, path := range b.Limits[i].NoteReads(&r.Reads) {
-				r.noteTime(path, zone)
+				if path.From(args.FromHour, args.FromWeekday) {
+					r.zone = zone
+				}
 			}
+		}
+		for _, w := range b.Remember {
+			r.Reads.AddPath(w.From, args.Value)
+		}
+		for _, conditions := range b.Conditions() {
+			r.note(conditions, zone)
 		}
 	}
 	r.RefusesAll = slices.ContainsFunc(r.denyIf, func(e policyfile.Entry) bool { return len(e.Conditions) == 0 })
-	for _, w := range r.effects.Remember {
-		r.Reads.AddPath(w.From, args.Value)
-	}
-	for _, c := range slices.Concat(conditionsOf(r.require, r.denyIf, r.approveIf), r.effects.conditions) {
+}
+
+// note records what some conditions need of a call.
+func (r *Rules) note(conditions []cond.Condition, zone *time.Location) {
+	for c := range cond.Leaves(conditions) {
 		c.NoteReads(&r.Reads)
-		r.noteTime(c.Path, zone)
-		r.noteTime(c.From, zone)
+		if c.Reads(args.FromHour, args.FromWeekday) {
+			r.zone = zone
+		}
 		if c.Memory != nil && !c.Reads(args.FromResult) {
 			r.asksMemory = append(r.asksMemory, c)
 		}
 	}
 }
 
-// appendCopies copies the conditions too, since each plan binds them to its own reads.
 func appendCopies(list, entries []policyfile.Entry) []policyfile.Entry {
-	for _, e := range entries {
-		e.Conditions = slices.Clone(e.Conditions)
-		list = append(list, e)
-	}
-	return list
+	return append(list, entries...)
 }
 
-func (r *Rules) noteTime(path *args.Path, zone *time.Location) {
-	if path.From(args.FromHour, args.FromWeekday) {
-		r.zone = zone
-	}
+// readsCaller reports whether a rule that denies reads something that no call can change.
+func (r *Rules) readsCaller() bool {
+	return slices.ContainsFunc(slices.Concat(r.require, r.denyIf), func(e policyfile.Entry) bool {
+		return slices.ContainsFunc(e.Conditions, func(c cond.Condition) bool {
+			return c.Reads(args.FromGrant, args.FromClaims, args.FromToolName, args.FromAnnotations)
+		})
+	})
 }
 
-func conditionsOf(lists ...[]policyfile.Entry) (all []*cond.Condition) {
-	for _, e := range slices.Concat(lists...) {
-		for i := range e.Conditions {
-			all = append(all, &e.Conditions[i])
+var hiddenFromCaller = &Verdict{Outcome: Hidden, Rule: "/hide_denied", Lasting: true}
+
+// Hidden returns a verdict if hide_denied hides the tool from a caller, and else nil.
+// It reads only the input's Grant, Claims, Tool and Annotations. Do not change the verdict.
+func (r *Rules) Hidden(in *args.Input) *Verdict {
+	if !r.HidesByCaller {
+		return nil
+	}
+	for i := range r.require {
+		if atBest(r.require[i].Conditions, in, true) != jsonval.True {
+			return hiddenFromCaller
 		}
 	}
-	return all
+	for i := range r.denyIf {
+		if atBest(r.denyIf[i].Conditions, in, false) != jsonval.False {
+			return hiddenFromCaller
+		}
+	}
+	return nil
+}
+
+func atBest(conditions []cond.Condition, in *args.Input, permits bool) jsonval.Truth {
+	answer := jsonval.True
+	for i := range conditions {
+		answer = min(answer, conditions[i].AtBest(in, permits))
+	}
+	return answer
 }
 
 // NeedsGuard reports whether the rules read memory or have effects, for which they need an [Inquiry].
@@ -148,22 +179,8 @@ func (r *Rules) Judge(in *args.Input) *Verdict {
 	return allowed
 }
 
-// holds reports whether all of the conditions hold. If they permit something,
-// that must be so in every version of the arguments, and otherwise in any.
 func holds(conditions []cond.Condition, in *args.Input, permits bool) jsonval.Truth {
-	answer := jsonval.True
-	for i := 0; i < len(conditions) && answer != jsonval.False; i++ {
-		answer = min(answer, conditions[i].Eval(in, permits))
-	}
-	for _, other := range in.Others {
-		version := in.Version(other)
-		if permits {
-			answer = min(answer, holds(conditions, &version, permits))
-		} else {
-			answer = max(answer, holds(conditions, &version, permits))
-		}
-	}
-	return answer
+	return cond.All(conditions, in, permits)
 }
 
 // refusal words an entry's refusal: the author's text or else what the entry expects, and then what could not be judged.
@@ -174,9 +191,9 @@ func refusal(outcome string, e *policyfile.Entry, in *args.Input, permits bool, 
 	recalls := false
 	for i := range e.Conditions {
 		c := &e.Conditions[i]
-		tests, recalls = append(tests, c.String()), recalls || c.Memory != nil
+		tests, recalls = append(tests, c.Describe(permits)), recalls || c.Reads(args.FromMemory)
 		v.Lasting = v.Lasting && !c.Reads(args.FromMemory, args.FromHour, args.FromWeekday)
-		advice = cmp.Or(advice, adviceOn(e.Conditions[i:i+1], in, permits))
+		advice = cmp.Or(advice, c.Advice(in, permits))
 	}
 	and := " and "
 	if recalls { // these clauses are long
@@ -196,40 +213,6 @@ func refusal(outcome string, e *policyfile.Entry, in *args.Input, permits bool, 
 		v.Reason = Sentence(v.Reason) + advice
 	}
 	return v
-}
-
-// adviceOn says what the caller can do about one condition that stands in its way, or returns "".
-func adviceOn(one []cond.Condition, in *args.Input, permits bool) string {
-	c := &one[0]
-	answer := holds(one, in, permits)
-	if permits && answer == jsonval.True || c.Path.From(args.FromMemory) {
-		return ""
-	}
-	omitted, doubtful := false, false
-	c.Path.VisitIn(in, in.Sent, func(v jsonval.Value) {
-		omitted, doubtful = omitted || v.Kind == jsonval.Null, doubtful || v.Kind != jsonval.String
-	})
-	dropped := false
-	for _, other := range in.Others {
-		c.Path.VisitIn(in, other, func(v jsonval.Value) { dropped = dropped || !omitted && v.Kind == jsonval.Null })
-	}
-	switch {
-	case dropped && (permits || answer == jsonval.Maybe):
-		return c.Path.Text + " belongs to another branch of the tool's schema, so the server may ignore it."
-	case omitted && c.Path.From(args.FromArgs) && c.Op != "exists" && (in.Others != nil || permits && answer == jsonval.False):
-		return "Send " + c.Path.Text + " explicitly."
-	case answer != jsonval.Maybe:
-		return ""
-	case c.Memory != nil && !doubtful:
-		return "That memory is full, or the call has too many values, so " + c.Path.Text + " could not be looked up."
-	case c.From != nil && c.Memory == nil && c.From.Value(in).Kind <= jsonval.Null:
-		return unjudged(c.From)
-	}
-	return unjudged(c.Path)
-}
-
-func unjudged(path *args.Path) string {
-	return path.Text + " could not be judged: it is missing or not of the expected type or form."
 }
 
 // Sentence returns text ready for another sentence to follow it.

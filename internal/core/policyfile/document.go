@@ -2,11 +2,13 @@
 package policyfile
 
 import (
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/callgate/callgate/internal/core/cond"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
 	"github.com/callgate/callgate/internal/core/syntax"
@@ -27,6 +29,9 @@ type Document struct {
 
 	// Resources and Prompts are nil if the policy lacks the key, and so does not judge them.
 	Resources, Prompts []*Block
+
+	// Redacts says that some block has a redaction.
+	Redacts bool
 
 	// Rules says where each rule that can refuse a call stands.
 	Rules map[string]syntax.Position
@@ -58,7 +63,7 @@ var (
 	allToolsKeys  = []string{"require", "deny_if", "approve_if", "limits", "rate_limit", "labels", "remember", "result", "description"}
 	toolKeys      = append([]string{"action", "reason"}, allToolsKeys...)
 	entryKeys     = []string{"conditions", "after", "on_deny", "reason", "description"}
-	conditionKeys = []string{"path", "op", "value", "value_from", "not"}
+	conditionKeys = []string{"path", "paths", "op", "value", "value_from", "not", "any"}
 	actions       = []string{"allow", "deny", "require_approval"}
 )
 
@@ -100,6 +105,11 @@ func Parse(name string, src []byte) (*Document, error) {
 	doc.Resources = doc.readBlocks(top, "resources")
 	doc.Prompts = doc.readBlocks(top, "prompts")
 	doc.AllTools = doc.readBlock(top.Get("all_tools").Optional().Object(allToolsKeys...), "*", "/all_tools")
+	for _, conditions := range doc.AllTools.Conditions() {
+		for c := range cond.Leaves(conditions) {
+			c.AllTools = true
+		}
+	}
 	checkSharedCounters(doc)
 	if err := root.Err(); err != nil {
 		return nil, err
@@ -112,6 +122,28 @@ func Parse(name string, src []byte) (*Document, error) {
 // Blocks returns all of the document's blocks.
 func (doc *Document) Blocks() []*Block {
 	return slices.Concat(doc.Tools, []*Block{doc.AllTools}, doc.Resources, doc.Prompts)
+}
+
+// Conditions yields each list of conditions in the block, with its rule.
+func (b *Block) Conditions() iter.Seq2[Use, []cond.Condition] {
+	return func(yield func(Use, []cond.Condition) bool) {
+		more := true
+		for i, e := range slices.Concat(b.Require, b.DenyIf, b.ApproveIf, b.ResultDenyIf) {
+			more = more && yield(Use{e.Rule, i < len(b.Require)}, e.Conditions)
+		}
+		for i, w := range slices.Concat(b.Remember, b.Labels) {
+			more = more && yield(Use{w.Rule, i < len(b.Remember)}, w.Conditions)
+		}
+		for _, l := range b.Limits {
+			more = more && yield(Use{l.Rule, false}, l.Conditions)
+		}
+	}
+}
+
+// A Use is the rule that some conditions belong to.
+type Use struct {
+	Rule    string
+	Permits bool // it lets more happen when they hold
 }
 
 // readBlocks reads "tools", "resources" or "prompts". It returns nil only if the key is absent.
@@ -201,7 +233,7 @@ func (doc *Document) readBlock(o syntax.Object, key, rule string) *Block {
 		doc.Rules[rule+"/action"] = o.Get("action").Position()
 	}
 	for i, n := range o.Get("limits").Optional().Elements() {
-		l := readLimit(n, element(rule+"/limits", i))
+		l := doc.readLimit(n, element(rule+"/limits", i))
 		b.Limits, doc.Rules[l.Rule] = append(b.Limits, l), n.Position()
 	}
 	if n := o.Get("rate_limit").Optional(); !n.Absent() {

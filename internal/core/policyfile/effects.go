@@ -114,6 +114,7 @@ func (doc *Document) readEffects(block syntax.Object, rule string) (e Effects) {
 	result.Get("description").Optional().Text()
 	e.ResultDenyIf = doc.readEntries(result, rule+"/result", "deny_if", afterCall)
 	for i, n := range result.Get("redact").Optional().Elements() {
+		doc.Redacts = true
 		r := readRedaction(n, element(rule+"/result/redact", i))
 		e.Output, doc.Rules[r.Name] = append(e.Output, r), n.Position()
 	}

@@ -67,12 +67,17 @@ func (doc *Document) readAfter(list syntax.Node) (conditions []cond.Condition) {
 // letExistsSeeDefaults is for rules that restrict. There, "exists" beside a test
 // of the value is meant to spare calls that have no value, and a default is one.
 func letExistsSeeDefaults(conditions []cond.Condition) {
-	for i := range conditions {
-		c := &conditions[i]
-		testsValue := func(other cond.Condition) bool {
-			return other.Op != "exists" && (leadsThrough(other.Path, c.Path) || leadsThrough(other.From, c.Path))
+	var tested []*args.Path
+	for c := range cond.Leaves(conditions) {
+		if c.Op != "exists" {
+			tested = append(append(tested, c.Places()...), c.From)
 		}
-		if c.Op == "exists" && c.Value == !c.Not && slices.ContainsFunc(conditions, testsValue) {
+	}
+	isTested := func(prefix *args.Path) bool {
+		return slices.ContainsFunc(tested, func(p *args.Path) bool { return leadsThrough(p, prefix) })
+	}
+	for c := range cond.Leaves(conditions) {
+		if c.Op == "exists" && c.Value == !c.Not && slices.ContainsFunc(c.Places(), isTested) {
 			c.SeeDefaults()
 		}
 	}
@@ -92,9 +97,18 @@ func (doc *Document) readConditions(list syntax.Node, when moment) (conditions [
 
 func (doc *Document) readCondition(n syntax.Node, when moment) cond.Condition {
 	o := n.Object(conditionKeys...)
-	path, value, from := o.Need("path"), o.Get("value"), o.Get("value_from")
+	if !o.Get("any").Absent() {
+		return doc.readAny(o, when)
+	}
+	path, value, from := o.Get("path"), o.Get("value"), o.Get("value_from")
+	if o.Get("paths").Absent() {
+		o.Need("path")
+	} else {
+		path.Errorf(`give "path" or "paths", not both`)
+	}
 	c := cond.Condition{
 		Path:  readPath(path, when),
+		Paths: readPaths(o.Get("paths"), when),
 		Op:    readOperator(o.Need("op")),
 		Value: value.Any(),
 		From:  readSinglePath(from, "value_from", when),
@@ -127,6 +141,40 @@ func (doc *Document) readCondition(n syntax.Node, when moment) cond.Condition {
 		}
 	}
 	return c
+}
+
+func (doc *Document) readAny(o syntax.Object, when moment) (c cond.Condition) {
+	for _, key := range conditionKeys {
+		if key != "any" {
+			o.Get(key).Errorf(`%q cannot stand beside "any"; put it in the conditions inside`, key)
+		}
+	}
+	list := o.Get("any")
+	if list.Kind() == syntax.List && len(list.Elements()) == 0 {
+		list.Errorf(`"any" cannot be empty`)
+	}
+	for leaf := range cond.Leaves(doc.readConditions(list, when)) {
+		c.Any = append(c.Any, *leaf)
+	}
+	return c
+}
+
+func readPaths(list syntax.Node, when moment) (paths []*args.Path) {
+	if list.Kind() == syntax.List && len(list.Elements()) == 0 {
+		list.Errorf(`"paths" cannot be empty`)
+	}
+	for _, n := range list.Elements() {
+		switch path := readPath(n, when); {
+		case path == nil:
+		case path.From(args.FromMemory):
+			n.Errorf(misusedMemory)
+		case path.Text == "args", path.From(args.FromHour, args.FromWeekday):
+			n.Errorf(`%s needs a condition of its own, with "path"`, path.Text)
+		default:
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 func readOperator(n syntax.Node) string {

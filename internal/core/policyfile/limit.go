@@ -9,6 +9,7 @@ import (
 
 	"github.com/callgate/callgate/internal/core/amount"
 	"github.com/callgate/callgate/internal/core/args"
+	"github.com/callgate/callgate/internal/core/cond"
 	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/internal/core/syntax"
 )
@@ -24,6 +25,7 @@ type Limit struct {
 	Refund               bool // after a failure
 	RefundOnSuccess      bool
 	Zone                 string // for a fixed day, week or month that is not in UTC
+	Conditions           []cond.Condition
 
 	max syntax.Node // where to report a clash with another limit; absent if the limit is faulty
 }
@@ -31,7 +33,7 @@ type Limit struct {
 var (
 	limitKeys = []string{
 		"counter", "max", "window", "scope", "per", "increment", "increment_from",
-		"kind", "burst", "refund", "on_deny", "description",
+		"kind", "burst", "refund", "conditions", "on_deny", "description",
 	}
 	rateLimitKeys = []string{"max", "window", "scope", "kind", "on_deny", "description"}
 	kinds         = []string{counter.Fixed, counter.Sliding, counter.Bucket, counter.Concurrent, counter.Distinct}
@@ -46,10 +48,10 @@ func ParseLimit(rule string, src []byte) (Limit, error) {
 	if err != nil {
 		return Limit{}, err
 	}
-	return readLimit(root, rule), root.Err()
+	return new(Document).readLimit(root, rule), root.Err()
 }
 
-func readLimit(n syntax.Node, rule string) Limit {
+func (doc *Document) readLimit(n syntax.Node, rule string) Limit {
 	o := n.Object(limitKeys...)
 	l := readQuota(o, rule)
 	name, burst, increment, refund := o.Need("counter"), o.Get("burst"), o.Get("increment"), o.Get("refund")
@@ -57,6 +59,8 @@ func readLimit(n syntax.Node, rule string) Limit {
 	if name.Kind() == syntax.String && strings.TrimSpace(l.Counter) == "" {
 		name.Errorf(`"counter" cannot be empty`)
 	}
+	l.Conditions = doc.readConditions(o.Get("conditions").Optional(), beforeCall)
+	letExistsSeeDefaults(l.Conditions)
 	l.Per = readPer(o.Get("per"))
 	l.CostFrom = readPath(o.Get("increment_from"), beforeCall)
 	if l.CostFrom.From(args.FromGrant, args.FromToolName, args.FromWeekday, args.FromMemory) || l.CostFrom != nil && l.CostFrom.Text == "args" {
@@ -128,6 +132,10 @@ func (l *Limit) NoteReads(r *args.Reads) []*args.Path {
 		} else {
 			r.AddPath(path, args.Value)
 		}
+	}
+	for c := range cond.Leaves(l.Conditions) {
+		c.NoteReads(r)
+		paths = append(append(paths, c.Places()...), c.From)
 	}
 	return paths
 }

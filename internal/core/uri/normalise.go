@@ -54,7 +54,7 @@ func normalise(text string) (p parts, err error) {
 
 // checkSafe refuses the forms with which a URI can lead elsewhere than it seems to.
 func checkSafe(text string) error {
-	decoded := decodeFully(text)
+	decoded := Decode(text)
 	switch {
 	case text == "":
 		return errors.New("is empty")
@@ -139,8 +139,8 @@ func decodeUnreserved(text string) string {
 	return out.String()
 }
 
-// decodeFully decodes until no escape is left, as a chain of servers might.
-func decodeFully(text string) string {
+// Decode decodes percent-escapes until none is left, as a chain of servers might.
+func Decode(text string) string {
 	out := make([]byte, 0, len(text))
 	for i := range len(text) {
 		out = append(out, text[i])
@@ -155,7 +155,7 @@ func decodeFully(text string) string {
 	return string(out)
 }
 
-func loosen(text string) string { return match.Fold(decodeFully(text)) }
+func loosen(text string) string { return match.Fold(Decode(text)) }
 
 // aliases returns loose spellings without the parts that servers often ignore:
 // the user, a default port, a file's host, a final slash, and the dots and
