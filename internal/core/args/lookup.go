@@ -1,6 +1,7 @@
 package args
 
 import (
+	"iter"
 	"time"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
@@ -40,11 +41,32 @@ var Weekdays = []string{"sunday", "monday", "tuesday", "wednesday", "thursday", 
 
 // Visit calls f with each value that the path names: one, unless it has a star.
 // A missing value is Null, and one that cannot be judged is Unknown.
-func (p *Path) Visit(in *Input, f func(jsonval.Value)) { walk(p.start(in, in.Args), p.Steps, true, f) }
+func (p *Path) Visit(in *Input, f func(jsonval.Value)) { p.visit(in, in.Args, true, f) }
 
 // VisitIn is [Path.Visit] for other arguments than in.Args.
 func (p *Path) VisitIn(in *Input, args map[string]any, f func(jsonval.Value)) {
-	walk(p.start(in, args), p.Steps, true, f)
+	p.visit(in, args, true, f)
+}
+
+// A Walker is a result that follows steps through its own text, so that only the values that a path names are decoded.
+type Walker interface {
+	Walk(steps []Step, doubtNulls bool, f func(jsonval.Value))
+}
+
+func (p *Path) visit(in *Input, args map[string]any, doubtNulls bool, f func(jsonval.Value)) {
+	walker, ok := in.Result.(Walker)
+	if !ok || p.Root != FromResult {
+		walk(p.start(in, args), p.Steps, doubtNulls, f)
+		return
+	}
+	// Handing f to an interface would move it to the heap, and then every decision would allocate.
+	next, stop := iter.Pull(func(yield func(jsonval.Value) bool) {
+		walker.Walk(p.Steps, doubtNulls, func(v jsonval.Value) { yield(v) })
+	})
+	defer stop()
+	for v, more := next(); more; v, more = next() {
+		f(v)
+	}
 }
 
 // VisitElements calls f with each element of a list, as [Path.Visit] does for a star.
@@ -54,7 +76,7 @@ var each = []Step{{Index: Each}}
 
 // Collect is [Path.Visit] for gathering values, where a null in a list casts no doubt on its neighbours.
 func (p *Path) Collect(in *Input, f func(jsonval.Value)) {
-	walk(p.start(in, in.Args), p.Steps, false, f)
+	p.visit(in, in.Args, false, f)
 }
 
 // Value returns the value that a path without a star names.

@@ -30,7 +30,9 @@ func (c *Condition) Advice(in *args.Input, permits bool) string {
 		return c.Subject() + " belongs to another branch of the tool's schema, so the server may ignore it."
 	case omitted && c.Op != "exists" && (in.Others != nil || permits && answer == jsonval.False || c.leftToHandler(in)):
 		return "Send " + c.Subject() + " explicitly."
-	case answer != jsonval.Maybe:
+	case c.Commands != nil && permits != c.Not && !omitted:
+		return c.explainCommands(in)
+	case c.Commands != nil && !omitted, answer != jsonval.Maybe:
 		return ""
 	case c.Memory != nil && allText:
 		return "That memory is full, or the call has too many values, so " + c.Subject() + " could not be looked up."
@@ -41,6 +43,16 @@ func (c *Condition) Advice(in *args.Input, permits bool) string {
 }
 
 const unjudged = " could not be judged: it is missing or not of the expected type or form."
+
+// explainCommands says why the first value that has an unlisted command does not pass.
+func (c *Condition) explainCommands(in *args.Input) (why string) {
+	c.visit(in, func(_ *args.Path, v jsonval.Value) {
+		if why == "" {
+			why = c.Commands.Explain(v)
+		}
+	})
+	return why
+}
 
 // howSent reports whether the call omits the argument that the condition judges,
 // whether some servers would drop it, and whether all of its values are strings.

@@ -13,13 +13,14 @@ import (
 	"github.com/callgate/callgate/internal/core/detect"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
+	"github.com/callgate/callgate/internal/core/shell"
 	"github.com/callgate/callgate/internal/core/syntax"
 )
 
 // Operators lists the operators' names.
 var Operators = []string{
 	"eq", "neq", "lt", "lte", "gt", "gte", "in", "not_in",
-	"regex", "contains", "exists", "under", "host_in", "max_size", "links_in", "detect", "glob",
+	"regex", "contains", "exists", "under", "host_in", "max_size", "links_in", "detect", "glob", "command_in",
 }
 
 // TakesValueFrom reports whether an operator can compare with another value of the call.
@@ -43,10 +44,14 @@ type Condition struct {
 	// Memory is the declaration of the memory that Path or From names.
 	Memory *memory.Declaration
 
+	// Commands is the Value of command_in, once compiled.
+	Commands shell.Entries
+
 	// AllTools says that the condition stands in all_tools, and so meets tools that have none of its Paths.
 	AllTools bool
 
 	ignoresDefaults bool
+	doubtsOmitted   bool // it is unknown where the handler picks the value
 	detect          detect.Set
 	want            jsonval.Value
 	test            test
@@ -89,6 +94,9 @@ func (c *Condition) Reads(roots ...args.Root) bool {
 		slices.ContainsFunc(c.Paths, func(p *args.Path) bool { return p.From(roots...) })
 }
 
+// WantsHeld reports whether a condition on a memory comes true by what the memory holds, and not by what it lacks.
+func (c *Condition) WantsHeld() bool { return (c.Op == "in" || c.Value == true) != c.Not }
+
 // SeeDefaults makes "exists" true for a default too. It is for the loader.
 func (c *Condition) SeeDefaults() { c.ignoresDefaults = false }
 
@@ -112,7 +120,7 @@ func (c *Condition) NoteReads(r *args.Reads) {
 			continue
 		}
 		r.AddPath(p, use)
-		if c.Paths != nil && c.Op != "exists" {
+		if c.Paths != nil && c.Op != "exists" || c.Commands != nil {
 			r.AddPath(p.Each(), use)
 		}
 	}
@@ -160,6 +168,8 @@ func (c *Condition) Compile() (err error) {
 		c.test, err = hostIn(texts(c.want))
 	case "links_in":
 		c.test, err = linksIn(texts(c.want))
+	case "command_in":
+		c.Commands, err = shell.Compile(c.Value, underDirs)
 	case "max_size":
 		c.test = fits
 	case "detect":
@@ -168,6 +178,9 @@ func (c *Condition) Compile() (err error) {
 	if c.Not && c.Op != "exists" {
 		c.missing = jsonval.Maybe
 	}
+	// An omitted flag is off and omitted text is empty, but a number, a choice or a place may be any.
+	c.doubtsOmitted = c.Op == "eq" && c.Value != true ||
+		slices.Contains([]string{"in", "lt", "lte", "gt", "gte", "under", "glob", "host_in", "command_in"}, c.Op)
 	return err
 }
 

@@ -64,6 +64,8 @@ func (c *Condition) Describe(permits bool) string {
 		return subject + " is given"
 	case c.Op == "exists":
 		return subject + " is not given"
+	case c.Commands != nil:
+		return subject + c.describeCommands(permits)
 	case c.Memory != nil:
 		return subject + phrase + "the values that earlier calls gave as " + syntax.Quote(c.Memory.Name)
 	case c.From != nil:
@@ -88,6 +90,19 @@ func (c *Condition) Subject() string {
 		return texts[0]
 	}
 	return strings.Join(texts[:last], ", ") + " or " + texts[last]
+}
+
+// describeCommands leaves out a list of allowed commands, which the advice gives in full.
+func (c *Condition) describeCommands(permits bool) string {
+	switch {
+	case permits && c.Not:
+		return " runs none of " + c.Commands.String()
+	case permits:
+		return " runs only listed commands"
+	case c.Not:
+		return " runs a command that is not listed"
+	}
+	return " may run one of " + c.Commands.String()
 }
 
 func describeMemory(m *memory.Declaration, holds bool) string {

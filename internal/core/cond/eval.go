@@ -59,16 +59,17 @@ func (c *Condition) Eval(in *args.Input, permits bool) jsonval.Truth {
 		}
 	}
 
-	result := jsonval.Is(permits)
+	result, lacking := jsonval.Is(permits), false
 	found := c.visit(in, func(p *args.Path, got jsonval.Value) {
 		if in.RoundsIntegers && !permits && c.Memory == nil && c.detect == 0 {
 			got = jsonval.Roundable(got)
 		}
-		result = stricter(result, c.negated(c.judge(in, p, got, want, test)), permits)
+		lacking = lacking || got.Kind == jsonval.Null
+		result = stricter(result, c.negated(c.judge(in, p, got, want, test, permits)), permits)
 		// A negative test, such as neq, is meant to admit one exact spelling.
 		if in.LooseURIs != nil && !permits && p.Text == "args.uri" && !c.Not && c.Op != "neq" && c.Op != "not_in" && c.Memory == nil {
 			for _, uri := range in.LooseURIs {
-				result = max(result, c.judge(in, p, jsonval.Of(uri), want, test))
+				result = max(result, c.judge(in, p, jsonval.Of(uri), want, test, permits))
 			}
 		}
 	})
@@ -76,6 +77,8 @@ func (c *Condition) Eval(in *args.Input, permits bool) jsonval.Truth {
 	case !found && c.concernsNoArgument(in):
 		return jsonval.Is(permits)
 	case !found, want.Kind <= jsonval.Null && c.Memory == nil:
+		return jsonval.Maybe
+	case lacking && result == jsonval.False && c.doubtsOmitted && c.Path.LeftToHandler(in):
 		return jsonval.Maybe
 	}
 	return result
@@ -117,7 +120,7 @@ func (c *Condition) concernsNoArgument(in *args.Input) bool {
 	})
 }
 
-func (c *Condition) judge(in *args.Input, p *args.Path, got, want jsonval.Value, test test) jsonval.Truth {
+func (c *Condition) judge(in *args.Input, p *args.Path, got, want jsonval.Value, test test, permits bool) jsonval.Truth {
 	switch {
 	case got.Kind == jsonval.Unknown:
 		return jsonval.Maybe
@@ -125,6 +128,13 @@ func (c *Condition) judge(in *args.Input, p *args.Path, got, want jsonval.Value,
 		return c.missing
 	case c.detect != 0:
 		return c.detects(in, got)
+	case c.Commands != nil:
+		// Like the elements under a star, each command is negated by itself.
+		each, some := c.Commands.Judge(got)
+		if permits != c.Not {
+			return each
+		}
+		return some
 	case c.Op == "contains" && isScopeClaim(p):
 		return containsWords(got, want)
 	case c.Memory == nil:

@@ -47,7 +47,7 @@ func onPath(judge func(string) jsonval.Truth) func(string) jsonval.Truth {
 		if end := strings.IndexAny(text, "?#"); end >= 0 {
 			inURL = text[:end]
 		}
-		if climbsOtherwise(text, inURL) || answer == jsonval.False && judge(decodeURL(inURL)) == jsonval.True {
+		if climbsOtherwise(text, inURL) || answer == jsonval.False && judge(decodeURL(inURL)) != jsonval.False {
 			return jsonval.Maybe
 		}
 		return answer

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/callgate/callgate/internal/core/match"
+	"github.com/callgate/callgate/internal/core/output"
 	"github.com/callgate/callgate/internal/core/policyfile"
 	"github.com/callgate/callgate/internal/core/uri"
 )
@@ -23,7 +24,8 @@ type Policy[L any] struct {
 
 	named    map[string]*namedTool[L]
 	patterns []*policyfile.Block
-	uris     []uri.Pattern // of doc.Resources
+	uris     []uri.Pattern     // of doc.Resources
+	general  *policyfile.Block // the part of all_tools that covers more than tools
 
 	mu     sync.RWMutex
 	others map[planKey]*Plan[L]
@@ -68,8 +70,20 @@ func New[L any](doc *policyfile.Document, compile func(*policyfile.Limit) L) *Po
 	for _, b := range doc.Resources {
 		p.uris = append(p.uris, b.URI)
 	}
+	redactions := slices.DeleteFunc(slices.Clone(doc.AllTools.Output), func(r output.Rule) bool { return r.Detect == 0 && r.Regex == nil })
+	p.general = &policyfile.Block{Effects: policyfile.Effects{Output: redactions}}
 	doc.Compact = nil
 	return p
+}
+
+// Redactions returns the detect and regex redactions of all_tools, which cover all that a server sends. Do not change them.
+func (p *Policy[L]) Redactions() output.Rules { return p.general.Output }
+
+// Method returns the plan for a request of a kind that no key of a policy can list.
+func (p *Policy[L]) Method() *Plan[L] { return p.unlisted("method") }
+
+func (p *Policy[L]) unlisted(noun string) *Plan[L] {
+	return p.cached(planKey{section: noun}, func() *Plan[L] { return p.newPlan(noun, false, []*policyfile.Block{p.general}) })
 }
 
 // Limits returns all of the policy's limits, block by block.
@@ -113,7 +127,7 @@ func (p *Policy[L]) toolPlan(name string, blocks []*policyfile.Block) *Plan[L] {
 func (p *Policy[L]) Prompt(name string) *Plan[L] {
 	return p.cached(planKey{"prompt", name}, func() *Plan[L] {
 		blocks := matching(p.doc.Prompts, name)
-		return p.newPlan("prompt", len(blocks) > 0, blocks)
+		return p.newPlan("prompt", len(blocks) > 0, append(blocks, p.general))
 	})
 }
 
@@ -142,6 +156,9 @@ func ParseURI(text string, mayBeTemplate bool) (uri.URI, Verdict) {
 
 // Resource returns the plan for a resource, and the spellings of its URI.
 func (p *Policy[L]) Resource(text string, mayBeTemplate bool) (*Plan[L], []string) {
+	if len(p.uris) == 0 {
+		return p.unlisted("resource"), []string{text} // with no pattern to slip past, no spelling is ambiguous
+	}
 	u, denial := ParseURI(text, mayBeTemplate)
 	if denial.Outcome != "" {
 		return refusing[L](Denied, denial.Rule, denial.Reason), nil
@@ -165,7 +182,7 @@ func (p *Policy[L]) Resource(text string, mayBeTemplate bool) (*Plan[L], []strin
 	if !listed {
 		key = append(key, 3) // no block is encoded so
 	}
-	return p.cached(planKey{"resource", string(key)}, func() *Plan[L] { return p.newPlan("resource", listed, blocks) }), u.Spellings()
+	return p.cached(planKey{"resource", string(key)}, func() *Plan[L] { return p.newPlan("resource", listed, append(blocks, p.general)) }), u.Spellings()
 }
 
 // matching returns the block of exactly this name, and then those whose patterns match it.

@@ -27,8 +27,11 @@ type Document struct {
 	Tools        []*Block // in file order
 	AllTools     *Block
 
-	// Resources and Prompts are nil if the policy lacks the key, and so does not judge them.
+	// Resources and Prompts are nil if the policy lacks the key.
 	Resources, Prompts []*Block
+
+	// BothWays lists the memories that have no scope, and that the rules use both to permit and to restrict.
+	BothWays []*memory.Declaration
 
 	// Redacts says that some block has a redaction.
 	Redacts bool
@@ -91,7 +94,7 @@ func Parse(name string, src []byte) (*Document, error) {
 		HideDenied:   top.Get("hide_denied").Bool(),
 		Rules:        map[string]syntax.Position{},
 	}
-	doc.Memory = readMemory(top.Get("memory").Optional(), doc.Name)
+	doc.Memory = readMemory(top.Get("memory").Optional())
 	if fallback != "allow" {
 		doc.Rules["/default"] = top.Get("default").Position()
 	}
@@ -111,10 +114,11 @@ func Parse(name string, src []byte) (*Document, error) {
 		}
 	}
 	checkSharedCounters(doc)
+	checkCommandLists(doc, root)
 	if err := root.Err(); err != nil {
 		return nil, err
 	}
-	doc.noteWriters()
+	doc.settleMemory(name)
 	doc.Compact = root.JSON()
 	return doc, nil
 }

@@ -1,15 +1,11 @@
 package policyfile
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/cond"
-	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/internal/core/memory"
 	"github.com/callgate/callgate/internal/core/output"
 	"github.com/callgate/callgate/internal/core/syntax"
@@ -32,21 +28,11 @@ type Write struct {
 }
 
 var (
-	memoryKeys   = []string{"scope", "for", "servers", "description"}
 	labelKeys    = []string{"as", "conditions", "description"}
 	rememberKeys = []string{"as", "from", "conditions", "description"}
 	resultKeys   = []string{"redact", "deny_if", "max_size", "description"}
 	redactKeys   = []string{"detect", "regex", "path", "description"}
 )
-
-// ParseMemory reads a "memory" object that stands alone.
-func ParseMemory(name string, src []byte, policyName string) ([]*memory.Declaration, error) {
-	root, err := syntax.Parse(name, src)
-	if err != nil {
-		return nil, err
-	}
-	return readMemory(root, policyName), root.Err()
-}
 
 // ParseEffects reads an object that has only a block's "labels", "remember" and "result".
 func ParseEffects(rule string, src []byte, declared []*memory.Declaration) (*Block, error) {
@@ -56,48 +42,6 @@ func ParseEffects(rule string, src []byte, declared []*memory.Declaration) (*Blo
 	}
 	doc := &Document{Memory: declared, Rules: map[string]syntax.Position{}}
 	return &Block{Rule: rule, Effects: doc.readEffects(root.Object("labels", "remember", "result"), rule)}, root.Err()
-}
-
-func readMemory(n syntax.Node, policyName string) (declared []*memory.Declaration) {
-	for _, m := range n.Members() {
-		if m.Name == "" || strings.TrimFunc(m.Name, isBlank) != m.Name {
-			m.Key.Errorf("the name of a memory cannot be empty or have spaces around it")
-		}
-		o := m.Value.Object(memoryKeys...)
-		o.Get("description").Optional().Text()
-		d := memory.Declare(memory.Declaration{
-			Name:       m.Name,
-			Scope:      cmp.Or(o.Get("scope").Keyword("scope", scopes...), "session"),
-			AllServers: o.Get("servers").Keyword(`value of "servers"`, "all") == "all",
-			For:        cmp.Or(readWindow(o.Get("for")), 24*time.Hour),
-			Policy:     policyName,
-		})
-		if d.For == counter.Month {
-			o.Get("for").Errorf(`"for" needs a length, such as "720h", and a month has none`)
-		}
-		if d.AllServers && d.Scope != "grant" {
-			o.Get("servers").Errorf(`"servers" needs "scope": "grant"`)
-		}
-		declared = append(declared, d)
-	}
-	return declared
-}
-
-// declared returns the memory of a name, or records a fault at n.
-func (doc *Document) declared(n syntax.Node, name string) *memory.Declaration {
-	var names []string
-	for _, d := range doc.Memory {
-		if d.Name == name {
-			return d
-		}
-		names = append(names, d.Name)
-	}
-	if near := syntax.Nearest(name, names); near != "" {
-		n.Errorf(`the memory %s is not declared under "memory"; did you mean %s?`, syntax.Quote(name), syntax.Quote(near))
-	} else if n.Kind() == syntax.String {
-		n.Errorf(`the memory %s is not declared under "memory"`, syntax.Quote(name))
-	}
-	return nil
 }
 
 func (doc *Document) readEffects(block syntax.Object, rule string) (e Effects) {
@@ -177,16 +121,4 @@ func readRegex(n syntax.Node) *regexp.Regexp {
 		n.Errorf("an empty regex would redact nothing")
 	}
 	return re
-}
-
-// noteWriters tells each memory how the policy writes it, which decides how refusals speak of it.
-func (doc *Document) noteWriters() {
-	for _, b := range doc.Blocks() {
-		for _, w := range b.Labels {
-			w.As.Labelled = true
-		}
-		for _, w := range b.Remember {
-			w.As.Remembered = true
-		}
-	}
 }

@@ -62,6 +62,10 @@ func (doc *Document) readLimit(n syntax.Node, rule string) Limit {
 	l.Conditions = doc.readConditions(o.Get("conditions").Optional(), beforeCall)
 	letExistsSeeDefaults(l.Conditions)
 	l.Per = readPer(o.Get("per"))
+	// A tenant's users have a grant each, and are meant to share the tenant's counter.
+	if o.Get("scope").Absent() && l.Kind != counter.Distinct && slices.ContainsFunc(l.Per, func(p *args.Path) bool { return p.From(args.FromClaims) }) {
+		l.Scope = "server"
+	}
 	l.CostFrom = readPath(o.Get("increment_from"), beforeCall)
 	if l.CostFrom.From(args.FromGrant, args.FromToolName, args.FromWeekday, args.FromMemory) || l.CostFrom != nil && l.CostFrom.Text == "args" {
 		o.Get("increment_from").Errorf(`"increment_from" needs a number, and %s is none`, l.CostFrom.Text)
@@ -158,7 +162,6 @@ func checkDistinct(o syntax.Object, l *Limit) {
 }
 
 func (l *Limit) setZone(zone *time.Location) {
-	const day = 24 * time.Hour
 	if zone != time.UTC && l.Kind == counter.Fixed && (l.Window == day || l.Window == 7*day || l.Window == counter.Month) {
 		l.Zone = zone.String()
 	}
@@ -169,9 +172,9 @@ func readQuota(o syntax.Object, rule string) Limit {
 	o.Get("description").Optional().Text()
 	l := newLimit(rule)
 	l.Reason = o.Get("on_deny").Optional().Text()
-	l.Kind = cmp.Or(o.Get("kind").Keyword("kind", kinds...), l.Kind)
 	l.Scope = cmp.Or(o.Get("scope").Keyword("scope", scopes...), l.Scope)
 	l.Window = readWindow(o.Need("window"))
+	l.Kind = cmp.Or(o.Get("kind").Keyword("kind", kinds...), DefaultKind(l.Window))
 	if l.Window == counter.Month && l.Kind != counter.Fixed {
 		o.Get("window").Errorf(`the window "month" is only for the kind fixed; for %s give a length, such as "720h"`, l.Kind)
 	}
@@ -182,6 +185,15 @@ func readQuota(o syntax.Object, rule string) Limit {
 	}
 	l.Burst = l.Max
 	return l
+}
+
+// DefaultKind returns the kind of a limit that names none. "10/minute" means in
+// any minute, while "a day" is the calendar's.
+func DefaultKind(window time.Duration) string {
+	if window <= time.Hour {
+		return counter.Sliding
+	}
+	return counter.Fixed
 }
 
 func newLimit(rule string) Limit {
@@ -211,7 +223,7 @@ func readRateLimit(n syntax.Node, rule, name string) Limit {
 		} else if l.Window, err = parseWindow(window); err != nil {
 			n.Errorf("%v", err)
 		} else {
-			l.Burst, l.max = l.Max, n
+			l.Kind, l.Burst, l.max = DefaultKind(l.Window), l.Max, n
 		}
 	default:
 		n.Errorf(forms)

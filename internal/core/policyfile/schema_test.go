@@ -82,7 +82,7 @@ func TestSchemaAgreesOnTheCases(t *testing.T) {
 		}
 		readJSON(t, path, &cases)
 		for _, test := range cases.Tests {
-			if policy, _ := jsonschema.UnmarshalJSON(bytes.NewReader(test.Policy)); test.Policy[0] == '{' {
+			if policy, _ := jsonschema.UnmarshalJSON(bytes.NewReader(test.Policy)); bytes.HasPrefix(test.Policy, []byte("{")) {
 				if accepted++; schema.Validate(policy) != nil {
 					t.Errorf("%s: %v", test.Policy, schema.Validate(policy))
 				}
