@@ -15,8 +15,8 @@ import (
 	"github.com/callgate/callgate/cmd/callgate/internal/grade"
 	"github.com/callgate/callgate/cmd/callgate/internal/registry"
 	"github.com/callgate/callgate/cmd/callgate/internal/tooldiff"
+	"github.com/callgate/callgate/cmd/callgate/internal/toolfetch"
 	"github.com/callgate/callgate/internal/vet/termtext"
-	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
 func newRegistry() *cobra.Command {
@@ -84,7 +84,7 @@ func newRegistryAdd(dir *registry.Registry) *cobra.Command {
 		var errs []error
 		records := []record{}
 		for _, s := range servers {
-			snapshot, added, err := dir.Add(s.name, s.Listing, time.Now())
+			snapshot, added, err := dir.Add(s.Name, s.Listing, time.Now())
 			if err != nil {
 				errs = append(errs, err)
 				continue
@@ -93,10 +93,10 @@ func newRegistryAdd(dir *registry.Registry) *cobra.Command {
 			r.Added = &added
 			records = append(records, r)
 			if !added {
-				fmt.Fprintf(&text, "%s: grade %s, no changes\n", termtext.Line(s.name), r.Letter)
+				fmt.Fprintf(&text, "%s: grade %s, no changes\n", termtext.Line(s.Name), r.Letter)
 				continue
 			}
-			fmt.Fprintf(&text, "%s: grade %s, wrote %s\n", termtext.Line(s.name), r.Letter, termtext.Line(snapshot.Path))
+			fmt.Fprintf(&text, "%s: grade %s, wrote %s\n", termtext.Line(s.Name), r.Letter, termtext.Line(snapshot.Path))
 			if len(r.Changes) > 0 {
 				text.WriteString(tooldiff.Text(r.Changes, painter(cmd)))
 			}
@@ -110,7 +110,7 @@ func newRegistryAdd(dir *registry.Registry) *cobra.Command {
 	return cmd
 }
 
-func serversToAdd(cmd *cobra.Command, src *source, args []string) (servers []namedListing, someFailed bool, _ error) {
+func serversToAdd(cmd *cobra.Command, src *source, args []string) (servers []listedServer, someFailed bool, _ error) {
 	if src.config != "" {
 		scan, err := src.scanConfig(cmd)
 		return scan.servers, len(scan.failed) > 0, err
@@ -126,12 +126,7 @@ func serversToAdd(cmd *cobra.Command, src *source, args []string) (servers []nam
 	if listing, err = listing.Only(src.name); err != nil {
 		return nil, false, fmt.Errorf("%s: %w; NAME must be one of them", src.file, err)
 	}
-	return []namedListing{{src.name, listing}}, false, nil
-}
-
-type namedListing struct {
-	name string
-	toollist.Listing
+	return []listedServer{{toolfetch.Server{Name: src.name}, toolfetch.Result{Listing: listing}}}, false, nil
 }
 
 func newRegistryList(dir *registry.Registry) *cobra.Command {

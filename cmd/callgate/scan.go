@@ -1,9 +1,15 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
 	"github.com/spf13/cobra"
 
 	"github.com/callgate/callgate/cmd/callgate/internal/scanreport"
+	"github.com/callgate/callgate/internal/vet/termtext"
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
@@ -11,29 +17,30 @@ func newScan() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "scan [flags] SOURCE",
 		Short: "List a server's tools, rate the risk of each, and grade the server",
-		Long: `List a server's tools, resources and prompts. Rate each tool's risk, score its
-description, flag hidden instructions, name the ways by which data could leave,
-and grade the server from A to F. No tool is called.
+		Long: `List a server's tools, resources and prompts. Flag hidden instructions, rate
+each tool's risk, name the ways by which data could leave, and grade the server
+from A to F. No tool is called.
 
 All of it is a heuristic over names, descriptions, parameters and annotations.
 
 ` + sourceHelp + `
-  --config FILE   every server in a client's configuration; starts its commands`,
+  --config FILE   every server in a client's configuration; asks before it starts them`,
 		Example: `  callgate scan -- ./my-server --stdio
-  callgate scan --url https://example.com/mcp -H "Authorization: Bearer $TOKEN"
+  callgate scan --url https://example.com/mcp -H 'Authorization: Bearer ${TOKEN}'
   callgate scan --config .vscode/mcp.json
   callgate scan --format json -- ./my-server > tools.json`,
 	}
 	src := addSource(cmd)
 	src.addConfig(cmd)
 	format := addFormat(cmd, "table", "json", "markdown")
+	scores := cmd.Flags().Bool("scores", false, "also print weak definitions and the descriptions' scores")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		report, err := scanSource(cmd, src)
 		if err != nil {
 			return err
 		}
-		if err := printScan(cmd, format, report); err != nil || len(report.Failed) == 0 {
+		if err := printScan(cmd, format, report, *scores); err != nil || len(report.Failed)+len(report.Drifted) == 0 {
 			return err
 		}
 		return errFindings
@@ -52,11 +59,12 @@ func scanSource(cmd *cobra.Command, src *source) (scanreport.Report, error) {
 		all.Add(server.Listing)
 	}
 	report := scanreport.New(all)
-	report.Failed, report.Disabled = scan.failed, scan.disabled
+	drifted, failed := driftOf(cmd, scan.servers)
+	report.Drifted, report.Failed, report.Disabled = drifted, append(scan.failed, failed...), scan.disabled
 	return report, err
 }
 
-func printScan(cmd *cobra.Command, format *format, report scanreport.Report) error {
+func printScan(cmd *cobra.Command, format *format, report scanreport.Report, scores bool) error {
 	switch format.name {
 	case "json":
 		return printJSON(cmd, report.Data())
@@ -67,5 +75,40 @@ func printScan(cmd *cobra.Command, format *format, report scanreport.Report) err
 		}
 		return printText(cmd, text)
 	}
-	return printText(cmd, report.Table(painter(cmd)))
+	return printText(cmd, report.Table(painter(cmd), scores))
+}
+
+// writeScan saves a listing as scan --format json does.
+func writeScan(path string, l toollist.Listing) error {
+	text, err := termtext.JSON(scanreport.New(l).Data())
+	if err != nil {
+		return err
+	}
+	if _, err := toollist.Parse(path, text); err != nil {
+		return fmt.Errorf("the scan could not be read back, so it was not written: %w", err)
+	}
+	return replaceFile(path, text, 0o644)
+}
+
+// replaceFile writes a file whole or not at all. One that exists keeps its mode, and a link to it stays a link.
+func replaceFile(path string, text []byte, mode os.FileMode) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if info, err := os.Stat(path); err == nil {
+		mode = info.Mode()
+	}
+	if !mode.IsRegular() {
+		return fmt.Errorf("%s is not a plain file", path)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-*")
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	defer os.Remove(draft.Name())
+	_, err = draft.Write(text)
+	if err := errors.Join(err, draft.Chmod(mode), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), path)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -12,9 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/callgate/callgate/cmd/callgate/internal/scanreport"
+	"github.com/callgate/callgate/cmd/callgate/internal/mask"
 	"github.com/callgate/callgate/cmd/callgate/internal/toolfetch"
-	"github.com/callgate/callgate/internal/vet/termtext"
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
@@ -30,6 +28,7 @@ type source struct {
 	headers []string
 	file    string
 	config  string // set only after addConfig
+	yes     bool
 	name    string // if set, the server's arguments are masked as a configured server's are
 	capable bool
 	timeout time.Duration
@@ -41,7 +40,7 @@ func addSource(cmd *cobra.Command, argNames ...string) *source {
 	s := new(source)
 	flags := cmd.Flags()
 	flags.StringVar(&s.url, "url", "", "connect to the server at `URL`")
-	flags.StringArrayVarP(&s.headers, "header", "H", nil, "with --url, send `'NAME: VALUE'`; may be repeated")
+	flags.StringArrayVarP(&s.headers, "header", "H", nil, "with --url, send `'NAME: VALUE'`, where ${VAR} is from the environment; may be repeated")
 	flags.StringVar(&s.file, "tools", "", "read a saved tool list from `FILE`")
 	flags.DurationVar(&s.timeout, "timeout", 30*time.Second, "how long a server has to list its tools")
 	flags.BoolVar(&s.capable, "client-features", false, "declare sampling, elicitation and roots; some servers then list more tools")
@@ -64,11 +63,6 @@ func addSource(cmd *cobra.Command, argNames ...string) *source {
 	return s
 }
 
-// addConfig gives cmd one more kind of SOURCE, which scanConfig reads.
-func (s *source) addConfig(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&s.config, "config", "", "take each server in the client configuration `FILE`; this starts its commands")
-}
-
 func (s *source) check(cmd *cobra.Command) error {
 	given := 0
 	for _, set := range []bool{len(s.command) > 0, s.url != "", s.file != "", s.config != ""} {
@@ -89,85 +83,47 @@ func (s *source) check(cmd *cobra.Command) error {
 	return nil
 }
 
-// list returns what the one server of the source lists.
+// list returns what the one server of the source lists, without secrets.
 func (s *source) list(cmd *cobra.Command) (toollist.Listing, error) {
+	result, err := s.fetch(cmd)
+	return result.Listing, err
+}
+
+func (s *source) fetch(cmd *cobra.Command) (result toolfetch.Result, _ error) {
 	if s.file != "" {
-		return readListing(cmd, s.file)
+		listing, err := readListing(cmd, s.file)
+		return toolfetch.Result{Listing: listing, Unmasked: listing}, err
 	}
 	server := toolfetch.Server{Name: s.name, Command: s.command, URL: s.url, Headers: map[string]string{}, Capable: s.capable}
 	for _, header := range s.headers {
 		name, value, ok := strings.Cut(header, ":")
 		if !ok {
-			return toollist.Listing{}, usageError(cmd, "--header must be 'NAME: VALUE'")
+			return result, usageError(cmd, "--header must be 'NAME: VALUE'")
+		}
+		value, err := expandVariables(value)
+		if err != nil {
+			return result, fmt.Errorf("--header: %w", err)
 		}
 		server.Headers[strings.TrimSpace(name)] = strings.TrimSpace(value)
 	}
 	ctx, stop := untilInterrupted(cmd)
 	defer stop()
-	result := server.List(ctx, s.timeout)
-	if result.Err != nil {
-		return toollist.Listing{}, fmt.Errorf("%v: %w", server, result.Err)
+	if result = server.List(ctx, s.timeout); result.Err != nil {
+		return result, fmt.Errorf("%v: %w", server, result.Err)
 	}
 	for _, warning := range result.Warnings {
 		notef(cmd, "warning: %s", warning)
 	}
-	return result.Listing, nil
+	return result, nil
 }
 
-// A configScan is what became of each server of a configuration.
-type configScan struct {
-	servers  []namedListing
-	failed   []scanreport.Failure
-	disabled []string
-}
-
-// scanConfig lists the servers of --config, and names each entry on stderr.
-func (s *source) scanConfig(cmd *cobra.Command) (scan configScan, _ error) {
-	configured, err := toolfetch.ReadConfig(s.config)
-	if err != nil {
-		return scan, err
-	}
-	var servers []toolfetch.Server
-	for _, server := range configured {
-		notef(cmd, "%s: %s", server.Name, server.Plan())
-		server.Capable = s.capable
-		if server.Disabled {
-			scan.disabled = append(scan.disabled, server.Name)
-		} else {
-			servers = append(servers, server)
-		}
-	}
-
-	ctx, stop := untilInterrupted(cmd)
-	defer stop()
-	results := toolfetch.Each(ctx, servers, s.timeout)
-	if ctx.Err() != nil {
-		return scan, context.Cause(ctx)
-	}
-	for i, result := range results {
-		name := servers[i].Name
-		for _, warning := range result.Warnings {
-			notef(cmd, "%s: warning: %s", name, warning)
-		}
-		if result.Err != nil {
-			scan.failed = append(scan.failed, scanreport.Failure{Server: name, Error: result.Err.Error()})
-			cmd.PrintErrf("%s: %s\n", termtext.Line(name), termtext.Lines(result.Err.Error()))
-			continue
-		}
-		scan.servers = append(scan.servers, namedListing{name, result.Listing})
-	}
-	if len(scan.failed) > 0 && len(scan.servers) == 0 {
-		return scan, errors.New("no server could be scanned")
-	}
-	return scan, nil
-}
-
+// readListing reads a saved list, and masks any secret that it still holds.
 func readListing(cmd *cobra.Command, path string) (toollist.Listing, error) {
 	page, err := toollist.Read(path)
 	if page.NextCursor != nil {
 		notef(cmd, "warning: %s has a nextCursor, so it holds only some of the server's tools", path)
 	}
-	return page.Listing, err
+	return mask.Masker{}.Listing(page.Listing), err
 }
 
 func readTools(cmd *cobra.Command, path string) ([]toollist.Tool, error) {

@@ -7,9 +7,9 @@ import (
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
-// hintDefaults are the values that the specification assumes. Some SDKs send
+// HintDefaults are the values that the specification assumes. Some SDKs send
 // them for every tool, so they say nothing.
-var hintDefaults = map[string]bool{
+var HintDefaults = map[string]bool{
 	"readOnlyHint":    false,
 	"destructiveHint": true,
 	"idempotentHint":  false,
@@ -54,7 +54,7 @@ func Notes(t toollist.Tool, c Category) []string {
 
 // Hints reports whether the tool has any of the specification's hints, and whether one differs from its default.
 func Hints(t toollist.Tool) (given, informative bool) {
-	for hint, assumed := range hintDefaults {
+	for hint, assumed := range HintDefaults {
 		value, ok := t.Annotations()[hint].(bool)
 		given = given || ok
 		informative = informative || ok && value != assumed

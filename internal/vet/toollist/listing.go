@@ -38,6 +38,9 @@ var (
 	Prompt       = Kind{"prompt", "prompts", "name", "prompts"}
 	Instructions = Kind{Noun: "instructions", Key: "instructions"}
 
+	// ToolKind is for code that treats tools and items alike. See [Listing.All].
+	ToolKind = Kind{"tool", "tools", "name", "tools"}
+
 	Kinds = []Kind{Resource, Template, Prompt, Instructions}
 )
 
@@ -66,6 +69,27 @@ func (i Item) AsTool() Tool {
 	return Tool{i.Name, i.Server, map[string]any{"name": i.Name, "description": i.Description(), "inputSchema": input}}
 }
 
+// All returns the tools, as items of [ToolKind], and then the items.
+func (l Listing) All() (all []Item) {
+	for _, t := range l.Tools {
+		all = append(all, Item{ToolKind, t.Name, t.Server, t.Definition})
+	}
+	return append(all, l.Items...)
+}
+
+// Of is the reverse of [Listing.All].
+func Of(all ...Item) Listing {
+	l := Listing{Offers: []string{}}
+	for _, i := range all {
+		if i.Kind == ToolKind {
+			l.Tools = append(l.Tools, Tool{i.Name, i.Server, i.Definition})
+		} else {
+			l.Items = append(l.Items, i)
+		}
+	}
+	return l
+}
+
 // Has reports whether the server offers "resources" or "prompts".
 func (l Listing) Has(capability string) bool {
 	return slices.Contains(l.Offers, capability) ||
@@ -86,16 +110,10 @@ func (l *Listing) Add(other Listing) {
 // The one server of a listing that came from no configuration is "".
 func (l Listing) Servers() (names []string) {
 	seen := map[string]bool{}
-	add := func(name string) {
-		if !seen[name] {
-			seen[name], names = true, append(names, name)
+	for _, i := range l.All() {
+		if !seen[i.Server] {
+			seen[i.Server], names = true, append(names, i.Server)
 		}
-	}
-	for _, t := range l.Tools {
-		add(t.Server)
-	}
-	for _, i := range l.Items {
-		add(i.Server)
 	}
 	return names
 }

@@ -3,6 +3,7 @@ package toollist
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"regexp"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
@@ -12,6 +13,9 @@ import (
 // Version is that of the files that "callgate scan" saves, under the key "callgate".
 // The first release wrote no version, and only tools.
 const Version = 1
+
+// DigestKey is the key that a saved definition gains if secrets were taken out of it.
+const DigestKey = "masked_digest"
 
 // A Page is one list result, or a saved scan.
 type Page struct {
@@ -77,6 +81,28 @@ func ParseItems(name string, src []byte) (Page, error) {
 	return page, root.Err()
 }
 
+// ParseEntry reads one entry of a server's list. The key is that of its [Kind]. Instructions are a JSON string.
+func ParseEntry(key string, src []byte) (Item, error) {
+	if key == Instructions.Key {
+		src = fmt.Appendf(nil, `{"text": %s}`, src)
+	}
+	parse := ParseItems
+	if key == ToolKind.Key {
+		parse = Parse
+	}
+	page, err := parse(key, fmt.Appendf(nil, `{%q: [%s]}`, key, src))
+	if err != nil {
+		return Item{}, err
+	}
+	all := page.All()
+	if len(all) != 1 {
+		return Item{}, fmt.Errorf("it holds %d entries", len(all))
+	}
+	all[0].Server = ""
+	delete(all[0].Definition, DigestKey) // only a saved scan may have one
+	return all[0], nil
+}
+
 func readAllButTools(result syntax.Node) (page Page) {
 	if version := result.Find("/callgate"); version.Kind() == syntax.Number && jsonval.Of(version.Number()).Float != Version {
 		version.Errorf("the file has format %s, and this callgate reads format %d; upgrade it", version.Number(), Version)
@@ -92,8 +118,15 @@ func readAllButTools(result syntax.Node) (page Page) {
 		}
 	}
 	for _, kind := range Kinds {
-		for _, entry := range list(result.Find("/" + kind.Key).Any()) {
-			definition := object(entry)
+		entries := result.Find("/" + kind.Key)
+		if entries.Kind() != syntax.List {
+			continue
+		}
+		for _, entry := range entries.Elements() {
+			if entry.Kind() == syntax.Map {
+				entry.Members() // of a repeated key, a client might read the other value
+			}
+			definition := object(entry.Any())
 			item := Item{kind, text(definition[kind.NameKey]), text(definition["server"]), definition}
 			if definition != nil && (item.Name != "" || kind == Instructions) {
 				tidy(definition)

@@ -19,6 +19,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/callgate/callgate/cmd/callgate/internal/mask"
 	"github.com/callgate/callgate/cmd/callgate/internal/scanreport"
 	"github.com/callgate/callgate/cmd/callgate/internal/tooldiff"
 	"github.com/callgate/callgate/internal/core/syntax"
@@ -55,7 +56,7 @@ func (s Snapshot) Summary() string {
 // Add takes a snapshot of one server if its listing changed. It returns the latest snapshot, and whether that is new.
 func (r Registry) Add(name string, l toollist.Listing, now time.Time) (_ Snapshot, added bool, _ error) {
 	l.SetServer("") // so that a snapshot compares with a scan of the one server
-	dir := filepath.Join(string(r), folderOf(name))
+	dir := filepath.Join(string(r), FileName(name))
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return Snapshot{}, false, err
 	}
@@ -117,8 +118,8 @@ var (
 	reserved    = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)$`) // on Windows
 )
 
-// folderOf returns a folder name that is valid on every system, and differs for names that differ only in case.
-func folderOf(name string) string {
+// FileName returns a name for a server's file or folder that is valid on every system, and differs for names that differ only in case.
+func FileName(name string) string {
 	const most = 48
 	plain := strings.Trim(notPortable.ReplaceAllString(strings.ToLower(name), "-"), "-")
 	if plain == name && len(name) <= most && !reserved.MatchString(name) {
@@ -130,7 +131,7 @@ func folderOf(name string) string {
 
 // History returns up to n snapshots of a server, the latest first. An unknown server has none.
 func (r Registry) History(name string, n int) ([]Snapshot, error) {
-	return history(filepath.Join(string(r), folderOf(name)), n)
+	return history(filepath.Join(string(r), FileName(name)), n)
 }
 
 // Latest returns the latest snapshot of each server, by name. One that cannot be read does not hide the others.
@@ -186,7 +187,7 @@ func (s *Snapshot) read() error {
 	if err != nil {
 		return err
 	}
-	s.Listing = page.Listing
+	s.Listing = mask.Masker{}.Listing(page.Listing) // or the next snapshot's changes would repeat a secret
 	root, err := syntax.Parse(s.Path, src)
 	if err != nil {
 		return err
@@ -194,7 +195,7 @@ func (s *Snapshot) read() error {
 	if err := json.Unmarshal(root.JSON(), &s.Header); err != nil {
 		return fmt.Errorf("%s: not a snapshot: %w", s.Path, err)
 	}
-	if folder := filepath.Base(filepath.Dir(s.Path)); s.Name == "" || folderOf(s.Name) != folder {
+	if folder := filepath.Base(filepath.Dir(s.Path)); s.Name == "" || FileName(s.Name) != folder {
 		return fmt.Errorf(`%s: not a snapshot of this folder's server: its "name" is %s`, s.Path, syntax.Quote(s.Name))
 	}
 	return nil

@@ -18,6 +18,7 @@ type Data struct {
 	Templates    []map[string]any `json:"resourceTemplates,omitempty"`
 	Prompts      []map[string]any `json:"prompts,omitempty"`
 	Instructions []map[string]any `json:"instructions,omitempty"`
+	Drifted      []Drift          `json:"drifted,omitempty"`
 	Failed       []Failure        `json:"failed,omitempty"`
 	Disabled     []string         `json:"disabled,omitempty"`
 }
@@ -37,7 +38,7 @@ type rating struct {
 
 // Data returns the report for encoding as JSON.
 func (r Report) Data() Data {
-	d := Data{Version: toollist.Version, Grades: r.Grades, Leaks: r.Leaks(), Offers: r.offers, Tools: []map[string]any{}, Failed: r.Failed, Disabled: r.Disabled}
+	d := Data{Version: toollist.Version, Grades: r.Grades, Leaks: r.Leaks(), Offers: r.offers, Tools: []map[string]any{}, Drifted: r.Drifted, Failed: r.Failed, Disabled: r.Disabled}
 	for _, t := range r.Tools {
 		c := t.Category
 		d.Tools = append(d.Tools, annotated(t.Definition, t.Server,

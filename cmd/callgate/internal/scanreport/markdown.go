@@ -33,6 +33,7 @@ func (r Report) Markdown() (string, error) {
 		writeSection(&b, "## "+termtext.Markdown(strings.Replace(gradeHeading(g), "GRADE", "Grade", 1)), reasonRows(g), "At best", "Because it")
 	}
 	writeSection(&b, "## Flagged", r.flagRows(), "Where", "What")
+	writeSection(&b, "## Drifted from its pin", r.driftRows(), "Server", "Where", "Change")
 	writeSection(&b, "## Ways for data to leave", r.leakRows(), "Step", "By")
 	writeSection(&b, "## Resources and prompts", r.itemRows(), "Kind", "Name", "Description")
 	for _, e := range entries {

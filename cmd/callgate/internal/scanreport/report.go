@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/callgate/callgate/cmd/callgate/internal/grade"
+	"github.com/callgate/callgate/cmd/callgate/internal/tooldiff"
 	"github.com/callgate/callgate/internal/vet/risk"
 	"github.com/callgate/callgate/internal/vet/termtext"
 	"github.com/callgate/callgate/internal/vet/toollist"
@@ -17,6 +18,7 @@ type Report struct {
 	grade.Assessment
 	offers []string
 
+	Drifted  []Drift
 	Failed   []Failure
 	Disabled []string // configured servers that were not started
 }
@@ -27,48 +29,66 @@ type Failure struct {
 	Error  string `json:"error"`
 }
 
+// A Drift says how a configured server differs from its pin.
+type Drift struct {
+	Server  string            `json:"server"`
+	Pin     string            `json:"pin"`
+	Changes []tooldiff.Change `json:"changes"`
+}
+
 // New assesses a listing.
 func New(l toollist.Listing) Report { return Report{Assessment: grade.Assess(l), offers: l.Offers} }
 
 var levelStyles = map[string]termtext.Style{"High": termtext.Yellow, "Critical": termtext.Red}
 
-// Table returns the report for a terminal, the most dangerous tools first.
-func (r Report) Table(p termtext.Painter) string {
+// Table returns the report for a terminal, the risks first. With scores it ends on the quality of the definitions.
+func (r Report) Table(p termtext.Painter, scores bool) string {
 	var b strings.Builder
 	section := func(heading string, rows []termtext.Row) {
 		if len(rows) > 0 {
 			b.WriteString(p.Paint(termtext.Bold, heading) + "\n" + p.Table(rows) + "\n")
 		}
 	}
-	ratings := []termtext.Row{{Style: termtext.Bold, Cells: []string{"TOOL", "CATEGORY", "LEVEL", "RECOMMENDED", "EVIDENCE"}}}
-	scores := []termtext.Row{{Style: termtext.Bold, Cells: slices.Concat([]string{"DESCRIPTION OF"}, aspectHeadings(), []string{"TO RAISE THE LOWEST"})}}
-	var weak []termtext.Row
+	table := func(rows []termtext.Row, headings ...string) {
+		if len(rows) > 0 {
+			b.WriteString(p.Table(append([]termtext.Row{{Style: termtext.Bold, Cells: headings}}, rows...)) + "\n")
+		}
+	}
+	var ratings, weak, scored []termtext.Row
 	for _, t := range r.worstFirst() {
 		ratings = append(ratings, termtext.Row{Style: levelStyles[t.Category.Level()], Cells: append(cells(t), strings.Join(t.Evidence, "; "))})
 		row := []string{t.FullName()}
 		for _, s := range t.Scores {
 			row = append(row, fmt.Sprint(s.Score))
 		}
-		scores = append(scores, termtext.Row{Cells: append(row, t.Scores.Lowest().Edit)})
+		scored = append(scored, termtext.Row{Cells: append(row, t.Scores.Lowest().Edit)})
 		if len(t.Notes) > 0 {
 			weak = append(weak, termtext.Row{Cells: []string{t.FullName(), strings.Join(t.Notes, "; ")}})
 		}
 	}
 
-	if len(r.Tools) > 0 {
-		b.WriteString(p.Table(ratings) + "\n")
-	}
-	section("RESOURCES AND PROMPTS", styled("", r.itemRows()))
-	section("WEAK DEFINITIONS", weak)
-	if len(r.Tools) > 0 {
-		b.WriteString(p.Table(scores) + "\n")
-	}
-	section("WAYS FOR DATA TO LEAVE", styled("", r.leakRows()))
 	section("FLAGGED", styled(termtext.Red, r.flagRows()))
+	section("DRIFTED FROM ITS PIN (review with callgate pin --config)", styled(termtext.Yellow, r.driftRows()))
+	table(ratings, "TOOL", "CATEGORY", "LEVEL", "RECOMMENDED", "EVIDENCE")
+	section("WAYS FOR DATA TO LEAVE", styled("", r.leakRows()))
 	for _, g := range r.Grades {
 		section(gradeHeading(g), styled("", reasonRows(g)))
 	}
+	section("RESOURCES AND PROMPTS", styled("", r.itemRows()))
+	if scores {
+		section("WEAK DEFINITIONS", weak)
+		table(scored, slices.Concat([]string{"DESCRIPTION OF"}, aspectHeadings(), []string{"TO RAISE THE LOWEST"})...)
+	}
 	return b.String() + r.summary() + "\n"
+}
+
+func (r Report) driftRows() (rows [][]string) {
+	for _, d := range r.Drifted {
+		for _, c := range d.Changes {
+			rows = append(rows, []string{d.Server, strings.TrimSpace(c.Of + " " + c.Tool), c.Brief()})
+		}
+	}
+	return rows
 }
 
 func aspectHeadings() (headings []string) {
@@ -130,7 +150,7 @@ func (r Report) leakRows() (rows [][]string) {
 	add(risk.ReadsPrivate.String(), leaks.Private)
 	add(risk.Sends.String(), leaks.Sends)
 	if leaks.Possible {
-		return append(rows, []string{"so", "text from outside could make an agent send private data away; init --strict asks first"})
+		return append(rows, []string{"so", "text from outside could make an agent send private data away; the policy from init asks first"})
 	}
 	return append(rows, []string{"so", "no leak was found here, but another server of the same agent may supply the missing step"})
 }

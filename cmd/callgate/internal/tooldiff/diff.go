@@ -39,6 +39,18 @@ type Change struct {
 	New   json.RawMessage `json:"new,omitempty"`
 }
 
+// IsOf reports whether the change is to that tool or item.
+func (c Change) IsOf(i toollist.Item) bool {
+	return c.Tool == i.Name && cmp.Or(c.Of, toollist.ToolKind.Noun) == i.Kind.Noun
+}
+
+// StatesDefault reports whether the change only writes out, or leaves out, the value that the specification assumes for a hint.
+func (c Change) StatesDefault() bool {
+	hint, isAnnotation := strings.CutPrefix(c.Field, "annotations.")
+	assumed, isHint := risk.HintDefaults[hint]
+	return isAnnotation && isHint && c.Parameter == "" && string(c.Old)+string(c.New) == strconv.FormatBool(assumed)
+}
+
 // Compare returns the changes from before to after, by tool name. The order of
 // tools, keys, types and choices is no change, nor is the spelling of a number.
 func Compare(before, after []toollist.Tool) []Change {
@@ -59,7 +71,9 @@ func CompareAll(before, after toollist.Listing) []Change {
 		d.lists(ofKind(before.Items, kind), ofKind(after.Items, kind),
 			func(toollist.Tool) string { return kind.Noun },
 			// A resource's size and annotations follow its content, which may change at any time.
-			func(was, is toollist.Tool) { d.fields("", "", was.Definition, is.Definition, "size", "annotations") })
+			func(was, is toollist.Tool) {
+				d.fields("", "", was.Definition, is.Definition, "size", "annotations", toollist.DigestKey)
+			})
 	}
 	return d.changes
 }
@@ -97,6 +111,10 @@ func (d *differ) lists(before, after []toollist.Tool, summary func(toollist.Tool
 				d.value("", "", summary(was[i]), absent{})
 			default:
 				compare(was[i], is[i])
+				// Scans from before there were digests have none.
+				if a, b := was[i].Definition[toollist.DigestKey], is[i].Definition[toollist.DigestKey]; a != nil && b != nil {
+					d.value("", toollist.DigestKey, a, b)
+				}
 			}
 		}
 	}
@@ -115,7 +133,7 @@ type absent struct{}
 
 func (d *differ) tool(was, is toollist.Tool) {
 	d.value("", "risk", category(was), category(is))
-	d.fields("", "", was.Definition, is.Definition, "annotations", "inputSchema")
+	d.fields("", "", was.Definition, is.Definition, "annotations", "inputSchema", toollist.DigestKey)
 	d.fields("", "annotations.", was.Annotations(), is.Annotations())
 	d.schema("", was.Input(), is.Input())
 }

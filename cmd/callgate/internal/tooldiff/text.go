@@ -87,6 +87,9 @@ func (c Change) Describe() string {
 	if c.whole() {
 		return fmt.Sprintf("%s (%s)", c.Kind, strings.Trim(was+is, `"`))
 	}
+	if c.Parameter == "" && c.Field == toollist.DigestKey {
+		return "text that is masked as *** changed"
+	}
 	if c.Parameter != "" {
 		subject = strings.TrimSpace("parameter " + c.Parameter + " " + c.Field)
 	}

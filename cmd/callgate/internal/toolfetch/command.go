@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -25,14 +26,7 @@ const grace = time.Second
 
 func (s Server) fromCommand(ctx context.Context) (Result, error) {
 	cmd := exec.Command(s.program(), s.Command[1:]...)
-	cmd.Dir = s.Dir
-	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(s.Unset, name)
-	})
-	for key, value := range s.Env {
-		cmd.Env = append(cmd.Env, key+"="+value)
-	}
+	cmd.Dir, cmd.Env = s.Dir, s.environment()
 	var stderr tail
 	stdout, stdoutWriter := io.Pipe()
 	cmd.Stdout, cmd.Stderr = stdoutWriter, &stderr
@@ -79,6 +73,22 @@ func (s Server) fromCommand(ctx context.Context) (Result, error) {
 		err = fmt.Errorf("%w; its stderr:\n%s", err, text)
 	}
 	return Result{}, err
+}
+
+// passedOn are the variables that MCP clients give to a server: those for Unix, and then those for Windows.
+var passedOn = strings.Fields(`HOME LOGNAME PATH SHELL TERM USER
+	APPDATA HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROCESSOR_ARCHITECTURE PROGRAMFILES SYSTEMDRIVE SYSTEMROOT TEMP USERNAME USERPROFILE`)
+
+// environment returns the server's variables. Only a command that the user typed inherits them all.
+func (s Server) environment() []string {
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(s.Unset, name) || s.written != nil && !slices.Contains(passedOn, strings.ToUpper(name))
+	})
+	for name, value := range s.Env {
+		env = append(env, name+"="+value)
+	}
+	return env
 }
 
 // program returns the program to start. Clients look for it on the PATH that the entry gives the server.

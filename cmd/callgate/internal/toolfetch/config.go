@@ -101,6 +101,9 @@ var (
 // configAt tells from a file's place which client it is for, and whether it belongs to a project.
 func configAt(path string, root syntax.Node) config {
 	full, _ := filepath.Abs(path)
+	if ext := filepath.Ext(full); strings.HasSuffix(full, copyInfix+ext) { // a copy is read as its original is
+		full = strings.TrimSuffix(full, copyInfix+ext) + ext
+	}
 	name := filepath.Base(full)
 	c := config{path: path, workspace: filepath.Dir(full), variable: bracedVariable, forClaude: name == ".mcp.json"}
 	project := projectFolder.ReplaceAllString(c.workspace, "")

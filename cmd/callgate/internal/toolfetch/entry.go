@@ -13,6 +13,7 @@ import (
 // read reads one server.
 func (c config) read(m syntax.Member) Server {
 	e := entry{config: c, Server: Server{Name: cmp.Or(m.Name, `""`)}, at: m.Key.Position()}
+	e.written = &written{node: m.Value, env: map[string]string{}, openCode: c.variable == openCodeVariable}
 	// Parsing the entry by itself keeps its faults apart from those of the others.
 	own, err := syntax.Parse(c.path, m.Value.InPlace())
 	if err == nil {
@@ -34,6 +35,9 @@ func (e *entry) fail(format string, args ...any) {
 	e.unusable = cmp.Or(e.unusable, fmt.Errorf(format, args...))
 }
 
+// urlKeys may hold a server's URL. The first that is there counts.
+var urlKeys = []string{"httpUrl", "url", "serverUrl"}
+
 func (e *entry) readFields(n syntax.Node) {
 	fields := map[string]syntax.Node{}
 	for _, m := range slices.Concat(n.Members(), members(n.Find("/transport"))) {
@@ -45,14 +49,20 @@ func (e *entry) readFields(n syntax.Node) {
 			fields[strings.Replace(m.Name, "path", "command", 1)] = m.Value.Optional()
 		}
 	}
+	// Of a command and a URL, clients run the command, unless the type says otherwise. Only Gemini CLI prefers the URL.
+	kind := strings.ToLower(e.text(fields["type"]))
+	isRemote := fields["command"].Absent() || kind != "stdio" && kind != "local" && (kind != "" || e.variable == geminiVariable)
 	if has(n, "httpUrl", "trust", "includeTools", "excludeTools") && e.variable == bracedVariable && !has(n, "type") {
 		e.variable = geminiVariable // only Gemini CLI writes entries like this
 	}
 
 	e.Disabled = fields["disabled"].Bool() || !fields["enabled"].Absent() && !fields["enabled"].Bool()
 	e.Dir = cmp.Or(within(e.dir, e.text(fields["cwd"])), e.dir)
-	if e.text(fields["type"]) != "stdio" || fields["command"].Absent() {
-		e.URL = strings.TrimSpace(cmp.Or(e.text(fields["httpUrl"]), e.text(fields["url"]), e.text(fields["serverUrl"])))
+	for _, key := range urlKeys {
+		if isRemote && e.URL == "" {
+			e.written.url = strings.TrimSpace(asWritten(fields[key]))
+			e.URL = strings.TrimSpace(e.expand(e.written.url))
+		}
 	}
 	if e.URL != "" {
 		e.Headers = map[string]string{}
@@ -77,22 +87,29 @@ func (e *entry) readFields(n syntax.Node) {
 }
 
 func (e *entry) readCommand(command, args syntax.Node) {
+	var words []string
 	if command.Kind() == syntax.List { // OpenCode
 		for _, word := range command.Elements() {
-			e.Command = append(e.Command, e.text(word))
+			words = append(words, asWritten(word))
 		}
-	} else if line := withHome(strings.TrimSpace(e.text(command))); line != "" && e.exists(line) {
-		e.Command = []string{line}
+	} else if line := strings.TrimSpace(asWritten(command)); line != "" && e.exists(e.expand(line)) {
+		words = []string{line}
 	} else {
 		for _, word := range shellWord.FindAllString(line, -1) { // some clients take a whole command line
-			e.Command = append(e.Command, quoted.ReplaceAllString(word, "$1$2"))
+			words = append(words, quoted.ReplaceAllString(word, "$1$2"))
 		}
 	}
+	if len(words) == 0 {
+		return
+	}
+	words[0], e.written.inCommand = withHome(words[0]), len(words)
 	for _, arg := range args.Elements() {
-		if e.Command != nil {
-			e.Command = append(e.Command, e.text(arg))
-		}
+		words = append(words, asWritten(arg))
 	}
+	for _, word := range words {
+		e.Command = append(e.Command, e.expand(word))
+	}
+	e.written.command = words
 }
 
 var (
@@ -105,11 +122,13 @@ func (e *entry) readEnv(fields map[string]syntax.Node) {
 	e.Env = map[string]string{}
 	if path := e.text(fields["envFile"]); path != "" {
 		readEnvFile(e.file(path), e.Env)
+		e.written.uses = append(e.written.uses, "file "+path)
 	}
 	for _, m := range slices.Concat(fields["env"].Members(), fields["environment"].Members()) {
-		e.Env[m.Name] = e.text(m.Value)
+		e.Env[m.Name], e.written.env[m.Name] = e.text(m.Value), asWritten(m.Value)
 		if m.Value.Kind() == syntax.Null {
 			delete(e.Env, m.Name)
+			delete(e.written.env, m.Name)
 			e.Unset = append(e.Unset, m.Name)
 		}
 	}

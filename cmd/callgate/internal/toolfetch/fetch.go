@@ -7,9 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"sync"
 	"time"
 
+	"github.com/callgate/callgate/cmd/callgate/internal/mask"
+	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
@@ -27,8 +30,8 @@ type Server struct {
 	Name string
 
 	Command []string
-	Env     map[string]string // added to this process's
-	Unset   []string          // removed from this process's
+	Env     map[string]string // added to what it inherits
+	Unset   []string          // removed from what it inherits
 	Dir     string
 
 	URL     string
@@ -38,15 +41,36 @@ type Server struct {
 	// Capable declares sampling, elicitation and roots. Some servers list more tools to such a client.
 	Capable bool
 
+	// Proxied says that the entry starts "callgate proxy", and that this is the server behind it.
+	Proxied       bool
+	Pin, PinnedAs string // the path of the server's pin, and its name there
+
+	written  *written // nil unless the server comes from a configuration
 	expanded []string // values that came from variables
 	unusable error    // why a configured server cannot be reached at all
 }
 
-// A Result is what a server listed.
+// written is an entry as its file has it, before variables are filled in.
+type written struct {
+	node      syntax.Node
+	command   []string // word for word, as Server.Command
+	inCommand int      // how many of those words stand under "command", and not under "args"
+	url       string
+	env       map[string]string
+	uses      []string // the user's variables and files that go into it
+	openCode  bool
+}
+
+// A Result is what a server listed, with its secrets masked.
 type Result struct {
 	toollist.Listing
 	Warnings []string // about resources and prompts that could not be listed
+	OnlySSE  bool     // the server speaks only the older HTTP transport
 	Err      error
+
+	// These are for comparing with a pin, and must not be shown or saved.
+	Unmasked toollist.Listing
+	Secrets  []string
 }
 
 // List returns every page of the server's lists. When it returns, no process
@@ -63,31 +87,24 @@ func (s Server) List(ctx context.Context, timeout time.Duration) Result {
 		fetch = s.fromURL
 	}
 	result, err := fetch(limited)
-	inErrors := masker(s.secrets(), minSecretInError)
+	secrets := s.secrets()
+	inErrors := secrets
+	if u, err := url.Parse(s.URL); err == nil {
+		inErrors = append(s.secrets(), u.EscapedPath())
+	}
 	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
-		return Result{Err: errors.New(inErrors.Replace(err.Error()))}
+		return Result{Err: errors.New(mask.Error(err.Error(), inErrors))}
 	}
 	for i, warning := range result.Warnings {
-		result.Warnings[i] = inErrors.Replace(warning)
+		result.Warnings[i] = mask.Error(warning, inErrors)
 	}
 	result.SetServer(s.Name)
-	if s.Name != "" {
-		Mask(result.Listing, s.secrets())
+	for _, i := range result.All() {
+		delete(i.Definition, toollist.DigestKey) // or the server could pass for masked already
 	}
+	result.Unmasked, result.Secrets = result.Listing, secrets
+	result.Listing = mask.New(secrets).Listing(result.Listing)
 	return result
-}
-
-// Plan says what is done about a configured server, without its secrets.
-func (s Server) Plan() string {
-	switch {
-	case s.Disabled:
-		return "disabled, so not scanned"
-	case s.unusable != nil:
-		return "cannot be scanned"
-	case s.URL != "":
-		return "connecting to " + s.String()
-	}
-	return "starting " + s.String()
 }
 
 // Each asks the servers a few at a time, and returns their results in the same order.

@@ -30,6 +30,7 @@ func (s Server) fromURL(ctx context.Context) (Result, error) {
 	status := int(statuses.last.Load())
 	if errors.Is(err, transport.ErrLegacySSEServer) {
 		result, err = s.fromSSE(ctx, web)
+		result.OnlySSE = true
 		if err != nil && statuses.last.Load() >= http.StatusBadRequest {
 			err = fmt.Errorf("the server answered %d %s", status, http.StatusText(status))
 		}

@@ -18,11 +18,15 @@ var (
 )
 
 // text returns a value of the entry with its variables filled in.
-func (e *entry) text(n syntax.Node) string {
+func (e *entry) text(n syntax.Node) string { return e.expand(asWritten(n)) }
+
+func (e *entry) expand(text string) string { return e.variable.ReplaceAllStringFunc(text, e.valueOf) }
+
+func asWritten(n syntax.Node) string {
 	if kind := n.Kind(); kind == syntax.Number || kind == syntax.Boolean {
 		return string(n.JSON()) // "PORT": 8080
 	}
-	return e.variable.ReplaceAllStringFunc(n.Optional().Text(), e.valueOf)
+	return n.Optional().Text()
 }
 
 // valueOf returns the value of one variable. An unknown one stays as it is written.
@@ -45,7 +49,7 @@ func (e *entry) valueOf(written string) string {
 		return written
 	}
 	value = cmp.Or(value, fallback)
-	e.expanded = append(e.expanded, value)
+	e.expanded, e.written.uses = append(e.expanded, value), append(e.written.uses, written)
 	return value
 }
 
