@@ -1,0 +1,199 @@
+package ownfiles
+
+import (
+	"context"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/callgate/callgate"
+)
+
+// This file finds the paths in a call, and which of them the call would move or delete.
+
+// What an argument is for, by its name.
+var (
+	proseName       = regexp.MustCompile(`(?i)(contents?|(^|[^n])text|body|message|description|title|comment|summary|subject|thought|(old|new)_?str(ing)?)$`)
+	workingDirName  = regexp.MustCompile(`(?i)^(cwd|work|repo|project|root|base)`)
+	destinationName = regexp.MustCompile(`(?i)^(dest|dst|to$|to_|new)`)
+	actionName      = regexp.MustCompile(`(?i)^(action|operation|op|mode|method|command)$`)
+)
+
+// removal matches the name of a tool or an action that moves or deletes.
+var removal = regexp.MustCompile(`(?i)move|rename|delete|unlink|trash|erase|destroy|purge|rmdir|(^|[^a-z])(rm|mv|del)($|[^a-z])`)
+
+// Programs and functions that move or delete their operands. The last operand of a mover is where they go.
+var (
+	movers   = []string{"mv", "move", "move-item"}
+	removers = []string{"rm", "rmdir", "rd", "del", "ren", "rename", "shred", "trash", "rimraf", "remove-item", "rename-item", "rmtree", "rmsync", "renamesync", "removeall"}
+)
+
+// An argument is a text in a call, with the name of the member that holds it.
+type argument struct{ name, text string }
+
+func flatten(args []argument, name string, value any) []argument {
+	switch value := value.(type) {
+	case string:
+		args = append(args, argument{name, value})
+	case []any:
+		for _, element := range value {
+			args = flatten(args, name, element)
+		}
+	case map[string]any:
+		for key, member := range value {
+			if strings.ContainsAny(key, `./\`) { // some tools take a map from paths to contents
+				args = append(args, argument{"", key})
+			}
+			args = flatten(args, key, member)
+		}
+	}
+	return args
+}
+
+func (s *search) inCall(ctx context.Context, call callgate.Call) bool {
+	args := flatten(nil, "", call.Args)
+	removes := call.Target == "" && removal.MatchString(call.Tool)
+	var dirs []string
+	for _, a := range args {
+		removes = removes || isVerb(a.text, movers, removers) || actionName.MatchString(a.name) && !strings.ContainsAny(a.text, " \t") && removal.MatchString(a.text)
+		if workingDirName.MatchString(a.name) {
+			dirs = append(dirs, a.text)
+		}
+	}
+	dirs = s.movedTo(dirs...)
+	for _, a := range args {
+		s.dirs = dirs
+		isProse := proseName.MatchString(a.name)
+		// A document may well mention "policy.json". Only a full path in it is surely the guard's file.
+		if isProse && strings.ContainsAny(a.text, " \n") && !slices.ContainsFunc(s.files, func(f file) bool { return strings.Contains(a.text, f.path) }) {
+			continue
+		}
+		isPlace := workingDirName.MatchString(a.name)
+		folders := s.folders
+		if s.inText(ctx, a.text, removes && !isProse && !isPlace && !destinationName.MatchString(a.name)) {
+			return true
+		}
+		if isPlace {
+			s.folders = folders
+		}
+	}
+	return slices.ContainsFunc(s.namesakes, func(f file) bool { return slices.Contains(s.folders, f) })
+}
+
+// movedTo returns the directories that relative paths start from, after a change to one of these.
+func (s *search) movedTo(paths ...string) []string {
+	if dirs := directories(s.dirs, paths); dirs != nil {
+		return dirs
+	}
+	return s.dirs
+}
+
+// inText reads a text as one path, and as a command line.
+func (s *search) inText(ctx context.Context, text string, removed bool) bool {
+	if s.inWord(text, removed) {
+		return true
+	}
+	if !strings.ContainsAny(text, `$\`+quotes+betweenWords+betweenCommands) {
+		return false
+	}
+	text, dirs := os.ExpandEnv(text), s.dirs
+	// Quotes may keep a path with spaces together, or hold a whole script.
+	for _, heedQuotes := range []bool{true, false} {
+		s.dirs = dirs
+		for _, words := range split(text, heedQuotes) {
+			if ctx.Err() != nil || s.inCommand(words) {
+				return ctx.Err() == nil
+			}
+		}
+		if !strings.ContainsAny(text, `\`+quotes) {
+			break
+		}
+	}
+	return false
+}
+
+func (s *search) inCommand(words []string) bool {
+	if len(words) == 2 && words[0] == "cd" {
+		s.dirs = s.movedTo(words[1])
+		return false
+	}
+	first, last := slices.IndexFunc(words, func(word string) bool { return isVerb(word, movers, removers) }), len(words)-1
+	switch {
+	case slices.Contains(words, "-delete"): // find deletes what its -name matches, or else all
+		first = max(0, slices.Index(words, "-name"))
+	case first < 0:
+		first = last
+	case isVerb(words[first], movers):
+		last--
+	}
+	for i, word := range words {
+		if s.inWord(word, first < i && i <= last) {
+			return true
+		}
+	}
+	return false
+}
+
+// isVerb reports whether a word such as "/bin/rm" or "shutil.rmtree" ends in one of the verbs.
+func isVerb(word string, verbs ...[]string) bool {
+	word = word[strings.LastIndexAny(word, `./\`)+1:]
+	return slices.ContainsFunc(verbs, func(verbs []string) bool {
+		return slices.ContainsFunc(verbs, func(verb string) bool { return strings.EqualFold(word, verb) })
+	})
+}
+
+// inWord reads a word as a path, as a URI, and as a path with something before or after it: -oFILE, @FILE, FILE:12.
+func (s *search) inWord(word string, removed bool) bool {
+	if len(word) > maxPath || strings.HasPrefix(word, "https://") || strings.HasPrefix(word, "http://") {
+		return false
+	}
+	paths := []string{word}
+	if strings.ContainsAny(word, ":@?#") {
+		paths = append(paths, strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune(":@?#", r) })...)
+	}
+	if u, err := url.Parse(word); err == nil && u.Path != word {
+		paths = append(paths, u.Path, u.Host+u.Path)
+	}
+	if len(word) > 2 && word[0] == '-' {
+		paths = append(paths, word[2:])
+	}
+	return slices.ContainsFunc(paths, func(p string) bool { return s.inPath(p, removed) })
+}
+
+const (
+	quotes          = `"'`
+	betweenWords    = " \t\r<>(){}[],=`"
+	betweenCommands = ";&|\n"
+)
+
+// split returns the words of each command in a text. It needs no valid syntax,
+// as the text may be for any shell, or be Python or SQL.
+func split(text string, heedQuotes bool) (commands [][]string) {
+	var words []string
+	var word []byte
+	var quote byte
+	text += "\n"
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		isQuote, endsCommand := strings.IndexByte(quotes, c) >= 0, strings.IndexByte(betweenCommands, c) >= 0
+		switch {
+		case heedQuotes && c == '\\' && os.PathSeparator != c && i+2 < len(text):
+			i++
+			word = append(word, text[i])
+		case heedQuotes && isQuote && (quote == 0 || quote == c):
+			quote ^= c // opens or closes
+		case quote == 0 && (isQuote || endsCommand || strings.IndexByte(betweenWords, c) >= 0):
+			if len(word) > 0 {
+				words, word = append(words, string(word)), word[:0]
+			}
+			if endsCommand && words != nil {
+				commands, words = append(commands, words), nil
+			}
+		default:
+			word = append(word, c)
+		}
+	}
+	return commands
+}
