@@ -4,275 +4,226 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
+	"maps"
 	"os"
+	"os/signal"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/cmd/callgate/internal/grantfile"
-	"github.com/callgate/callgate/internal/core/eval"
-	"github.com/callgate/callgate/internal/core/memory"
+	"github.com/callgate/callgate/cmd/callgate/internal/ownfiles"
 	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/proxy"
 )
 
 const grantsInterval = 250 * time.Millisecond
 
-var errRevoked = errors.New("the token was revoked, or its grant was changed")
+var errRevoked = errors.New("the token was revoked or has expired, or its grant was changed")
 
-// A grantTable keeps a gateway's grants in step with their file and their
-// policies. Each grant has a guard of its own, and all share one store.
+// A grantTable gives each grant a guard, and keeps those in step with the grants file and
+// the policies. All share one store. Without a grants file there is one grant, which has no token.
 type grantTable struct {
-	ctx  context.Context
-	path string
-	opts *callgate.Options
+	ctx   context.Context
+	opts  *callgate.Options
+	watch bool            // reload a policy when it changes, and not only on SIGHUP
+	own   *ownfiles.Files // protects the policies and these other files:
+	files []string
 
-	byHash atomic.Pointer[map[string]*proxy.Grant]
-	seen   atomic.Pointer[os.FileInfo] // the file when it was last read
+	byHash atomic.Pointer[map[string]*liveGrant]
+	seen   atomic.Value // the os.FileInfo of the grants file when it was last read
 
-	mu       sync.Mutex
-	src      []byte
-	fault    string                     // the last one logged
-	listed   map[string]grantfile.Grant // as the file has them
-	base     callgate.Evaluator
-	grants   map[string]*liveGrant    // those in force, by name
-	policies map[string]*grantsPolicy // by path
+	mu sync.Mutex
+	*policySet
+	src     []byte                // of the grants file, as it was last put in force
+	live    map[string]*liveGrant // by name
+	watched map[string]context.CancelFunc
 }
 
+// A liveGrant is a grant in force.
 type liveGrant struct {
 	grantfile.Grant
-	served *proxy.Grant
-	guard  *callgate.Guard
-	revoke context.CancelCauseFunc
+	policies []callgate.Evaluator
+	guard    *callgate.Guard
+	served   *proxy.Grant
+	ctx      context.Context
+	revoke   context.CancelCauseFunc
 }
 
-// A grantsPolicy is a policy that one or more grants name.
-type grantsPolicy struct {
-	current   callgate.Evaluator // nil until it has loaded
-	stopWatch context.CancelFunc
+// start puts the grants in force, and follows changes until the table's context ends.
+func (t *grantTable) start() {
+	t.live, t.watched = map[string]*liveGrant{}, map[string]context.CancelFunc{}
+	t.locked(t.apply)
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	var ticks <-chan time.Time
+	if t.grantsFile != "" {
+		ticks = time.Tick(grantsInterval)
+	}
+	go func() {
+		for faults := 0; ; {
+			select {
+			case <-t.ctx.Done():
+				return
+			case <-hangups:
+				t.locked(t.reloadPolicies)
+			case <-ticks:
+				t.locked(func() { faults = t.checkGrants(faults) })
+			}
+		}
+	}()
 }
 
-// openGrants reads the file, and follows it until ctx ends. At first any fault is an error.
-func openGrants(ctx context.Context, path string, base callgate.Evaluator, opts *callgate.Options) (*grantTable, error) {
-	t := &grantTable{ctx: ctx, path: path, opts: opts, base: base, grants: map[string]*liveGrant{}, policies: map[string]*grantsPolicy{}}
+func (t *grantTable) locked(f func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.read(); err != nil {
-		return nil, err
-	}
-	go t.watch()
-	return t, nil
+	f()
 }
+
+func (t *grantTable) find(hash string) *liveGrant { return (*t.byHash.Load())[hash] }
 
 // authenticate returns a token's grant, or nil. One that was made a moment ago works at once.
 func (t *grantTable) authenticate(token string) *proxy.Grant {
-	if token == "" {
-		return nil
-	}
 	hash := grantfile.Hash(token)
-	if grant := (*t.byHash.Load())[hash]; grant != nil {
-		return grant
+	if t.find(hash) == nil && t.fileChanged() {
+		t.locked(func() { _ = t.readGrants() }) // checkGrants deals with a fault
 	}
-	seen := *t.seen.Load()
-	if info, err := os.Stat(t.path); err == nil && (!os.SameFile(info, seen) || !info.ModTime().Equal(seen.ModTime()) || info.Size() != seen.Size()) {
-		_ = t.reload() // it logs its error
-	}
-	return (*t.byHash.Load())[hash]
-}
-
-func (t *grantTable) watch() {
-	ticker := time.NewTicker(grantsInterval)
-	defer ticker.Stop()
-	wasMissing := false
-	for {
-		select {
-		case <-t.ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		// An editor may remove the file for a moment while it saves.
-		missing := errors.Is(t.reload(), fs.ErrNotExist)
-		if missing && wasMissing {
-			t.mu.Lock()
-			t.src = nil
-			_ = t.apply(nil) // Only loading a policy can fail.
-			t.mu.Unlock()
-		}
-		wasMissing = missing
-	}
-}
-
-// reload returns the error of reading the file, and logs each fault once.
-func (t *grantTable) reload() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	err := t.read()
-	if err != nil && err.Error() != t.fault {
-		slog.Error("callgate: could not reload the grants; a missing file revokes all, and a faulty one changes nothing", "error", err)
-		t.fault = err.Error()
-	}
-	return err
-}
-
-// read applies the file if its text has changed.
-func (t *grantTable) read() error {
-	info, err := os.Stat(t.path)
-	if err != nil {
-		return err
-	}
-	defer t.seen.Store(&info)
-	src, err := syntax.Read(t.path)
-	if err != nil || t.src != nil && bytes.Equal(src, t.src) {
-		return err
-	}
-	first := t.byHash.Load() == nil
-	t.src, t.fault = src, ""
-	grants, err := grantfile.Parse(t.path, src)
-	if err != nil {
-		return err
-	}
-	err = t.apply(grants)
-	if err != nil && !first {
-		logUnserved(err)
-		return nil
-	}
-	return err
-}
-
-func logUnserved(faults error) {
-	if faults != nil {
-		slog.Error("callgate: a grant's token is refused until its policy is in order", "error", faults)
-	}
-}
-
-// apply puts the listed grants in force. A grant whose token or claims have changed loses
-// its sessions. A grant is left out if its policy has never loaded, or could loosen the base.
-func (t *grantTable) apply(listed map[string]grantfile.Grant) (faults error) {
-	t.listed = listed
-	grants, used := map[string]grantfile.Grant{}, map[string]bool{}
-	for name, g := range listed {
-		if path := g.PolicyPath(t.path); path != "" {
-			used[path] = true
-			err := t.follow(path)
-			policy := t.policies[path].current
-			if policy != nil {
-				err = checkMemoryIsApart(t.ctx, t.base, policy)
-			}
-			if err != nil {
-				faults = errors.Join(faults, fmt.Errorf("the policy of the grant %q: %w", name, err))
-			}
-			if err != nil || policy == nil {
-				continue
-			}
-		}
-		grants[name] = g
-	}
-	for name, live := range t.grants {
-		if g := grants[name]; g.Hash != live.Hash || !reflect.DeepEqual(g.Claims, live.Claims) {
-			live.revoke(errRevoked)
-			delete(t.grants, name)
-			slog.Info("callgate: a token was revoked or changed", "grant", name)
-		}
-	}
-	byHash := map[string]*proxy.Grant{}
-	for name, g := range grants {
-		switch live := t.grants[name]; {
-		case live == nil:
-			ctx, revoke := context.WithCancelCause(callgate.WithCaller(t.ctx, callgate.Caller{Grant: name, Claims: g.Claims}))
-			guard := callgate.New(t.policyOf(g), t.opts)
-			t.grants[name] = &liveGrant{g, proxy.NewGrant(ctx, guard), guard, revoke}
-		case live.Policy != g.Policy:
-			live.Grant = g
-			live.guard.SetEvaluator(t.policyOf(g))
-		}
-		byHash[g.Hash] = t.grants[name].served
-	}
-	t.byHash.Store(&byHash)
-	for path, policy := range t.policies {
-		if !used[path] {
-			policy.stopWatch()
-			delete(t.policies, path)
-		}
-	}
-	return faults
-}
-
-// follow loads and watches a grant's policy, unless that is being done already.
-func (t *grantTable) follow(path string) error {
-	if t.policies[path] != nil {
-		return nil
-	}
-	loaded, err := loadPolicy(path)
-	ctx, stop := context.WithCancel(t.ctx)
-	policy := &grantsPolicy{loaded, stop}
-	t.policies[path] = policy
-	watchPolicies(ctx, []string{path}, []callgate.Evaluator{loaded}, func(e callgate.Evaluator) {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		policy.current = e
-		logUnserved(t.apply(t.listed))
-		for _, live := range t.grants {
-			if live.PolicyPath(t.path) == path {
-				live.guard.SetEvaluator(t.policyOf(live.Grant))
-			}
-		}
-	})
-	return err
-}
-
-// checkMemoryIsApart fails if a grant's policy remembers values that the base
-// would then permit. Policies share those if they have the same name, or none.
-func checkMemoryIsApart(ctx context.Context, base, policy callgate.Evaluator) error {
-	for _, own := range declaredMemory(ctx, policy) {
-		for _, other := range declaredMemory(ctx, base) {
-			if own.Remembered && own.Name == other.Name && own.Policy == other.Policy {
-				return fmt.Errorf(`it could add values to the memory %q of a --policy, since the two have the same "name" or none; give it a name of its own`, own.Name)
-			}
-		}
+	if live := t.find(hash); live != nil && token != "" {
+		return live.served
 	}
 	return nil
 }
 
-func declaredMemory(ctx context.Context, e callgate.Evaluator) (declared []*memory.Declaration) {
-	var survey eval.Survey
-	_, _ = e.Visible(survey.With(ctx), callgate.Call{}) // Each policy that is asked registers with the survey.
-	for _, policy := range survey.Found() {
-		if about := eval.AboutOf(policy); about != nil {
-			declared = append(declared, eval.Declared(about)...)
+func (t *grantTable) fileChanged() bool {
+	seen, _ := t.seen.Load().(os.FileInfo)
+	info, err := os.Stat(t.grantsFile)
+	return err == nil && (!os.SameFile(info, seen) || !info.ModTime().Equal(seen.ModTime()) || info.Size() != seen.Size())
+}
+
+// readGrants puts the file in force if its text has changed.
+func (t *grantTable) readGrants() error {
+	if info, err := os.Stat(t.grantsFile); err == nil {
+		defer t.seen.Store(info)
+	}
+	src, err := syntax.Read(t.grantsFile)
+	if err != nil || t.src != nil && bytes.Equal(src, t.src) {
+		return err
+	}
+	grants, err := grantfile.Parse(t.grantsFile, src)
+	if err == nil {
+		t.src, t.grants = src, grants
+		t.apply()
+	}
+	return err
+}
+
+// checkGrants follows the file and the clock. It counts how many times in a row the file has been at fault.
+func (t *grantTable) checkGrants(faults int) int {
+	err := t.readGrants()
+	if err == nil {
+		now := time.Now()
+		if slices.ContainsFunc(slices.Collect(maps.Values(t.live)), func(g *liveGrant) bool { return g.Expired(now) }) {
+			t.apply()
+		}
+		return 0
+	}
+	// An editor may leave the file missing or half written for a moment. After that, the
+	// edit may have been meant to remove a token, and there is no telling which.
+	if faults > 0 && t.grants != nil {
+		slog.Error("callgate: every token is refused until the grants file is mended", "error", err)
+		t.src, t.grants = nil, nil
+		t.apply()
+	}
+	return faults + 1
+}
+
+func (t *grantTable) reloadPolicies() {
+	for path := range t.loaded {
+		if policy, err := loadPolicy(path); err != nil {
+			slog.Error("callgate: could not reload the policy; keeping the last good one", "path", path, "error", err)
+		} else {
+			t.loaded[path] = policy
 		}
 	}
-	return declared
+	t.apply()
+	slog.Info("callgate: reloaded the policies")
 }
 
-func (t *grantTable) policyOf(g grantfile.Grant) callgate.Evaluator {
-	if g.Policy == "" {
-		return t.base
+// apply puts the grants in force with the loaded policies. A grant whose token or claims
+// have changed loses its sessions. One that has expired, or whose policy is at fault, is left out.
+func (t *grantTable) apply() {
+	byHash, live, used := map[string]*liveGrant{}, map[string]*liveGrant{}, map[string]bool{}
+	for name, g := range t.grants {
+		used[g.PolicyPath(t.grantsFile)] = true
+		policies, err := t.of(name)
+		switch {
+		case err != nil:
+			slog.Error("callgate: a grant's token is refused until its policy is mended and reloaded", "error", err)
+		case !g.Expired(time.Now()):
+			live[name] = t.enliven(name, g, append(policies, t.own))
+			byHash[g.Hash] = live[name]
+		}
 	}
-	return callgate.All(t.base, t.policies[g.PolicyPath(t.path)].current)
+	maps.DeleteFunc(t.loaded, func(path string, _ callgate.Evaluator) bool { return !used[path] && !slices.Contains(t.paths, path) })
+	t.own.Set(slices.AppendSeq(slices.Clone(t.files), maps.Keys(t.loaded)))
+	t.byHash.Store(&byHash)
+	for name, old := range t.live {
+		if live[name] != old {
+			old.revoke(errRevoked)
+			slog.Info("callgate: a token was revoked, changed or has expired", "grant", name)
+		}
+	}
+	t.live = live
+	if t.watch {
+		t.watchPolicies()
+	}
 }
 
-// setBase replaces the policy that applies to every grant.
-func (t *grantTable) setBase(e callgate.Evaluator) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.base = e
-	logUnserved(t.apply(t.listed))
-	for _, live := range t.grants {
-		live.guard.SetEvaluator(t.policyOf(live.Grant))
+// enliven returns the grant in force if it can carry on, and otherwise a new one.
+func (t *grantTable) enliven(name string, g grantfile.Grant, policies []callgate.Evaluator) *liveGrant {
+	live := t.live[name]
+	switch {
+	case live == nil || live.Hash != g.Hash || !reflect.DeepEqual(live.Claims, g.Claims):
+		live = &liveGrant{guard: callgate.New(callgate.All(policies...), t.opts)}
+		live.ctx, live.revoke = context.WithCancelCause(callgate.WithCaller(t.ctx, callgate.Caller{Grant: name, Claims: g.Claims}))
+		live.served = proxy.NewGrant(live.ctx, live.guard)
+	case !slices.Equal(live.policies, policies):
+		live.guard.SetEvaluator(callgate.All(policies...))
 	}
+	live.Grant, live.policies = g, policies
+	return live
 }
 
-// policyFor returns all that applies to the grant of a name.
-func (t *grantTable) policyFor(name string) callgate.Evaluator {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if live := t.grants[name]; live != nil {
-		return t.policyOf(live.Grant)
+// watchPolicies makes sure that each loaded policy is watched, and no other.
+func (t *grantTable) watchPolicies() {
+	for path, stop := range t.watched {
+		if _, used := t.loaded[path]; !used {
+			stop()
+			delete(t.watched, path)
+		}
 	}
-	return t.base
+	for path, policy := range t.loaded {
+		if t.watched[path] != nil {
+			continue
+		}
+		// Watch replaces a guard's whole policy, so each file gets a guard that is used only for watching.
+		watcher := callgate.New(policy, t.opts)
+		watcher.OnChange(func() {
+			t.locked(func() {
+				t.loaded[path] = policy
+				t.apply()
+			})
+		})
+		ctx, stop := context.WithCancel(t.ctx)
+		t.watched[path] = stop
+		go watcher.Watch(ctx, path, func(path string) (_ callgate.Evaluator, err error) { //nolint:errcheck // it ends only with ctx
+			policy, err = loadPolicy(path)
+			return policy, err
+		})
+	}
 }

@@ -27,6 +27,10 @@ func TestMain(m *testing.M) {
 	if err := installPrograms(dir); err != nil {
 		log.Panic(err)
 	}
+	// No test may touch the user's real store.
+	if err := os.Setenv("XDG_STATE_HOME", dir); err != nil {
+		log.Panic(err)
+	}
 	m.Run()
 }
 

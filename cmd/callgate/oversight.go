@@ -7,13 +7,16 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"os/exec"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/approver"
+	"github.com/callgate/callgate/internal/vet/auditlog"
 	"github.com/callgate/callgate/replay"
 )
 
@@ -24,8 +27,14 @@ const promptsPerMinute = 20
 type oversight struct {
 	audit, record, approveWith string
 
-	files  []io.Closer
-	asking sync.RWMutex // held for reading while a program runs
+	program string // the approver's path
+	files   []io.Closer
+	log     *slog.Logger // the audit log, or nil
+	asking  sync.RWMutex // held for reading while a program runs
+
+	mu         sync.Mutex
+	badTokens  int       // since the last line about them
+	quietUntil time.Time // each such line moves it a second on
 }
 
 func (o *oversight) addFlags(cmd *cobra.Command) {
@@ -42,6 +51,7 @@ func (o *oversight) apply(opts *callgate.Options, inUse ...string) error {
 		if err != nil {
 			return fmt.Errorf("--approve-with: %w", err)
 		}
+		o.program, _ = exec.LookPath(o.approveWith) // Program has found it
 		opts.PromptsPerMinute = promptsPerMinute
 		opts.Approve = func(ctx context.Context, call callgate.Call, d callgate.Decision) (bool, error) {
 			o.asking.RLock()
@@ -58,18 +68,44 @@ func (o *oversight) apply(opts *callgate.Options, inUse ...string) error {
 		o.files = append(o.files, recorder)
 		opts.Record = recorder.Record
 	}
-	switch {
-	case o.audit != "":
-		file, err := openOutput(callgate.OpenLog, o.audit, inUse)
-		if err != nil {
-			return fmt.Errorf("--audit: %w", err)
-		}
-		o.files = append(o.files, file)
-		opts.Observe = callgate.LogTo(slog.New(slog.NewJSONHandler(file, nil)))
-	case opts.DryRun: // A dry run is of no use unless it is seen.
-		opts.Observe = callgate.LogTo(nil)
+	if err := o.openAudit(inUse); err != nil {
+		return err
+	}
+	if o.log != nil || opts.DryRun { // A dry run is of no use unless it is seen, so it falls back on stderr.
+		opts.Observe = callgate.LogTo(o.log)
 	}
 	return nil
+}
+
+func (o *oversight) openAudit(inUse []string) error {
+	if o.audit == "" {
+		return nil
+	}
+	file, err := openOutput(callgate.OpenLog, o.audit, inUse)
+	if err != nil {
+		return fmt.Errorf("--audit: %w", err)
+	}
+	o.files, o.log = append(o.files, file), slog.New(slog.NewJSONHandler(file, nil))
+	return nil
+}
+
+// logIncident logs what is no call but belongs in an audit, on stderr and in the audit log.
+func (o *oversight) logIncident(message string, attrs ...any) {
+	slog.Warn("callgate: "+message, attrs...)
+	if o.log != nil {
+		o.log.With("callgate", auditlog.Version).Warn(message, attrs...)
+	}
+}
+
+// logBadToken writes at most ten lines at once and then one a second, so that a stranger cannot fill the disk.
+func (o *oversight) logBadToken(attrs ...any) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.badTokens++
+	if now := time.Now(); o.quietUntil.Before(now.Add(9 * time.Second)) {
+		o.logIncident(auditlog.BadToken, append(attrs, "requests", o.badTokens)...)
+		o.badTokens, o.quietUntil = 0, now.Add(max(0, o.quietUntil.Sub(now))+time.Second)
+	}
 }
 
 // close must be called after the contexts of all calls have ended. The guard does not

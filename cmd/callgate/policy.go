@@ -47,8 +47,7 @@ var noDataWarning sync.Map
 
 // excuseFromDataWarning adds a file to noDataWarning, and reports whether it was there already.
 func excuseFromDataWarning(path string) (already bool) {
-	absolute, _ := filepath.Abs(path)
-	_, already = noDataWarning.LoadOrStore(absolute, nil)
+	_, already = noDataWarning.LoadOrStore(absolute(path), nil)
 	return already
 }
 

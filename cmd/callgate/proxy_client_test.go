@@ -36,7 +36,7 @@ func proxyCommand(t *testing.T, policy string, args ...string) (_ *exec.Cmd, pol
 		t.Fatal(err)
 	}
 	cmd := exec.Command("callgate", append([]string{"proxy", "--policy", policyFile}, args...)...)
-	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "XDG_STATE_HOME="+filepath.Dir(policyFile))
 	return cmd, policyFile
 }
 
@@ -109,7 +109,7 @@ func TestProxyBetweenRealSDKs(t *testing.T) {
 	for _, protocol := range []string{legacyProtocol, modernProtocol} {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
-			cmd, policyFile := proxyCommand(t, proxiedPolicy, "--", "fake-server", "proxied")
+			cmd, policyFile := proxyCommand(t, proxiedPolicy, "--watch", "--", "fake-server", "proxied")
 			u := useProxy(t, protocol, cmd)
 
 			u.wantCall("pay", nil, `{"amount":7}`)
@@ -167,7 +167,7 @@ func TestProxiesShareAStoreByServerAndGrant(t *testing.T) {
 				{"-- fake-server proxied", "over a limit"},
 				{"--grant bob -- fake-server proxied", "amount"},
 				{"-- fake-server proxied other", "amount"},
-				{"--server " + commandDigest([]string{"fake-server", "proxied"}) + " -- fake-server proxied third", "over a limit"},
+				{"--server " + (&stateFlags{command: []string{"fake-server", "proxied"}}).serverName() + " -- fake-server proxied third", "over a limit"},
 			} {
 				cmd, _ := proxyCommand(t, proxiedPolicy, append([]string{"--store", store}, strings.Fields(step.args)...)...)
 				u := useProxy(t, legacyProtocol, cmd)
@@ -175,12 +175,6 @@ func TestProxiesShareAStoreByServerAndGrant(t *testing.T) {
 				u.Close()
 			}
 		})
-	}
-}
-
-func TestCommandDigestNeverChanges(t *testing.T) {
-	if got := commandDigest([]string{"npx", "some-server"}); got != "cmd-d5669db4aa13872c" || got == commandDigest([]string{"npx some-server"}) {
-		t.Error(got)
 	}
 }
 

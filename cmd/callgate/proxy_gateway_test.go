@@ -36,6 +36,9 @@ var proxiedCommand = []string{"--", "fake-server", "proxied"}
 
 func startGateway(t *testing.T, policy string, args ...string) *gateway {
 	t.Helper()
+	if !slices.Contains(args, "--grants") {
+		args = append([]string{"--no-auth"}, args...)
+	}
 	cmd, policyFile := proxyCommand(t, policy, append([]string{"--listen", "127.0.0.1:0"}, args...)...)
 	cmd.Env = append(cmd.Env, ticketKeyVariable+"=a key that replicas share")
 	g := &gateway{proxyProcess: startProcess(t, cmd), policyFile: policyFile, transport: testenv.HTTP.Transport}
@@ -113,7 +116,7 @@ func TestEachGrantHasItsClaimsAndItsPolicy(t *testing.T) {
 			aliceToken := grant(t, file, "alice", "--claim", "team=pay")
 			g := startGateway(t, `{"version": "1", "default": "allow", "hide": ["secret"], "tools": {
 				"pay": {"rate_limit": "1/day", "require": [{"conditions": [{"path": "caller.claims.team", "op": "eq", "value": "pay"}]}]}}}`,
-				append([]string{"--grants", file}, proxiedCommand...)...)
+				append([]string{"--watch", "--grants", file}, proxiedCommand...)...)
 			alice, bob := g.connect(protocol, aliceToken), g.connect(protocol, grant(t, file, "bob", "--policy", own))
 
 			alice.wantCall("pay", map[string]any{"amount": 1}, `"amount":1`)
@@ -136,7 +139,7 @@ func TestATokenStopsWhenTheFileSaysSo(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "grants.json")
 	revoked, rotated, kept := grant(t, file, "revoked"), grant(t, file, "rotated"), grant(t, file, "kept")
-	g := startGateway(t, proxiedPolicy, append([]string{"--grants", file}, proxiedCommand...)...)
+	g := startGateway(t, proxiedPolicy, append([]string{"--watch", "--grants", file}, proxiedCommand...)...)
 	waiting, other := g.connect(legacyProtocol, revoked), g.connect(legacyProtocol, kept)
 	var call sync.WaitGroup
 	call.Go(func() {
@@ -164,9 +167,20 @@ func TestATokenStopsWhenTheFileSaysSo(t *testing.T) {
 	save(t, filepath.Join(filepath.Dir(file), "late.json"), proxiedPolicy)
 	eventually(t, "the policy loads", func() bool { return g.statusFor(fresh) == 405 })
 
-	save(t, file, `{"version": "1", "grants": {`)
-	g.statusFor("which makes it read the file")
 	other.wantCall("echo", map[string]any{"n": 1}, `"n":1`)
+	save(t, file, `{"version": "1", "grants": {`)
+	eventually(t, "a broken file refuses all", func() bool { return g.statusFor(kept) == 401 })
+	save(t, file, string(text))
+	eventually(t, "the file is mended", func() bool { return g.statusFor(kept) == 405 })
+
+	expiring := func(when string) string {
+		return strings.Replace(string(text), `"rotated": {`, `"rotated": {"expires": "`+when+`",`, 1)
+	}
+	save(t, file, expiring(time.Now().Add(time.Second).Format(time.RFC3339Nano)))
+	eventually(t, "a token expires", func() bool { return g.statusFor(fresh) == 401 })
+	save(t, file, expiring("9000-01-01T00:00:00Z"))
+	eventually(t, "a token is extended", func() bool { return g.statusFor(fresh) == 405 })
+
 	if err := os.Remove(file); err != nil {
 		t.Fatal(err)
 	}

@@ -31,16 +31,19 @@ const (
 
 // listenFlags make the proxy a gateway.
 type listenFlags struct {
-	addr, grants, cert, key string
-	hosts                   []string
-	maxSessions             int
-	idleTimeout             time.Duration
+	addr, cert, key               string
+	noAuth, plainHTTP, allowRoots bool
+	hosts                         []string
+	maxSessions                   int
+	idleTimeout                   time.Duration
 }
 
 func (f *listenFlags) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.addr, "listen", "", "serve streamable HTTP at `ADDR`/mcp, such as 127.0.0.1:8080, instead of stdio")
-	flags.StringVar(&f.grants, "grants", "", "with --listen, accept only the tokens that 'callgate grant' put in `FILE`")
+	flags.BoolVar(&f.noAuth, "no-auth", false, "with --listen on loopback, serve every program on this machine, in place of --grants")
+	flags.BoolVar(&f.plainHTTP, "plain-http", false, "with --listen, do without TLS off loopback, as behind a proxy that has it")
+	flags.BoolVar(&f.allowRoots, "allow-roots", false, "with --listen, let a client's roots tell the server which directories to serve")
 	flags.StringVar(&f.cert, "tls-cert", "", "with --listen, serve HTTPS with the certificate in the PEM `FILE`")
 	flags.StringVar(&f.key, "tls-key", "", "the certificate's private key, in the PEM `FILE`")
 	flags.StringArrayVar(&f.hosts, "allow-host", nil, "with --listen, accept `NAME` in the Host and Origin headers; may be repeated")
@@ -50,7 +53,7 @@ func (f *listenFlags) addFlags(cmd *cobra.Command) {
 }
 
 func (f *listenFlags) check(cmd *cobra.Command) error {
-	for _, name := range []string{"grants", "tls-cert", "tls-key", "allow-host", "max-sessions", "idle-timeout"} {
+	for _, name := range []string{"grants", "no-auth", "plain-http", "allow-roots", "tls-cert", "tls-key", "allow-host", "max-sessions", "idle-timeout"} {
 		if cmd.Flag(name).Changed && f.addr == "" {
 			return usageError(cmd, "--%s needs --listen", name)
 		}
@@ -60,10 +63,12 @@ func (f *listenFlags) check(cmd *cobra.Command) error {
 			return usageError(cmd, "--allow-host %q must be one host's name, without a scheme or a port", host)
 		}
 	}
-	switch {
+	switch hasGrants := cmd.Flag("grants").Changed; {
+	case f.addr != "" && hasGrants == f.noAuth:
+		return usageError(cmd, "--listen needs either --grants, or --no-auth to let every program on this machine call")
 	case (f.cert == "") != (f.key == ""):
 		return usageError(cmd, "--tls-cert and --tls-key go together")
-	case f.grants != "" && cmd.Flag("grant").Changed:
+	case hasGrants && cmd.Flag("grant").Changed:
 		return usageError(cmd, "--grant cannot go with --grants, where each token says who is calling")
 	case f.maxSessions <= 0 && cmd.Flag("max-sessions").Changed:
 		return usageError(cmd, "--max-sessions must be above zero")
@@ -73,17 +78,27 @@ func (f *listenFlags) check(cmd *cobra.Command) error {
 	return nil
 }
 
+// checkAddress refuses an address that others can reach, unless they need a token and it is encrypted.
+func (f *listenFlags) checkAddress(ip net.IP) error {
+	switch {
+	case ip.IsLoopback():
+	case f.noAuth:
+		return fmt.Errorf("--listen %s is not on loopback, so anybody could call; give --grants, or listen on 127.0.0.1", f.addr)
+	case f.cert == "" && !f.plainHTTP:
+		return fmt.Errorf("--listen %s is not on loopback, so tokens would cross the network in the clear; "+
+			"give --tls-cert and --tls-key, or --plain-http if a proxy in front has TLS", f.addr)
+	}
+	return nil
+}
+
 // listen opens the address, and returns the URL of the MCP endpoint there.
 func (f *listenFlags) listen() (_ net.Listener, url string, err error) {
 	addr, err := net.ResolveTCPAddr("tcp", f.addr)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, "", fmt.Errorf("--listen wants HOST:PORT, such as 127.0.0.1:8080: %w", err)
-	case addr.IP.IsLoopback():
-	case f.grants == "":
-		return nil, "", fmt.Errorf("--listen %s is not on loopback, so anybody could call; give --grants, or listen on 127.0.0.1:%d", f.addr, addr.Port)
-	case f.cert == "":
-		slog.Warn("callgate: without --tls-cert, or a proxy in front that has one, tokens cross the network in the clear")
+	}
+	if err := f.checkAddress(addr.IP); err != nil {
+		return nil, "", err
 	}
 	var secure *tls.Config
 	if f.cert != "" {
@@ -104,13 +119,14 @@ func (f *listenFlags) listen() (_ net.Listener, url string, err error) {
 }
 
 // serve runs the gateway until a signal, and then drains it. A second signal cuts that short.
-func (f *listenFlags) serve(config *proxy.Config, authenticate func(string) *proxy.Grant) error {
+func (f *listenFlags) serve(config *proxy.Config, authenticate func(string) *proxy.Grant, rejected func(from string)) error {
 	sessions := defaultURLSessions
 	if _, isCommand := config.Server.(proxy.Command); isCommand {
 		sessions = defaultCommandSessions
 	}
 	gateway := proxy.NewGateway(config, proxy.GatewayOptions{
-		Authenticate: authenticate, Hosts: f.hosts, MaxSessions: cmp.Or(f.maxSessions, sessions), IdleTimeout: f.idleTimeout,
+		Authenticate: authenticate, Rejected: rejected, AllowRoots: f.allowRoots, Hosts: f.hosts,
+		MaxSessions: cmp.Or(f.maxSessions, sessions), IdleTimeout: f.idleTimeout,
 	})
 	server := &http.Server{
 		Handler: gateway, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
@@ -119,8 +135,7 @@ func (f *listenFlags) serve(config *proxy.Config, authenticate func(string) *pro
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	defer signal.Stop(signals)
-	// Neither a closed log pipe nor the signal for reopening logs may kill the gateway.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A closed log pipe must not kill the gateway.
 
 	listener, url, err := f.listen()
 	if err != nil {

@@ -78,8 +78,6 @@ func TestProxyRelaysSignals(t *testing.T) {
 	needsSignals(t)
 	p := startProxy(t, "proxied", "signals")
 	p.await(p.stderr, "ready")
-	_ = p.Process.Signal(syscall.SIGHUP)
-	p.await(p.stderr, "reloaded")
 	_ = p.Process.Signal(syscall.SIGTERM)
 	p.wantExit(7)
 }

@@ -1,39 +1,40 @@
 package main
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/proxy"
 )
 
-// serverFlags say which server the proxy guards.
+// serverFlags say how the proxy reaches the server.
 type serverFlags struct {
-	command []string
-	url     string
-	headers []string
-	timeout time.Duration
+	headers, passEnv []string
+	timeout          time.Duration
 }
 
 func (f *serverFlags) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.url, "url", "", "guard the streamable HTTP server at `URL`, instead of a command")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "with --url, send `'NAME: VALUE'`, where ${VAR} is from the environment; may be repeated")
+	flags.StringArrayVar(&f.passEnv, "pass-env", nil, "give COMMAND the variable `NAME` although --store or --approve-with uses it; may be repeated")
 	flags.DurationVar(&f.timeout, "timeout", 90*time.Second, "with --url, how long the server may send nothing for a call")
 }
 
-// check takes the command from the arguments.
-func (f *serverFlags) check(cmd *cobra.Command, args []string) error {
+// checkServer takes the command from the arguments.
+func (f *proxyFlags) checkServer(cmd *cobra.Command, args []string) error {
 	f.command = args
 	switch {
 	case len(args) > 0 && cmd.ArgsLenAtDash() != 0:
@@ -52,7 +53,7 @@ func (f *serverFlags) check(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (f *serverFlags) server() (proxy.Server, error) {
+func (f *proxyFlags) upstream() (proxy.Server, error) {
 	if f.url == "" {
 		// A gateway starts the command only when a client comes, which is late to find a typo.
 		if _, err := exec.LookPath(f.command[0]); err != nil {
@@ -75,6 +76,37 @@ func (f *serverFlags) server() (proxy.Server, error) {
 	return proxy.URL(f.url, header, f.timeout)
 }
 
+// serverEnv returns the proxy's environment without the variables of the store and the approver,
+// with which the server could erase its counters or answer its own questions.
+func (f *proxyFlags) serverEnv() []string {
+	var script []byte
+	if src, _ := syntax.Read(f.oversight.program); bytes.HasPrefix(src, []byte("#!")) || strings.EqualFold(filepath.Ext(f.oversight.program), ".cmd") {
+		script = src
+	}
+	mentioned := variableName.FindAllString(string(script)+" "+strings.Join(headerVariable.FindAllString(f.store, -1), " "), -1)
+	var withheld []string
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		isOurs := slices.Contains(mentioned, name) || f.oversight.program != "" && strings.Contains(strings.ToUpper(name), "APPROV")
+		if !isOurs || commonVariable.MatchString(name) || slices.Contains(f.passEnv, name) {
+			return false
+		}
+		withheld = append(withheld, name)
+		return true
+	})
+	if withheld != nil && f.url == "" {
+		slog.Info("callgate: the server does not get the variables of the store and the approver; --pass-env gives it one", "variables", withheld)
+	}
+	return env
+}
+
+var (
+	variableName = regexp.MustCompile(`\w+`)
+
+	// commonVariable matches the variables that any program may need, and that hold no secret of ours.
+	commonVariable = regexp.MustCompile(`(?i)^(_|PATH|PATHEXT|HOME|PWD|USER\w*|LOGNAME|SHELL|TERM|TZ|LANG|LC_\w+|TE?MP(DIR)?|XDG_\w+|\w*DISPLAY|\w+_PROXY|\w*APPDATA|SYSTEM(ROOT|DRIVE))$`)
+)
+
 // headerVariable matches $$, ${NAME}, ${env:NAME} as some clients write it, and $NAME.
 var headerVariable = regexp.MustCompile(`\$(?:\$|\{(?:env:)?(\w+)\}|([A-Za-z_]\w*))`)
 
@@ -96,20 +128,4 @@ func expandVariables(text string) (expanded string, err error) {
 		return content
 	})
 	return expanded, err
-}
-
-// digest names a server without showing its arguments or its URL, which may be secret.
-// Stored counters have it in their keys, so it must never change.
-func (f *serverFlags) digest() string {
-	if f.url != "" {
-		return "url-" + shortHash(f.url)
-	}
-	return commandDigest(f.command)
-}
-
-func commandDigest(command []string) string { return "cmd-" + shortHash(strings.Join(command, "\x00")) }
-
-func shortHash(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:8])
 }

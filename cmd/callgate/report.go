@@ -13,9 +13,9 @@ func newReport() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report AUDIT.jsonl...",
 		Short: "Sum up an audit log",
-		Long: `Sum up audit logs: calls by outcome, server, tool, grant and rule, the handlers
-that failed, the peak rate of each tool, and a chart over time. A log may be
-gzipped, or - for stdin. Lines that are not audit records are counted and skipped.`,
+		Long: `Sum up audit logs: calls by outcome, server, tool, grant, rule and cause, the
+handlers that failed, the peak rate of each tool, and a chart over time. A log may
+be gzipped, or - for stdin. Lines that are not audit records are counted and skipped.`,
 		Example: `  callgate report audit.jsonl
   callgate report --format json audit.jsonl.1.gz audit.jsonl
   grep '"grant":"alice"' audit.jsonl | callgate report -`,

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,10 +11,12 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/cmd/callgate/internal/storeurl"
+	"github.com/callgate/callgate/internal/vet/auditlog"
 )
 
-const usageHelp = `Give the same --policy, --store and --server as the proxy or the guard has. The
-server's name is "server" in the audit log, and a session's ID is "session".
+const usageHelp = `Give the proxy's own --policy, --grants and --store, and its --server, --url or
+-- COMMAND. The audit log has the server's name as "server", and a session's ID
+as "session".
 
 A limit with "per" has a counter for each value, and a Rego policy names its
 limits call by call. To reach those, give a TOOL and its ARGS_JSON, which is a
@@ -22,16 +25,16 @@ JSON object, @FILE, or - for stdin.
 
 // usageFlags say whose counters usage and reset are about.
 type usageFlags struct {
-	policies      []string
-	store, claims string
-	opts          callgate.Options
-	call          callgate.Call
-	format        *format
+	stateFlags
+	claims string
+	opts   callgate.Options
+	call   callgate.Call
+	format *format
 }
 
 func newUsage() *cobra.Command {
 	var f usageFlags
-	cmd := f.command("usage", func(cmd *cobra.Command, guard *callgate.Guard) error {
+	cmd := f.newCommand("usage", func(cmd *cobra.Command, guard *callgate.Guard) error {
 		usage, err := guard.Usage(cmd.Context(), f.call)
 		if err != nil {
 			return err
@@ -40,9 +43,11 @@ func newUsage() *cobra.Command {
 		report := newUsageReport(usage, f.opts.Now())
 		return f.format.print(cmd, report, report.text(painter(cmd)))
 	})
+	cmd.Flags().BoolVar(&f.opts.DryRun, "dry-run", false, "show the counters and labels of a dry run, which are kept apart")
 	cmd.Short = "Show what a grant has spent, and its labels"
 	cmd.Long = "Show a grant's counters, what is left of each and when it resets, and the\nlabels that it holds.\n\n" + usageHelp + policyHelp
-	cmd.Example = `  callgate usage --policy policy.json --store counters.db --server shop --grant alice
+	cmd.Example = `  callgate usage --policy policy.json -- ./my-server
+  callgate usage --policy policy.json --grants grants.json --server shop --grant alice
   callgate usage --policy policy.json --store redis://cache:6379 --server shop --grant alice push '{"repo": "docs"}'`
 	return cmd
 }
@@ -51,13 +56,20 @@ func newReset() *cobra.Command {
 	var (
 		f    usageFlags
 		opts callgate.ResetOptions
+		logs oversight
 	)
-	cmd := f.command("reset", func(cmd *cobra.Command, guard *callgate.Guard) error {
+	cmd := f.newCommand("reset", func(cmd *cobra.Command, guard *callgate.Guard) error {
+		defer logs.close()
+		if err := logs.openAudit(append([]string{f.store, f.grants}, f.policies...)); err != nil {
+			return err
+		}
 		cleared, err := guard.Reset(cmd.Context(), f.call, &opts)
 		if err != nil {
 			return err
 		}
 		report := newUsageReport(cleared, f.opts.Now())
+		logs.logIncident(auditlog.Reset, "server", f.server, "grant", f.call.Caller.Grant, "session", f.call.Caller.Session,
+			"counters", report.counterNames(), "labels", report.Labels, "remembered", report.Remembered)
 		if err := f.format.print(cmd, report, report.clearedText()); err != nil {
 			return err
 		}
@@ -67,28 +79,39 @@ func newReset() *cobra.Command {
 		return err
 	})
 	cmd.Flags().BoolVar(&opts.Shared, "shared", false, "also clear the counters and labels that the grant shares with other callers")
+	cmd.Flags().BoolVar(&f.opts.DryRun, "of-dry-run", false, "clear the counters and labels of a proxy's dry run, which are kept apart")
+	cmd.Flags().StringVar(&logs.audit, "audit", "", "also log the reset in the audit log `FILE`")
 	cmd.Short = "Clear a grant's counters and labels"
 	cmd.Long = `Clear a grant's own counters, and forget its labels and remembered values. With
 a TOOL, clear only the counters of that call. A used approval stays used.
 
 ` + usageHelp + policyHelp
-	cmd.Example = `  callgate reset --policy policy.json --store counters.db --server shop --grant alice
+	cmd.Example = `  callgate reset --policy policy.json --dry-run -- ./my-server
+  callgate reset --policy policy.json --grants grants.json --server shop --grant alice
   callgate reset --policy policy.json --store counters.db --server shop --shared create_charge`
 	return cmd
 }
 
-// command returns a subcommand that has the flags, and runs with a guard on the store.
-func (f *usageFlags) command(name string, run func(*cobra.Command, *callgate.Guard) error) *cobra.Command {
+// newCommand returns a subcommand that has the flags, and runs with a guard on the store.
+func (f *usageFlags) newCommand(name string, run func(*cobra.Command, *callgate.Guard) error) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:                   name + " --policy POLICY --store PATH_OR_URL --server NAME [flags] [TOOL [ARGS_JSON]]",
+		Use:                   name + " --policy POLICY [flags] [TOOL [ARGS_JSON]] (--server NAME | --url URL | -- COMMAND...)",
 		DisableFlagsInUseLine: true,
-		Args:                  f.check,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			policies, err := loadPolicies(f.policies)
+			if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+				args, f.command = args[:dash], args[dash:]
+			}
+			if err := cmp.Or(refuseEmpty(cmd, "store", "grants", "url", "audit"), f.check(cmd, args)); err != nil {
+				return err
+			}
+			if !cmd.Flag("server").Changed { // A guard in Go may have the empty name.
+				f.server = f.serverName()
+			}
+			policy, err := f.readCaller(cmd)
 			if err != nil {
 				return err
 			}
-			if err := f.readCall(cmd, args); err != nil {
+			if err := cmp.Or(f.readCall(cmd, args), f.useDefaultStore()); err != nil {
 				return err
 			}
 			store, closeStore, err := storeurl.OpenExisting(cmd.Context(), f.store)
@@ -97,19 +120,15 @@ func (f *usageFlags) command(name string, run func(*cobra.Command, *callgate.Gua
 			}
 			defer closeStore() //nolint:errcheck // every change is committed already
 			now := time.Now()
-			f.opts.Store, f.opts.StoreTimeout, f.opts.Now = store, 15*time.Second, func() time.Time { return now }
-			return run(cmd, callgate.New(allOf(policies...), &f.opts))
+			f.opts.Server, f.opts.Store, f.opts.StoreTimeout, f.opts.Now = f.server, store, 15*time.Second, func() time.Time { return now }
+			return run(cmd, callgate.New(policy, &f.opts))
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.policies, "policy", nil, "the `POLICY` that names the limits; may be repeated")
-	flags.StringVar(&f.store, "store", "", "the SQLite file or redis:// URL, as `PATH_OR_URL`")
-	flags.StringVar(&f.opts.Server, "server", "", "the server's `NAME` in counters")
+	f.addFlags(cmd)
 	flags.StringVar(&f.call.Caller.Grant, "grant", "", "the grant's `NAME` (default: the anonymous caller)")
 	flags.StringVar(&f.call.Caller.Session, "session", "", "include the counters and labels of the session `ID`")
-	flags.StringVar(&f.claims, "claims", "{}", "the caller's claims as `JSON`, if limits depend on them")
-	flags.BoolVar(&f.opts.DryRun, "dry-run", false, "use the counters and labels of a dry run, which are kept apart")
-	addRegoFlags(cmd)
+	flags.StringVar(&f.claims, "claims", "", "the caller's claims as `JSON`, if limits depend on them (default: those in --grants)")
 	f.format = addFormat(cmd, "text", "json")
 	return cmd
 }
@@ -118,10 +137,10 @@ func (f *usageFlags) check(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(f.policies) == 0 || slices.Contains(f.policies, ""):
 		return usageError(cmd, "missing --policy")
-	case f.store == "":
-		return usageError(cmd, "missing --store; counters in a proxy's own memory cannot be reached from outside")
-	case !cmd.Flag("server").Changed:
-		return usageError(cmd, "missing --server")
+	case f.store == "memory":
+		return usageError(cmd, "counters in a proxy's own memory cannot be reached from outside; restart it to clear them")
+	case !cmd.Flag("server").Changed && f.url == "" && len(f.command) == 0:
+		return usageError(cmd, "missing --server, --url or -- COMMAND")
 	case len(args) > 0 && args[0] == "":
 		return usageError(cmd, "TOOL is empty")
 	case len(args) > 2:
@@ -130,14 +149,37 @@ func (f *usageFlags) check(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (f *usageFlags) readCall(cmd *cobra.Command, args []string) error {
-	claims, err := readObject(cmd, "--claims", f.claims)
+// readCaller sets the caller's claims, and returns the policies that apply to it.
+func (f *usageFlags) readCaller(cmd *cobra.Command) (callgate.Evaluator, error) {
+	set, err := loadPolicySet(f.policies, f.grants)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	f.call.Caller.Claims = claims.Any().(map[string]any)
-	if len(args) == 0 || claims.Err() != nil {
-		return claims.Err()
+	caller := &f.call.Caller
+	grant, listed := set.grants[caller.Grant]
+	if f.grants != "" && !listed {
+		notef(cmd, "%s has no grant %q, so only --policy applies.", f.grants, caller.Grant)
+	}
+	if grant.Policy != "" {
+		f.policies = append(f.policies, grant.PolicyPath(f.grants))
+	}
+	caller.Claims = grant.Claims
+	if f.claims != "" {
+		claims, err := readObject(cmd, "--claims", f.claims)
+		if err != nil {
+			return nil, err
+		}
+		if caller.Claims = claims.Any().(map[string]any); claims.Err() != nil {
+			return nil, claims.Err()
+		}
+	}
+	policies, err := set.of(caller.Grant)
+	return allOf(policies...), err
+}
+
+func (f *usageFlags) readCall(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
 	}
 	sent, err := readObject(cmd, "ARGS_JSON", append(args, "{}")[1])
 	if err == nil {

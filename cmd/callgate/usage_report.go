@@ -63,6 +63,14 @@ func newUsageReport(usage callgate.Usage, now time.Time) usageReport {
 	return r
 }
 
+func (r usageReport) counterNames() []string {
+	names := []string{}
+	for _, c := range r.Counters {
+		names = append(names, c.Counter)
+	}
+	return names
+}
+
 func (r usageReport) text(p termtext.Painter) string {
 	text := "No counters.\n"
 	if len(r.Counters) > 0 {

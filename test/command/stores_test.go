@@ -40,6 +40,7 @@ func startProxy(t *testing.T, program, policy, store, server string) *liveProxy 
 	cmd := exec.Command(program, "proxy", "--policy", "policy.json", "--store", store, "--server", server, "--grant", "alice",
 		"--", "fake-server", "listed", "tools.json")
 	cmd.Dir, cmd.Stderr = dir, t.Output()
+	cmd.Env = append(os.Environ(), "XDG_STATE_HOME="+dir)
 	in, _ := cmd.StdinPipe()
 	out, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {

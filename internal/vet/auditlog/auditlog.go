@@ -15,8 +15,14 @@ import (
 	"github.com/callgate/callgate/internal/vet/loglines"
 )
 
-// auditVersion is the format of callgate.LogTo that this package reads.
-const auditVersion = 1
+// Version is the format of callgate.LogTo that this package reads.
+const Version = 1
+
+// The "msg" of the records that the command adds to a log. They are about no call, and have no outcome.
+const (
+	BadToken = "bad token" // with "server", "from", and how many "requests" the line stands for
+	Reset    = "reset"     // with "server", "grant", "session", and the "counters", "labels" and "remembered" that it cleared
+)
 
 // Bounds on what is remembered. Up to twice as many may be held.
 const (
@@ -32,6 +38,9 @@ type Report struct {
 	Enforced *Summary `json:"enforced"`
 	DryRun   *Summary `json:"dry_run"` // what would have happened
 	Skipped  Skipped  `json:"skipped"`
+
+	BadTokens int `json:"bad_tokens"` // requests that the gateway turned away
+	Resets    int `json:"resets"`
 }
 
 // Skipped counts the lines that were not used. Blank lines are not counted.
@@ -44,11 +53,13 @@ type Skipped struct {
 
 // A record is the part of an audit record that a report uses.
 type record struct {
-	Version float64 `json:"callgate"`
-	Time    stamp
+	Version  float64 `json:"callgate"`
+	Time     stamp
+	Msg      string
+	Requests uint32
 
-	ID, Server, Grant, Rule string
-	Tool, Resource, Prompt  string
+	ID, Server, Grant, Rule, Cause string
+	Tool, Resource, Prompt         string
 
 	Outcome    callgate.Outcome
 	Handler    callgate.Ending
@@ -86,7 +97,7 @@ type Reader struct {
 	Server *string
 
 	enforced, dryRun *tally
-	skipped          Skipped
+	report           Report
 }
 
 // NewReader returns a Reader that has read nothing.
@@ -103,16 +114,17 @@ func (r *Reader) Add(log io.Reader) error {
 		if lines.Line[0] == '{' {
 			r.addObject(lines.Line)
 		} else {
-			r.skipped.Foreign++
+			r.report.Skipped.Foreign++
 		}
 	}
-	r.skipped.TooLong += lines.TooLong
+	r.report.Skipped.TooLong += lines.TooLong
 	return lines.Err()
 }
 
 // Report returns the result. The Reader must not be used afterwards.
 func (r *Reader) Report() Report {
-	return Report{r.enforced.summary(), r.dryRun.summary(), r.skipped}
+	r.report.Enforced, r.report.DryRun = r.enforced.summary(), r.dryRun.summary()
+	return r.report
 }
 
 var recordStart = []byte(`{"time":`)
@@ -128,12 +140,16 @@ func (r *Reader) addObject(line []byte) {
 		if next := bytes.LastIndex(line, recordStart); next > 0 && json.Valid(line[next:]) {
 			r.addObject(line[next:])
 		}
-		r.skipped.CutOff++
-	case rec.Version > auditVersion:
-		r.skipped.Newer++
-	case err != nil, rec.Version != auditVersion, !known(rec.Outcome):
-		r.skipped.Foreign++
+		r.report.Skipped.CutOff++
+	case rec.Version > Version:
+		r.report.Skipped.Newer++
+	case err != nil, rec.Version != Version, !known(rec.Outcome) && rec.Msg != BadToken && rec.Msg != Reset:
+		r.report.Skipped.Foreign++
 	case r.Server != nil && rec.Server != *r.Server:
+	case rec.Msg == BadToken:
+		r.report.BadTokens += int(rec.Requests)
+	case rec.Msg == Reset:
+		r.report.Resets++
 	case rec.DryRun:
 		r.dryRun.addRound(rec.clipped())
 	default:
@@ -142,7 +158,7 @@ func (r *Reader) addObject(line []byte) {
 }
 
 func (r record) clipped() record {
-	for _, text := range []*string{&r.ID, &r.Server, &r.Grant, &r.Rule, &r.Tool, &r.Resource, &r.Prompt} {
+	for _, text := range []*string{&r.ID, &r.Server, &r.Grant, &r.Rule, &r.Cause, &r.Msg, &r.Tool, &r.Resource, &r.Prompt} {
 		*text = clip(*text)
 	}
 	r.Labels = slices.Clone(r.Labels[:min(len(r.Labels), maxLabels)])

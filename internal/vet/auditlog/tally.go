@@ -39,6 +39,7 @@ type Summary struct {
 	Prompts   []*Row `json:"prompts"`
 	Grants    []*Row `json:"grants"`
 	Rules     []*Row `json:"rules"`
+	Causes    []*Row `json:"causes"`
 	Labels    []*Row `json:"labels"`
 
 	Timeline Timeline `json:"timeline"`
@@ -101,7 +102,7 @@ func (c Counts) MarshalJSON() ([]byte, error) {
 	return json.Marshal(byName)
 }
 
-// A Row counts the calls of one server, tool, resource, prompt, grant or rule, or those that set one label.
+// A Row counts the calls of one server, tool, resource, prompt, grant, rule or cause, or those that set one label.
 type Row struct {
 	Name     string `json:"name"`
 	Calls    int    `json:"calls"`
@@ -163,7 +164,7 @@ func (t *table) sorted() []*Row {
 // A tally is a Summary in the making.
 type tally struct {
 	Summary
-	servers, tools, resources, prompts, grants, rules, labels table
+	servers, tools, resources, prompts, grants, rules, causes, labels table
 
 	periods periods
 
@@ -236,6 +237,9 @@ func (t *tally) addCall(r record) {
 	if r.Rule != "" {
 		t.rules.count(r.Rule, &r)
 	}
+	if r.Cause != "" {
+		t.causes.count(r.Cause, &r)
+	}
 	for _, label := range r.Labels {
 		t.labels.count(label, &r)
 	}
@@ -294,7 +298,8 @@ func (t *tally) summary() *Summary {
 	}
 	s.Servers, s.Tools = rows("servers", t.servers), rows("tools", t.tools)
 	s.Resources, s.Prompts = rows("resources", t.resources), rows("prompts", t.prompts)
-	s.Grants, s.Rules, s.Labels = rows("grants", t.grants), rows("rules", t.rules), rows("labels", t.labels)
+	s.Grants, s.Rules = rows("grants", t.grants), rows("rules", t.rules)
+	s.Causes, s.Labels = rows("causes", t.causes), rows("labels", t.labels)
 	noteIf(t.peaksLow, "peaks: times are far out of order, so they may be low")
 	noteIf(gaveUp, "pending: too many calls waited at once, so one that ended later may count twice")
 	return &s

@@ -25,6 +25,9 @@ func (r Report) Text(p termtext.Painter, top int) string {
 		parts = append(parts, p.Paint(termtext.Yellow, "DRY RUN: what would have happened; these calls were not held to the policy")+"\n")
 		parts = append(parts, r.DryRun.sections(p, top)...)
 	}
+	if r.BadTokens+r.Resets > 0 {
+		parts = append(parts, termtext.Count(r.BadTokens, "request")+" with a bad token, "+termtext.Count(r.Resets, "reset")+"\n")
+	}
 	s := r.Skipped
 	if total := s.Foreign + s.CutOff + s.TooLong + s.Newer; total > 0 {
 		kinds := listCounts([]int{s.Foreign, s.CutOff, s.TooLong, s.Newer}, "foreign", "cut off", "above 1 MiB", "in a newer format")
@@ -80,6 +83,7 @@ func (s *Summary) sections(p termtext.Painter, top int) []string {
 	addTable("PROMPT", s.Prompts)
 	addTable("GRANT", s.Grants)
 	addTable("RULE", s.Rules)
+	addTable("CAUSE", s.Causes)
 	addTable("LABEL SET", s.Labels)
 	if len(s.Timeline.Periods) > 0 {
 		sections = append(sections, s.Timeline.chart(p))

@@ -1,4 +1,7 @@
 // Package grantfile reads and edits the file that says which tokens a gateway accepts.
+//
+// The file is JSON, with comments allowed. It has "version": "1", and "grants",
+// which maps each name to a [Grant].
 package grantfile
 
 import (
@@ -8,6 +11,7 @@ import (
 	"errors"
 	"path/filepath"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -19,7 +23,12 @@ type Grant struct {
 	Hash   string         `json:"token_sha256"`
 	Claims map[string]any `json:"claims,omitempty"`
 	Policy string         `json:"policy,omitempty"` // as written: absolute, or relative to the file
+
+	Expires time.Time `json:"expires,omitzero"` // zero for never
 }
+
+// Expired reports whether the token has stopped working.
+func (g Grant) Expired(now time.Time) bool { return !g.Expires.IsZero() && !now.Before(g.Expires) }
 
 // NewToken returns a token with 260 random bits. That is why a plain hash is enough to store it.
 func NewToken() string { return "callgate_" + rand.Text() + rand.Text() }
@@ -46,6 +55,15 @@ func CheckName(name string) error {
 	return nil
 }
 
+// Read returns the grants in a file, by name.
+func Read(path string) (map[string]Grant, error) {
+	src, err := syntax.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, src)
+}
+
 // Parse returns the grants in a file's text, by name. The path is for errors.
 func Parse(path string, src []byte) (map[string]Grant, error) {
 	root, err := syntax.Parse(path, src)
@@ -59,7 +77,7 @@ func Parse(path string, src []byte) (map[string]Grant, error) {
 		if err := CheckName(member.Name); err != nil {
 			member.Key.Errorf("%v", err)
 		}
-		entry := member.Value.Object("token_sha256", "claims", "policy")
+		entry := member.Value.Object("token_sha256", "claims", "policy", "expires")
 		hash, policy := entry.Need("token_sha256"), entry.Get("policy")
 		g := Grant{Hash: strings.ToLower(hash.Text()), Policy: policy.Text()}
 		if claims := entry.Get("claims"); claims.Is(syntax.Map) {
@@ -75,6 +93,11 @@ func Parse(path string, src []byte) (map[string]Grant, error) {
 		}
 		if policy.Kind() == syntax.String && g.Policy == "" {
 			policy.Errorf("the policy's path is empty")
+		}
+		if expires := entry.Get("expires"); expires.Is(syntax.String) {
+			if g.Expires, err = time.Parse(time.RFC3339, expires.Text()); err != nil || g.Expires.IsZero() {
+				expires.Errorf("expires must be a time such as 2031-01-31T18:00:00Z")
+			}
 		}
 		grants[member.Name], owners[g.Hash] = g, member.Name
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 var v1 = map[string]Grant{
-	"alice":   {Hash("foo"), map[string]any{"admin": true, "team": "support"}, "policies/support.json"},
+	"alice":   {Hash: Hash("foo"), Claims: map[string]any{"admin": true, "team": "support"}, Policy: "policies/support.json"},
 	"nightly": {Hash: Hash("bar")},
 }
 
@@ -53,6 +53,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		`{"a": ` + entry + `, "policy": ""}}`:        "path is empty",
 		`{"a": ` + entry + `, "policy": null}}`:      "must be a string",
 		`{"a": ` + entry + `, "claims": []}}`:        "must be an object",
+		`{"a": ` + entry + `, "expires": "soon"}}`:   "expires must be a time",
 		`{"": ` + entry + `}}`:                       "a grant's name",
 		`{"a": {}}`:                                  `missing key "token_sha256"`,
 		`{}, "version": "2"`:                         "repeated",

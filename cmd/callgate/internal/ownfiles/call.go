@@ -138,6 +138,7 @@ func (s *search) inCommand(words []string) bool {
 
 // isVerb reports whether a word such as "/bin/rm" or "shutil.rmtree" ends in one of the verbs.
 func isVerb(word string, verbs ...[]string) bool {
+	word = word[max(0, len(word)-16):] // no verb is longer
 	word = word[strings.LastIndexAny(word, `./\`)+1:]
 	return slices.ContainsFunc(verbs, func(verbs []string) bool {
 		return slices.ContainsFunc(verbs, func(verb string) bool { return strings.EqualFold(word, verb) })

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/callgate/callgate"
+)
+
+// stateFlags say where a proxy's counters and labels are. The commands proxy, usage and reset all take them.
+type stateFlags struct {
+	policies              []string
+	grants, store, server string
+
+	// The guarded server is one of these.
+	command []string
+	url     string
+}
+
+func (f *stateFlags) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.policies, "policy", nil, "the path of the `POLICY`; if repeated, a call must pass all")
+	flags.StringVar(&f.url, "url", "", "the `URL` of a streamable HTTP server, in place of COMMAND")
+	flags.StringVar(&f.store, "store", "", "the `STORE` of counters and labels: a SQLite file, a redis:// URL or \"memory\" (default: in your state folder)")
+	flags.StringVar(&f.server, "server", "", "the server's `NAME` in the store and the log (default: a digest of COMMAND or URL)")
+	flags.StringVar(&f.grants, "grants", "", "the gateway's tokens, in the `FILE` that 'callgate grant' writes")
+	addRegoFlags(cmd)
+}
+
+// refuseEmpty keeps an unset shell variable from quietly turning off a store, a log or a pin.
+func refuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+			return usageError(cmd, "--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+// serverName returns a name that shows neither arguments nor a URL, which may be secret.
+// Stored counters have it in their keys, so it must never change.
+func (f *stateFlags) serverName() string {
+	if f.url != "" {
+		return "url-" + shortHash(f.url)
+	}
+	words := slices.Clone(f.command)
+	// All of a user's projects share the default store, and "node index.js" is another server in each.
+	for i, word := range words {
+		if f.store == "" && (relativePath.MatchString(word) || i == 0 && word != filepath.Base(word)) {
+			words[i], _ = filepath.Abs(word)
+		}
+	}
+	return "cmd-" + shortHash(strings.Join(words, "\x00"))
+}
+
+// relativePath goes by spelling alone. If it mattered whether a file exists, creating one would reset every limit.
+var relativePath = regexp.MustCompile(`^\.\.?($|[/\\])|^\w[^:]*\.([cm]?[jt]s|py|rb|php|go|sh|jar|dll)$`)
+
+func shortHash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
+}
+
+// useDefaultStore names the SQLite file in the user's state folder, unless --store is given.
+func (f *stateFlags) useDefaultStore() error {
+	if f.store != "" {
+		return nil
+	}
+	dir, err := stateDir()
+	if dir = filepath.Join(dir, "callgate"); err == nil {
+		err = errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700)) //nolint:gosec // it is a folder
+	}
+	if err != nil {
+		return fmt.Errorf("cannot make the default store; set XDG_STATE_HOME, or give --store: %w", err)
+	}
+	f.store = filepath.Join(dir, "store.db")
+	return nil
+}
+
+func stateDir() (string, error) {
+	switch dir := os.Getenv("XDG_STATE_HOME"); {
+	case filepath.IsAbs(dir):
+		return dir, nil
+	case runtime.GOOS == "windows":
+		return os.UserCacheDir() // %LocalAppData%
+	case runtime.GOOS == "darwin":
+		return os.UserConfigDir() // ~/Library/Application Support
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state"), err
+}
+
+// resetCommand returns the command line that clears a caller's labels, from any directory.
+func (f *stateFlags) resetCommand(caller callgate.Caller) string {
+	line := "callgate reset"
+	add := func(flag, value string) {
+		if value != "" {
+			line += " --" + flag + " " + shellWord(value)
+		}
+	}
+	for _, policy := range f.policies {
+		add("policy", absolute(policy))
+	}
+	add("rego-package", regoOptions.Package)
+	if regoOptions.V0 {
+		line += " --rego-v0"
+	}
+	add("grants", absolute(f.grants))
+	if strings.Contains(f.store, "://") || strings.HasPrefix(f.store, "$") {
+		add("store", urlPassword.ReplaceAllStringFunc(f.store, func(password string) string {
+			if strings.HasPrefix(password, ":${") && strings.Index(password, "}@") == len(password)-2 {
+				return password
+			}
+			return ":${PASSWORD}@"
+		}))
+	} else {
+		add("store", absolute(f.store))
+	}
+	add("server", f.server)
+	add("grant", caller.Grant)
+	add("session", caller.Session)
+	return line
+}
+
+var (
+	urlPassword = regexp.MustCompile(`:[^/]+@`)
+	plainWord   = regexp.MustCompile(`^[\w./:@+-]+$`)
+)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// absolute keeps the empty path empty.
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); err == nil && path != "" {
+		return full
+	}
+	return path
+}
