@@ -337,7 +337,7 @@ func (c *call) failed(text string, meta object) value {
 		result["resultType"] = mcp.ResultTypeComplete
 	case c.created == nil && c.params.Get("task").IsObject():
 		// Such a client accepts only a task, and reads the text when it fetches the task's result.
-		result["task"] = c.r.tasks.addOwn(encode(result), text)
+		result["task"] = c.r.addOwnTask(encode(result), text)
 	}
 	return newResult(c.id, encode(result))
 }

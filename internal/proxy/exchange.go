@@ -56,7 +56,7 @@ func (r *relay) begin(x *exchange) error {
 	switch {
 	case r.ctx.Err() != nil:
 		return context.Cause(r.ctx)
-	case r.busy+int(r.tasks.running.Load()) >= maxOpen:
+	case r.busy+int(r.runningTasks.Load()) >= maxOpen:
 		return errTooMany
 	}
 	r.open[x] = struct{}{}
@@ -173,11 +173,15 @@ func (m *message) cancelling(id value) value {
 	return m.raw.With(id, "params", "requestId")
 }
 
-var errBatchTooLong = errors.New("the response was dropped, as " + errTooLong.Error() + " and the others in the batch filled that")
+var (
+	errBatchTooLong     = errors.New("the response was dropped, as " + errTooLong.Error() + " and the others in the batch filled that")
+	errBatchNeedsStream = errors.New("the response was dropped, as a large one in a batch needs a client that accepts " + typeEvents)
+)
 
 // A batch gathers the responses to a list of messages, which the server gets one by one.
 type batch struct {
 	stream
+	overHTTP bool
 
 	mu        sync.Mutex
 	waiting   int
@@ -186,6 +190,14 @@ type batch struct {
 }
 
 func (b *batch) finish(response value) {
+	// No backlog counts what waits here. Over HTTP, a response may also travel alone.
+	if b.overHTTP && len(response) > smallMessage {
+		if b.send(response) == nil {
+			response = nil
+		} else {
+			response = newFault(response.Get("id"), mcp.INTERNAL_ERROR, errBatchNeedsStream)
+		}
+	}
 	b.mu.Lock()
 	if b.size > maxMessage && response != nil {
 		response = newFault(response.Get("id"), mcp.INTERNAL_ERROR, errBatchTooLong)

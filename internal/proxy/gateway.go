@@ -56,6 +56,8 @@ type Gateway struct {
 	*Config
 	GatewayOptions
 
+	unread *backlog
+
 	draining, stopped context.Context
 	drain, stop       context.CancelFunc
 
@@ -66,7 +68,7 @@ type Gateway struct {
 
 // NewGateway returns a gateway. End it with [Gateway.Drain].
 func NewGateway(c *Config, opts GatewayOptions) *Gateway {
-	gw := &Gateway{Config: c, GatewayOptions: opts}
+	gw := &Gateway{Config: c, GatewayOptions: opts, unread: newBacklog(nil, maxGatewayBacklog, grantStallTimeout)}
 	gw.draining, gw.drain = context.WithCancel(context.Background())
 	gw.stopped, gw.stop = context.WithCancel(context.Background())
 	return gw
@@ -200,7 +202,7 @@ func (gw *Gateway) getOrDelete(w http.ResponseWriter, req *http.Request, grant *
 		reject(w, http.StatusServiceUnavailable, nil, errDraining)
 		return
 	}
-	o := newOutbox(w, &s.r.unread)
+	o := newOutbox(w, s.r.unread)
 	defer s.attach(o)()
 	s.listen(o)
 	if s.r.ctx.Err() != nil || gw.draining.Err() != nil {
@@ -217,10 +219,10 @@ func (gw *Gateway) post(w http.ResponseWriter, req *http.Request, grant *Grant) 
 		reject(w, http.StatusUnsupportedMediaType, nil, errors.New("the Content-Type must be application/json"))
 		return
 	}
-	use := &usage{grant: grant}
+	use := &usage{grant: grant, body: req.Body}
 	use.holders.Store(1)
 	defer use.release()
-	body, err := readBody(req.Body, req.ContentLength, use.addBytes)
+	body, err := readBody(use, req.ContentLength)
 	if err != nil {
 		w.Header().Set("Connection", "close")
 		reject(w, statusOf(err, http.StatusBadRequest), nil, err)
@@ -278,7 +280,7 @@ func (gw *Gateway) sessionFor(in *posted, id string, grant *Grant) (*httpSession
 
 // relay gives a POST to a session's relay, and writes the response.
 func (gw *Gateway) relay(w http.ResponseWriter, req *http.Request, s *httpSession, in *posted, use *usage) {
-	o := newOutbox(w, &s.r.unread)
+	o := newOutbox(w, s.r.unread)
 	defer s.attach(o)()
 	accept := strings.Join(req.Header["Accept"], ",")
 	o.jsonOnly = accept != "" && !strings.Contains(accept, typeEvents) && !strings.Contains(accept, "*/*")

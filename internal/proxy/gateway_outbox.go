@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"slices"
 	"sync"
@@ -42,6 +41,7 @@ type outbox struct {
 	streams      bool // the body is to be an event stream
 	gone         bool // nothing more can be written
 	blockedSince time.Time
+	watchdog     *time.Timer // runs during a write
 }
 
 func newOutbox(w http.ResponseWriter, unread *backlog) *outbox {
@@ -182,15 +182,15 @@ func (o *outbox) write(parts ...[]byte) error {
 	return nil
 }
 
-// timed runs a write that may block, so that abort or the timeout can end it.
+// timed runs a write that may block, under the watchdog.
 func (o *outbox) timed(write func() error) error {
 	o.mu.Lock()
-	if o.gone {
-		o.mu.Unlock()
-		return io.ErrClosedPipe
-	}
 	o.blockedSince = time.Now()
-	_ = o.control.SetWriteDeadline(o.blockedSince.Add(writeTimeout))
+	if o.watchdog == nil {
+		o.watchdog = time.AfterFunc(stallTimeout, o.checkBlocked)
+	} else {
+		o.watchdog.Reset(stallTimeout)
+	}
 	o.mu.Unlock()
 
 	err := write()
@@ -198,19 +198,30 @@ func (o *outbox) timed(write func() error) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.blockedSince = time.Time{}
-	if !o.gone {
-		_ = o.control.SetWriteDeadline(time.Time{}) // On HTTP/2 the deadline would also end an idle stream.
-	}
+	o.watchdog.Stop()
 	return err
 }
 
-// abortIfBlocked ends a response whose client has left a write waiting for this long.
-func (o *outbox) abortIfBlocked(d time.Duration) {
+// checkBlocked drops a response whose client has left a write waiting for too long.
+func (o *outbox) checkBlocked() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.gone && !o.blockedSince.IsZero() && time.Since(o.blockedSince) >= d {
+	switch blocked := time.Since(o.blockedSince); {
+	case o.blockedSince.IsZero():
+	case blocked >= writeTimeout || o.unread.outOfPatience(blocked):
 		o.gone = true
 		_ = o.control.SetWriteDeadline(time.Unix(1, 0))
+	default:
+		o.watchdog.Reset(stallTimeout)
+	}
+}
+
+// endWithin makes writes fail after a time.
+func (o *outbox) endWithin(d time.Duration) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.gone {
+		_ = o.control.SetWriteDeadline(time.Now().Add(d))
 	}
 }
 

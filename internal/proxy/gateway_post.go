@@ -1,8 +1,10 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -112,8 +114,15 @@ var badRequestCodes = []int{
 // A usage is one POST's share of its grant's limits. It is given back when the last holder releases it.
 type usage struct {
 	grant           *Grant
+	body            io.Reader
 	requests, bytes int
 	holders         atomic.Int32
+}
+
+// Read reads the POST's body, and counts it.
+func (u *usage) Read(buffer []byte) (int, error) {
+	n, err := u.body.Read(buffer)
+	return n, cmp.Or(u.addBytes(n), err)
 }
 
 // addBytes always admits a small message, since it may be the answer that the open requests wait for.

@@ -29,11 +29,13 @@ var (
 type Grant struct {
 	ctx   context.Context
 	guard *callgate.Guard
+	tasks taskTable
 
 	mu       sync.Mutex
 	sessions map[string]*httpSession // by id; the empty id is for requests without a session
 	requests int                     // that are open
 	bytes    int                     // in their bodies
+	unread   *backlog                // made with the first session
 }
 
 // NewGrant returns a grant for the caller in ctx. The end of ctx revokes it,
@@ -45,11 +47,12 @@ func NewGrant(ctx context.Context, guard *callgate.Guard) *Grant {
 // An httpSession is a relay whose client is on HTTP.
 type httpSession struct {
 	id          string
+	grant       *Grant
 	r           *relay
 	idleTimeout time.Duration
 
 	mu        sync.Mutex
-	outboxes  map[*outbox]struct{}
+	responses int     // that are open
 	listener  *outbox // the response to the client's GET
 	held      []value
 	heldBytes int
@@ -88,15 +91,17 @@ func (gw *Gateway) open(g *Grant, shared bool) (*httpSession, error) {
 		return nil, errDraining
 	}
 
-	s := &httpSession{idleTimeout: gw.IdleTimeout, outboxes: map[*outbox]struct{}{}, idleSince: time.Now()}
+	s := &httpSession{grant: g, idleTimeout: gw.IdleTimeout, idleSince: time.Now()}
+	patience := stallTimeout
 	if !shared {
-		s.id = newSessionID()
+		s.id, patience = newSessionID(), writeTimeout
 	}
 	s.r = newRelay(g.ctx, g.guard, gw.Config, s.id)
-	s.r.web, s.r.hidesRoots = s, !gw.AllowRoots
-	if shared {
-		s.r.unread.crowded = func() { s.abortBlocked(stallTimeout) }
+	if g.unread == nil {
+		g.unread = newBacklog(gw.unread, maxGrantBacklog, grantStallTimeout)
 	}
+	s.r.web, s.r.hidesRoots = s, !gw.AllowRoots
+	s.r.tasks, s.r.unread = &g.tasks, newBacklog(g.unread, maxBacklog, patience)
 	if err := s.r.connect(); err != nil {
 		gw.relays.Done()
 		slog.Error("callgate: cannot start the server", "error", err)
@@ -116,11 +121,6 @@ func (gw *Gateway) run(g *Grant, s *httpSession) {
 	context.AfterFunc(s.r.ctx, func() {
 		s.r.stop(context.Cause(s.r.ctx))
 		s.endStreams()
-		// A revoked client has a moment to read its errors. After that, blocked writes are aborted.
-		for pause := stallTimeout; g.ctx.Err() != nil && s.hasResponses(); pause = stallTimeout / 10 {
-			time.Sleep(pause)
-			s.abortBlocked(0)
-		}
 	})
 	var server sync.WaitGroup
 	server.Go(func() { s.r.conn.supervise(nil) })
@@ -167,12 +167,6 @@ func (s *httpSession) idleFrom() time.Time {
 	return s.idleSince
 }
 
-func (s *httpSession) hasResponses() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.outboxes) > 0
-}
-
 func (s *httpSession) endIfIdle(d time.Duration) bool {
 	since := s.idleFrom()
 	idle := !since.IsZero() && time.Since(since) >= d
@@ -186,15 +180,19 @@ func (s *httpSession) endIfIdle(d time.Duration) bool {
 func (s *httpSession) attach(o *outbox) (detach func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.outboxes[o], s.idleSince = struct{}{}, time.Time{}
+	s.responses++
+	s.idleSince = time.Time{}
+	// A revoked client has a moment to read its errors.
+	stop := context.AfterFunc(s.grant.ctx, func() { o.endWithin(stallTimeout) })
 	return func() {
+		stop()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.outboxes, o)
+		s.responses--
 		if s.listener == o {
 			s.listener = nil
 		}
-		if len(s.outboxes) == 0 && s.r.ctx.Err() == nil {
+		if s.responses == 0 && s.r.ctx.Err() == nil {
 			s.idleSince = time.Now()
 			s.idleTimer.Reset(s.idleTimeout)
 		}
@@ -245,12 +243,4 @@ func (s *httpSession) endStreams() {
 	}
 	s.mu.Unlock()
 	s.r.endSubscriptions()
-}
-
-func (s *httpSession) abortBlocked(d time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for o := range s.outboxes {
-		o.abortIfBlocked(d)
-	}
 }

@@ -323,10 +323,10 @@ func TestAClientThatStopsReadingSlowsOnlyItself(t *testing.T) {
 	onBoth(t, func(w *web) {
 		alice, other := w.initialize("alice"), w.initialize("alice")
 		replies := sendUnread(alice, 40, withToken)
-		unread := &w.gateway.Authenticate("alice").find(alice.session).r.unread
+		unread := w.gateway.Authenticate("alice").find(alice.session).r.unread
 		unread.mu.Lock()
-		if unread.bytes < maxBacklog || unread.bytes > maxBacklog+(maxLargeReads+1)<<20 {
-			w.Errorf("the proxy holds %d MiB", unread.bytes>>20)
+		if held := unread.whole + unread.partial; held < maxBacklog || held > 2*maxBacklog+2<<20 {
+			w.Errorf("the proxy holds %d MiB", held>>20)
 		}
 		unread.mu.Unlock()
 
@@ -341,8 +341,8 @@ func TestAClientThatStopsReadingSlowsOnlyItself(t *testing.T) {
 		for id, r := range replies {
 			r.gets(result(100+id, `{"text":"xxx…"}`))
 		}
-		if unread.bytes != 0 {
-			w.Errorf("%d bytes are still counted", unread.bytes)
+		if unread.whole != 0 {
+			w.Errorf("%d bytes are still counted", unread.whole)
 		}
 	})
 }

@@ -39,11 +39,11 @@ type relay struct {
 
 	tools   *catalog
 	prompts *catalog // used only with a pin
-	tasks   taskTable
+	tasks   *taskTable
 	cursors cursorSeal
 	canAsk  atomic.Bool // the client's initialize declared elicitation by form
-	unread  backlog     // what has come from the server and has yet to reach the client
-	unsent  backlog     // the calls that have yet to reach the server
+	unread  *backlog    // what has come from the server and has yet to reach the client
+	unsent  *backlog    // the calls that have yet to reach the server
 
 	worker    chan func() // nil unless the client is on stdio
 	calls     sync.WaitGroup
@@ -52,6 +52,7 @@ type relay struct {
 
 	mu            sync.Mutex
 	open          map[*exchange]struct{}
+	runningTasks  atomic.Int64
 	busy          int                  // exchanges that have begun and whose responses have not left
 	progress      map[string]*exchange // by the progress token that the server knows; only over HTTP
 	lastToken     int
@@ -67,6 +68,7 @@ func newRelay(ctx context.Context, guard *callgate.Guard, c *Config, session str
 		Config: c, guard: guard, session: session, stray: os.Stderr, cursors: newCursorSeal(c.Options.TicketKey),
 		open: map[*exchange]struct{}{}, progress: map[string]*exchange{}, subscriptions: map[*exchange]*subscription{},
 	}
+	r.unread, r.unsent, r.tasks = newBacklog(nil, maxBacklog, writeTimeout), newBacklog(nil, maxBacklog, 0), new(taskTable)
 	r.ctx, r.shut = context.WithCancelCause(ctx)
 	r.client = newClientPeer(r.toClient)
 	r.server = newServerPeer(func(raw value, cause *exchange) error { return r.conn.send(raw, cause) })
@@ -145,7 +147,7 @@ func (r *relay) batchFromClient(list value, from *source) {
 	if len(messages) == 0 {
 		from.out.finish(newFault(nil, mcp.INVALID_REQUEST, errors.New("the batch is empty")))
 	}
-	b := &batch{stream: from.out, waiting: len(messages)}
+	b := &batch{stream: from.out, overHTTP: r.web != nil, waiting: len(messages)}
 	for _, raw := range messages {
 		m, err := parse(raw)
 		r.dispatch(m, err, from, b)

@@ -39,11 +39,10 @@ type remote struct {
 	*endpoint
 	r *relay
 
-	closing    chan struct{} // gets a value when close is called
-	done       chan struct{} // closed when receive has returned
-	idle       chan struct{} // gets a value when a request has ended
-	largeReads chan struct{} // a semaphore for reading large messages
-	listens    atomic.Bool   // the GET stream is open
+	closing chan struct{} // gets a value when close is called
+	done    chan struct{} // closed when receive has returned
+	idle    chan struct{} // gets a value when a request has ended
+	listens atomic.Bool   // the GET stream is open
 
 	mu            sync.Mutex
 	session       string
@@ -59,7 +58,7 @@ type remote struct {
 func (e *endpoint) connect(r *relay) (connection, error) {
 	return &remote{
 		endpoint: e, r: r, posts: map[string]*post{}, questions: map[string]time.Time{}, stopListening: func() {},
-		done: make(chan struct{}), closing: make(chan struct{}, 1), idle: make(chan struct{}, 1), largeReads: make(chan struct{}, maxLargeReads),
+		done: make(chan struct{}), closing: make(chan struct{}, 1), idle: make(chan struct{}, 1),
 	}, nil
 }
 

@@ -22,10 +22,6 @@ const (
 
 	// lingerTimeout is how long a stream may stay open after its answer. If it ends in time, its connection can be reused.
 	lingerTimeout = time.Second
-
-	// At most maxLargeReads messages larger than smallMessage are read at once, and only while the client keeps up.
-	smallMessage  = 16 << 10
-	maxLargeReads = 8
 )
 
 // A post is one request to an HTTP server, and the reading of its response.
@@ -44,10 +40,6 @@ type post struct {
 	watchdog *time.Timer
 	excused  atomic.Bool // the server was waiting for the client when the watchdog last fired
 	timedOut atomic.Bool
-
-	body  io.Reader
-	size  int  // read since the last message
-	large bool // it holds a place in c.largeReads
 }
 
 func (c *remote) newPost(ctx context.Context, m *message, cause *exchange) *post {
@@ -65,7 +57,7 @@ func (p *post) run() error {
 	if p.m.method != methodTaskResult { // That request waits for as long as the task runs.
 		limit := p.limit
 		p.watchdog = time.AfterFunc(time.Hour, func() { p.timeOut(limit) })
-		p.resume() // The timer must not fire before the field is set.
+		p.pause(false) // The timer must not fire before the field is set.
 		defer p.watchdog.Stop()
 	}
 
@@ -85,7 +77,7 @@ func (p *post) run() error {
 		p.cause.from.streaming()
 	}
 	if p.m.method == methodListen {
-		p.pause()
+		p.pause(true)
 		p.limit = 0
 	}
 	return p.readResumably(resp)
@@ -109,15 +101,13 @@ func (p *post) giveUp(limit time.Duration) {
 	p.cancel(&httpError{text: fmt.Sprintf("the server sent nothing for %v (see --timeout); the request may have run, and was not sent again", limit)})
 }
 
-// pause stops the watchdog while the delay is not the server's.
-func (p *post) pause() {
-	if p.watchdog != nil {
+// pause stops the watchdog while the delay is not the server's, or starts it afresh.
+func (p *post) pause(paused bool) {
+	switch {
+	case p.watchdog == nil:
+	case paused:
 		p.watchdog.Stop()
-	}
-}
-
-func (p *post) resume() {
-	if p.watchdog != nil && p.limit > 0 {
+	case p.limit > 0:
 		p.watchdog.Reset(p.limit)
 	}
 }
@@ -147,9 +137,9 @@ func (p *post) readRejection(resp *http.Response) error {
 
 func (p *post) readJSON(resp *http.Response) error {
 	defer resp.Body.Close()
-	defer p.endLargeRead()
-	p.body = resp.Body
-	text, err := readBody(p, resp.ContentLength, nil)
+	in := p.intake(resp)
+	defer in.reset()
+	text, err := readBody(in, resp.ContentLength)
 	if err != nil {
 		return transportError(p.ctx, err)
 	}
@@ -189,10 +179,10 @@ func (p *post) readResumably(resp *http.Response) error {
 
 func (p *post) readEvents(resp *http.Response, events *eventReader) error {
 	defer resp.Body.Close()
-	defer p.endLargeRead()
-	p.body = resp.Body
-	events.reset(p)
-	events.empty = p.endLargeRead // Keep-alive comments must not add up to a large message.
+	in := p.intake(resp)
+	defer in.reset()
+	events.reset(in)
+	events.empty = in.reset // Keep-alive comments must not add up to a large message.
 	for {
 		data, err := events.next()
 		if err != nil {
@@ -206,40 +196,18 @@ func (p *post) readEvents(resp *http.Response, events *eventReader) error {
 	}
 }
 
-// Read reads the response's body. Past the size of a small message it first waits for the client to catch up.
-func (p *post) Read(buffer []byte) (int, error) {
-	if p.size > smallMessage && !p.large {
-		p.pause()
-		select {
-		case p.c.largeReads <- struct{}{}:
-			p.large = true
-		case <-p.ctx.Done():
-		}
-		if err := p.c.r.unread.waitForRoom(p.ctx); err != nil {
-			return 0, err
-		}
-		p.resume()
-	}
-	n, err := p.body.Read(buffer)
-	p.size += n
-	return n, err
-}
-
-func (p *post) endLargeRead() {
-	if p.large {
-		<-p.c.largeReads
-	}
-	p.size, p.large = 0, false
+func (p *post) intake(resp *http.Response) *intake {
+	return &intake{ctx: p.ctx, from: resp.Body, backlog: p.c.r.unread, pause: p.pause}
 }
 
 // deliver gives the relay what the server sent: one message, or a batch.
 func (p *post) deliver(text []byte) {
-	p.pause()
+	p.pause(true)
 	if text = trimMessage(text); len(text) > 0 {
 		p.c.r.readMessages(oneLine(text), p.take)
 	}
 	if !p.answered {
-		p.resume()
+		p.pause(false)
 	}
 }
 
@@ -266,36 +234,14 @@ func (p *post) take(m *message) {
 	p.c.r.fromServer(m, p.cause)
 }
 
-// readBody reads a message of a known size, or of an unknown one if that is
-// negative. If reserve is not nil, it is asked before more memory is taken.
-func readBody(body io.Reader, size int64, reserve func(bytes int) error) ([]byte, error) {
+// readBody reads a message of a stated size, which is negative if it is unknown.
+func readBody(body io.Reader, size int64) ([]byte, error) {
 	if size > maxMessage {
 		return nil, errTooLong
 	}
-	var text []byte
-	for {
-		if len(text) == cap(text) {
-			want := min(max(2*len(text), 512), maxMessage+1)
-			// The stated size is believed only once more than a small message has come.
-			if size >= int64(len(text)) && (size <= smallMessage || len(text) > 2*smallMessage) {
-				want = int(size) + 1 // the extra byte leaves room to see the end
-			}
-			if reserve != nil {
-				if err := reserve(want - len(text)); err != nil {
-					return nil, err
-				}
-			}
-			text = append(make([]byte, 0, want), text...)
-		}
-		n, err := body.Read(text[len(text):cap(text)])
-		text = text[:len(text)+n]
-		switch {
-		case len(text) > maxMessage:
-			return nil, errTooLong
-		case errors.Is(err, io.EOF):
-			return text, nil
-		case err != nil:
-			return nil, err
-		}
+	text, err := io.ReadAll(io.LimitReader(body, maxMessage+1))
+	if len(text) > maxMessage {
+		return nil, errTooLong
 	}
+	return text, err
 }

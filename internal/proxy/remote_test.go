@@ -263,8 +263,9 @@ func TestStreamsOfCommentsDoNotHoldUpLargeResponses(t *testing.T) {
 			return true
 		}
 		bob := &agent{web: w, token: "bob"}
-		for id := range maxLargeReads {
-			bob.post(request(id, methodListen, "{"+modernMeta+"}"))
+		bob.post(request(1, methodListen, "{"+modernMeta+"}"))
+		if held := w.gateway.unread.held(); held != 0 {
+			w.Errorf("the comments count as %d bytes", held)
 		}
 		call := bob.post(toolCall(99, "echo", modernMeta))
 		w.serverGets("…echo…")[0].answer(`{"text":"` + strings.Repeat("x", 4*smallMessage) + `"}`)

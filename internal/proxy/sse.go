@@ -29,35 +29,36 @@ func (e *eventReader) reset(body io.Reader) {
 
 // next returns the data of the next event of type "message" that has any. An event that is cut short is dropped.
 func (e *eventReader) next() ([]byte, error) {
-	var data []byte // each of its lines ends in a line feed
-	id, isMessage := e.lastID, true
+	var data [][]byte // its lines
+	id, isMessage, size := e.lastID, true, 0
 	for {
-		if len(data) == 0 && e.empty != nil {
+		if data == nil && e.empty != nil {
 			e.empty()
 		}
-		// The line is read in behind the data, so that a large one is not copied again.
-		text, err := e.appendLine(data)
+		line, err := e.readLine(maxMessage + len("data: ") - size)
 		if err != nil {
 			return nil, err
 		}
-		line := text[len(data):]
-		data = text[:len(data)]
 		if !e.started {
 			line, e.started = bytes.TrimPrefix(line, []byte("\ufeff")), true
 		}
 		if len(line) == 0 {
 			e.lastID = id
-			if isMessage && len(data) > 1 {
-				return data[:len(data)-1], nil
+			switch {
+			case !isMessage || size <= 1:
+			case len(data) == 1:
+				return data[0], nil // Join would copy it.
+			default:
+				return bytes.Join(data, []byte("\n")), nil
 			}
-			data, isMessage = data[:0], true
+			data, isMessage, size = nil, true, 0
 			continue
 		}
 		name, content, _ := bytes.Cut(line, []byte(":"))
 		content = bytes.TrimPrefix(content, []byte(" "))
 		switch string(name) {
 		case "data":
-			data = append(append(data, content...), '\n')
+			data, size = append(data, content), size+len(content)+1
 		case "event":
 			isMessage = len(content) == 0 || string(content) == "message"
 		case "id":
@@ -72,8 +73,9 @@ func (e *eventReader) next() ([]byte, error) {
 	}
 }
 
-// appendLine appends the next line, which ends in CR, LF or both.
-func (e *eventReader) appendLine(text []byte) ([]byte, error) {
+// readLine returns the next line, which ends in CR, LF or both.
+func (e *eventReader) readLine(most int) ([]byte, error) {
+	var text pieces
 	for {
 		if _, err := e.in.Peek(1); err != nil {
 			return nil, err
@@ -87,13 +89,13 @@ func (e *eventReader) appendLine(text []byte) ([]byte, error) {
 		}
 		line, _, _ := bytes.Cut(part, []byte("\n"))
 		line, _, e.afterCR = bytes.Cut(line, []byte("\r"))
-		if len(text)+len(line) > maxMessage+len("data: ") {
+		if text.size+len(line) > most {
 			return nil, errTooLong
 		}
-		text = grow(text, line)
+		text.add(line)
 		_, _ = e.in.Discard(min(len(line)+1, len(part)))
 		if len(line) < len(part) {
-			return text, nil
+			return text.take(), nil
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"io"
 	"regexp"
 	"slices"
@@ -54,20 +53,4 @@ func FuzzEvents(f *testing.F) {
 			}
 		}
 	})
-}
-
-func TestABodyIsReadWholeWhateverItsStatedSize(t *testing.T) {
-	for _, size := range []int{0, 1, 512, smallMessage, smallMessage + 1, 5 * smallMessage} {
-		want := bytes.Repeat([]byte("x"), size)
-		for _, stated := range []int64{-1, 0, int64(size), maxMessage} {
-			reserved := 0
-			got, err := readBody(iotest.HalfReader(bytes.NewReader(want)), stated, func(n int) error {
-				reserved += n
-				return nil
-			})
-			if err != nil || !bytes.Equal(got, want) || reserved != cap(got) || size <= smallMessage && reserved > 3*smallMessage {
-				t.Errorf("%d bytes stated as %d: got %d with %d reserved, %v", size, stated, len(got), reserved, err)
-			}
-		}
-	}
 }

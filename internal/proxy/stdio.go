@@ -51,7 +51,7 @@ func (r *relay) serveLines(in io.Reader) error {
 func (r *relay) readClient(in *bufio.Reader) {
 	from := &source{out: r.stdout}
 	for {
-		_ = r.unsent.waitForRoom(r.ctx)
+		_ = r.unsent.waitForRoom(r.ctx, nil)
 		switch line, err := readLine(in); {
 		case errors.Is(err, errTooLong):
 			r.stdout.finish(newFault(nil, mcp.INVALID_REQUEST, err))
@@ -116,9 +116,12 @@ func (p *pipes) send(raw value, _ *exchange) error {
 }
 
 func (p *pipes) receive() error {
-	in := bufio.NewReaderSize(p.in, bufferSize)
-	for {
-		_ = p.r.unread.waitForRoom(p.r.ctx)
+	counted := &intake{ctx: p.r.ctx, from: p.in, backlog: p.r.unread}
+	defer counted.reset()
+	for in := bufio.NewReaderSize(counted, bufferSize); ; counted.reset() {
+		if p.r.stdout != nil { // No gateway bounds the requests, so even small responses must wait.
+			_ = p.r.unread.waitForRoom(p.r.ctx, nil)
+		}
 		switch line, err := readLine(in); {
 		case errors.Is(err, errTooLong):
 			// There is no telling which request it answers, and that one would wait for ever.
@@ -152,24 +155,24 @@ func (w *lineWriter) writeLine(v value) error {
 // readLine returns the next line that is not blank, without a byte-order mark
 // or the space around it. After errTooLong the rest of that line is still unread.
 func readLine(r *bufio.Reader) ([]byte, error) {
-	var line []byte
+	var line pieces
 	for {
 		part, err := r.ReadSlice('\n')
 		if err == nil {
 			part = part[:len(part)-1]
 		}
-		if len(line)+len(part) > maxMessage {
+		if line.size+len(part) > maxMessage {
 			if err == nil {
 				_ = r.UnreadByte() // the newline, for skipLine
 			}
 			return nil, errTooLong
 		}
-		line = grow(line, part)
+		line.add(part)
 		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		}
-		if line = trimMessage(line); len(line) > 0 {
-			return line, nil
+		if text := trimMessage(line.take()); len(text) > 0 {
+			return text, nil
 		}
 		if err != nil {
 			return nil, err
@@ -177,12 +180,24 @@ func readLine(r *bufio.Reader) ([]byte, error) {
 	}
 }
 
-// grow is like append, but doubles the capacity. With append's smaller steps, a large message leaves five times its size as garbage.
-func grow(text, more []byte) []byte {
-	if need := len(text) + len(more); need > cap(text) && len(text) > 0 {
-		text = append(make([]byte, 0, max(need, min(2*len(text), maxMessage))), text...)
+// pieces gathers a message. With append, a large one would leave five times its size as garbage.
+type pieces struct {
+	parts [][]byte
+	size  int
+}
+
+func (p *pieces) add(part []byte) {
+	p.parts, p.size = append(p.parts, bytes.Clone(part)), p.size+len(part)
+}
+
+// take returns all that was added, and starts anew.
+func (p *pieces) take() []byte {
+	parts := p.parts
+	*p = pieces{}
+	if len(parts) == 1 {
+		return parts[0]
 	}
-	return append(text, more...)
+	return bytes.Join(parts, nil)
 }
 
 // trimMessage removes a byte-order mark, and the space around a message.

@@ -25,7 +25,7 @@ var errNoResult = errors.New("the task ended without a result that the policy co
 
 // A task is a call that the server has answered with a task id.
 type task struct {
-	id string
+	taskKey
 
 	// guarded says that the guard reads the result, so that no part of it may reach the client first.
 	guarded bool
@@ -65,7 +65,7 @@ func isFinal(status value) bool {
 // runAsTask sends the response that created a task, and waits for the task's end.
 func (c *call) runAsTask(ctx context.Context, status, response value, wantsOutput bool) adapter.Result {
 	r, id := c.r, status.Get("taskId")
-	t := r.tasks.add(id.Unquote(), c.guarded)
+	t := r.addTask(id.Unquote(), c.guarded)
 	c.created = t
 	if isFinal(status) && response.Get("result", "task") == nil {
 		t.creation = response // It holds the result, which the guard must see first.
@@ -178,7 +178,7 @@ func (r *relay) settleTask(t *task, judged value, withheld bool) value {
 	// The table keeps the task, so free any result that these still hold.
 	discard(t.ended)
 	discard(t.final)
-	r.tasks.retire(t)
+	r.retireTask(t)
 	if creation == nil {
 		return nil
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -17,64 +16,66 @@ import (
 // that it made through this relay: any other may be another grant's, or have a
 // result that was never judged.
 
-// Bounds on the tasks that a relay remembers after their end. The oldest is forgotten first.
+// Bounds on the tasks that a table remembers after their end. The oldest is forgotten first.
 const (
 	maxEndedTasks = 10_000
-	maxEndedBytes = 16 << 20
+	maxEndedBytes = maxMessage
 )
 
-// A taskTable holds the tasks that a relay's calls have made.
+// A taskTable holds the tasks that calls have made. A grant's sessions share one, and so its bounds.
 type taskTable struct {
-	running atomic.Int64
-
 	mu    sync.Mutex
-	byID  map[string]*task
+	byKey map[taskKey]*task
 	ended []*task // oldest first
 	bytes int
 }
 
-func (tt *taskTable) add(id string, guarded bool) *task {
-	t := &task{id: id, guarded: guarded, final: make(chan value, 1), ended: make(chan *message, 1), settled: make(chan struct{})}
-	tt.running.Add(1)
+type taskKey struct{ session, id string }
+
+func (r *relay) addTask(id string, guarded bool) *task {
+	t := &task{taskKey: taskKey{r.session, id}, guarded: guarded, final: make(chan value, 1), ended: make(chan *message, 1), settled: make(chan struct{})}
+	r.runningTasks.Add(1)
+	tt := r.tasks
 	tt.mu.Lock()
 	defer tt.mu.Unlock()
-	if tt.byID == nil {
-		tt.byID = map[string]*task{}
+	if tt.byKey == nil {
+		tt.byKey = map[taskKey]*task{}
 	}
-	tt.byID[id] = t
+	tt.byKey[t.taskKey] = t
 	return t
 }
 
-// addOwn makes up a task that has ended with a result, and returns its status.
+// addOwnTask makes up a task that has ended with a result, and returns its status.
 // It is "completed" because the TypeScript client does not fetch the result of one that "failed".
-func (tt *taskTable) addOwn(result value, text string) value {
+func (r *relay) addOwnTask(result value, text string) value {
 	id, now := "callgate-"+rand.Text(), time.Now().UTC().Format(time.RFC3339)
-	t := tt.add(id, true)
+	t := r.addTask(id, true)
 	t.judged = newResult(null, result)
 	t.ownStatus = encode(object{"taskId": id, "status": "completed", "statusMessage": text, "createdAt": now, "lastUpdatedAt": now, "ttl": nil})
 	close(t.settled)
-	tt.retire(t)
+	r.retireTask(t)
 	return t.ownStatus
 }
 
-func (tt *taskTable) retire(t *task) {
-	tt.running.Add(-1)
+func (r *relay) retireTask(t *task) {
+	r.runningTasks.Add(-1)
+	tt := r.tasks
 	tt.mu.Lock()
 	defer tt.mu.Unlock()
 	tt.ended, tt.bytes = append(tt.ended, t), tt.bytes+len(t.judged)
 	for len(tt.ended) > maxEndedTasks || len(tt.ended) > 1 && tt.bytes > maxEndedBytes {
 		oldest := tt.ended[0]
 		tt.ended[0], tt.ended, tt.bytes = nil, tt.ended[1:], tt.bytes-len(oldest.judged)
-		if tt.byID[oldest.id] == oldest {
-			delete(tt.byID, oldest.id)
+		if tt.byKey[oldest.taskKey] == oldest {
+			delete(tt.byKey, oldest.taskKey)
 		}
 	}
 }
 
-func (tt *taskTable) find(id value) *task {
-	tt.mu.Lock()
-	defer tt.mu.Unlock()
-	return tt.byID[id.Unquote()]
+func (r *relay) findTask(id value) *task {
+	r.tasks.mu.Lock()
+	defer r.tasks.mu.Unlock()
+	return r.tasks.byKey[taskKey{r.session, id.Unquote()}]
 }
 
 // interceptTask finds the task that a request is about. It returns a response if the server is not to be asked.
@@ -82,7 +83,7 @@ func (r *relay) interceptTask(x *exchange) value {
 	var id value
 	err := pick(x.params, []field{{"taskId", &id}})
 	if err == nil {
-		x.task = r.tasks.find(id)
+		x.task = r.findTask(id)
 	}
 	switch t := x.task; {
 	case err != nil:
@@ -128,7 +129,7 @@ func (r *relay) answerForTask(x *exchange, response value) {
 }
 
 func (r *relay) notifyOfTask(m *message, cause *exchange) {
-	if t := r.tasks.find(m.params.Get("taskId")); t != nil {
+	if t := r.findTask(m.params.Get("taskId")); t != nil {
 		r.passStatus(t, m.raw, "params", func(notice value) {
 			shown, _ := parse(notice)
 			r.route(shown, cause)
@@ -230,7 +231,7 @@ func (t *task) showCreation(response value) value {
 func (r *relay) filterTasks(response value) value {
 	var kept []value
 	for status := range response.Get("result", "tasks").Elements() {
-		switch t := r.tasks.find(status.Get("taskId")); {
+		switch t := r.findTask(status.Get("taskId")); {
 		case t != nil && t.isGuarded():
 			kept = append(kept, t.showStatus(status))
 		case t != nil:

@@ -96,6 +96,9 @@ func withWeb(t *testing.T, overHTTP bool, test func(*web)) {
 		t.Cleanup(func() {
 			w.gateway.Drain(t.Context())
 			time.Sleep(2 * writeTimeout)
+			if b := w.gateway.unread; b.whole != 0 || b.partial != 0 || len(b.intakes) != 0 {
+				t.Errorf("%d and %d bytes are still counted", b.whole, b.partial)
+			}
 			for name, g := range grants {
 				g.mu.Lock()
 				if len(g.sessions) != 0 || g.requests != 0 || g.bytes != 0 {

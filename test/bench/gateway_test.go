@@ -36,6 +36,8 @@ func init() {
 		return
 	case "server":
 		handler = server.NewStreamableHTTPServer(workloadServer())
+	case "load":
+		handler = new(loadServer)
 	default:
 		target, _ := url.Parse(strings.TrimSuffix(role, "/mcp"))
 		handler = httputil.NewSingleHostReverseProxy(target)
@@ -59,10 +61,12 @@ func startListener(b *testing.B, cmd *exec.Cmd) string {
 		_ = cmd.Wait() // it was killed
 	})
 	lines := bufio.NewScanner(stderr)
-	lines.Scan()
-	address := regexp.MustCompile(`http://[^"]+`).FindString(lines.Text())
-	if address == "" {
-		b.Fatal(lines.Text())
+	var address string
+	for address == "" {
+		if !lines.Scan() {
+			b.Fatal("it ended without listening")
+		}
+		address = regexp.MustCompile(`http://[^"]+`).FindString(lines.Text())
 	}
 	go func() {
 		for lines.Scan() { // so that it never blocks on its log
@@ -72,27 +76,27 @@ func startListener(b *testing.B, cmd *exec.Cmd) string {
 }
 
 func startSelf(b *testing.B, role string) string {
-	self, err := os.Executable()
-	if err != nil {
-		b.Fatal(err)
-	}
-	cmd := exec.Command(self)
+	cmd := exec.Command(self(b))
 	cmd.Env = append(os.Environ(), listenVariable+"="+role)
 	return startListener(b, cmd)
 }
 
-// startGateway starts the command before a URL, with workload W's policy and one grant.
-func startGateway(b *testing.B, callgate, upstream string) (address, token string, pid int) {
+// startGateway starts the command with two grants. The flags name the server.
+func startGateway(b *testing.B, callgate string, source []byte, flags ...string) (address string, tokens []string, pid int) {
 	policy, grants := filepath.Join(b.TempDir(), "policy.json"), filepath.Join(b.TempDir(), "grants.json")
-	if err := os.WriteFile(policy, workloadSource(50), 0o600); err != nil {
+	if err := os.WriteFile(policy, source, 0o600); err != nil {
 		b.Fatal(err)
 	}
-	printed, err := exec.Command(callgate, "grant", "agent", "--grants", grants).Output()
-	if err != nil {
-		b.Fatal(err)
+	for _, name := range []string{"agent", "other"} {
+		printed, err := exec.Command(callgate, "grant", name, "--grants", grants).Output()
+		if err != nil {
+			b.Fatal(err)
+		}
+		tokens = append(tokens, strings.TrimSpace(string(printed)))
 	}
-	cmd := exec.Command(callgate, "proxy", "--policy", policy, "--grants", grants, "--listen", "127.0.0.1:0", "--url", upstream)
-	return startListener(b, cmd), strings.TrimSpace(string(printed)), cmd.Process.Pid
+	cmd := exec.Command(callgate, append([]string{"proxy", "--policy", policy, "--grants", grants, "--listen", "127.0.0.1:0"}, flags...)...)
+	cmd.Env = append(os.Environ(), "XDG_STATE_HOME="+b.TempDir())
+	return startListener(b, cmd), tokens, cmd.Process.Pid
 }
 
 // bearer sends a token with every request. mcp-go's own option leaves it out of the DELETE that ends a session.
@@ -126,14 +130,17 @@ func connectHTTP(b *testing.B, version, address, token string, options ...transp
 func BenchmarkGateway(b *testing.B) {
 	upstream := startSelf(b, "server")
 	reverse := startSelf(b, upstream)
-	gateway, token, _ := startGateway(b, buildCommand(b), upstream)
+	callgate := buildCommand(b)
 	for _, version := range []string{mcp.LATEST_LEGACY_PROTOCOL_VERSION, mcp.LATEST_PROTOCOL_VERSION} {
-		b.Run(version, func(b *testing.B) {
-			plain, guarded := connectHTTP(b, version, reverse, token), connectHTTP(b, version, gateway, token)
-			defer plain.Close()
-			defer guarded.Close()
-			compareClients(b, plain, guarded)
-		})
+		for _, store := range [][]string{{"memory", "--store", "memory"}, {"sqlite"}} { // SQLite is the default.
+			b.Run(version+"/"+store[0], func(b *testing.B) {
+				gateway, tokens, _ := startGateway(b, callgate, workloadSource(50), append(store[1:], "--url", upstream)...)
+				plain, guarded := connectHTTP(b, version, reverse, tokens[0]), connectHTTP(b, version, gateway, tokens[0])
+				defer plain.Close()
+				defer guarded.Close()
+				compareClients(b, plain, guarded)
+			})
+		}
 	}
 }
 
@@ -145,7 +152,7 @@ func BenchmarkThousandSessions(b *testing.B) {
 		b.Skip("it reads /proc")
 	}
 	const sessions, rounds = 1000, 5
-	gateway, token, pid := startGateway(b, buildCommand(b), startSelf(b, "server"))
+	gateway, tokens, pid := startGateway(b, buildCommand(b), workloadSource(50), "--store", "memory", "--url", startSelf(b, "server"))
 	files := func() int {
 		open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
 		return len(open)
@@ -158,7 +165,7 @@ func BenchmarkThousandSessions(b *testing.B) {
 			clients := make([]*client.Client, sessions)
 			for i := range clients {
 				//nolint:staticcheck // the protocol with sessions needs it
-				clients[i] = connectHTTP(b, mcp.LATEST_LEGACY_PROTOCOL_VERSION, gateway, token, transport.WithContinuousListening())
+				clients[i] = connectHTTP(b, mcp.LATEST_LEGACY_PROTOCOL_VERSION, gateway, tokens[0], transport.WithContinuousListening())
 			}
 			for _, c := range clients {
 				if result, err := c.CallTool(context.Background(), request); err != nil || result.IsError {
@@ -168,7 +175,7 @@ func BenchmarkThousandSessions(b *testing.B) {
 			if files() < before+2*sessions*9/10 {
 				b.Fatalf("only %d files are open, so the streams are not", files())
 			}
-			resident = append(resident, residentMiB(pid))
+			resident = append(resident, memoryMiB(pid, "VmRSS"))
 			for _, c := range clients {
 				c.Close()
 			}
@@ -190,8 +197,9 @@ func BenchmarkThousandSessions(b *testing.B) {
 	b.ReportMetric(last, "last-MiB")
 }
 
-func residentMiB(pid int) float64 {
+// memoryMiB reads VmRSS, the resident memory, or VmHWM, its peak.
+func memoryMiB(pid int, field string) float64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	kib, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	kib, _ := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)
 	return kib / 1024
 }

@@ -19,10 +19,23 @@ import (
 const serveVariable = "CALLGATE_BENCH_SERVE"
 
 func init() {
-	if os.Getenv(serveVariable) != "" {
+	switch os.Getenv(serveVariable) {
+	case "":
+		return
+	case "load":
+		new(loadServer).serveStdio()
+	default:
 		_ = server.ServeStdio(workloadServer())
-		os.Exit(0)
 	}
+	os.Exit(0)
+}
+
+func self(b *testing.B) string {
+	path, err := os.Executable()
+	if err != nil {
+		b.Fatal(err)
+	}
+	return path
 }
 
 const uncountedPolicy = `{"version": "1", "default": "deny", "tools": {"create_charge": {"require": [{"conditions": [
@@ -34,28 +47,24 @@ const uncountedPolicy = `{"version": "1", "default": "deny", "tools": {"create_c
 // server, in turns directly and through the command. The times are medians, and
 // mean-ratio also counts the calls that the machine held up.
 func BenchmarkProxy(b *testing.B) {
-	dir, callgate := b.TempDir(), buildCommand(b)
-	self, err := os.Executable()
-	if err != nil {
-		b.Fatal(err)
-	}
+	callgate := buildCommand(b)
 	for _, version := range []string{mcp.LATEST_LEGACY_PROTOCOL_VERSION, mcp.LATEST_PROTOCOL_VERSION} {
 		for _, setup := range []struct {
 			name   string
 			policy []byte
 			flags  []string
 		}{
-			{"no-counters", []byte(uncountedPolicy), nil},
-			{"memory", workloadSource(50), nil},
-			{"sqlite", workloadSource(50), []string{"--store", filepath.Join(dir, version+".db")}},
+			{"no-counters", []byte(uncountedPolicy), []string{"--store", "memory"}},
+			{"memory", workloadSource(50), []string{"--store", "memory"}},
+			{"sqlite", workloadSource(50), nil}, // the default
 		} {
 			b.Run(version+"/"+setup.name, func(b *testing.B) {
 				policy := filepath.Join(b.TempDir(), "policy.json")
 				if err := os.WriteFile(policy, setup.policy, 0o600); err != nil {
 					b.Fatal(err)
 				}
-				args := slices.Concat([]string{"proxy", "--policy", policy}, setup.flags, []string{"--", self})
-				compareClients(b, connectStdio(b, version, self), connectStdio(b, version, callgate, args...))
+				args := slices.Concat([]string{"proxy", "--policy", policy}, setup.flags, []string{"--", self(b)})
+				compareClients(b, connectStdio(b, version, self(b)), connectStdio(b, version, callgate, args...))
 			})
 		}
 	}
@@ -76,7 +85,7 @@ func buildCommand(b *testing.B) string {
 }
 
 func connectStdio(b *testing.B, version, command string, args ...string) *client.Client {
-	c, err := client.NewStdioMCPClient(command, []string{serveVariable + "=1"}, args...)
+	c, err := client.NewStdioMCPClient(command, []string{serveVariable + "=1", "XDG_STATE_HOME=" + b.TempDir()}, args...)
 	if err != nil {
 		b.Fatal(err)
 	}
