@@ -94,6 +94,7 @@ func startProcess(t *testing.T, args []string) *client {
 	cmd := exec.Command(args[0], args[1:]...)
 	var log strings.Builder
 	cmd.Dir, cmd.Stderr = interop, &log
+	cmd.Env = append(os.Environ(), "XDG_STATE_HOME="+t.TempDir())
 	in, err := cmd.StdinPipe()
 	must(t, err)
 	out, err := cmd.StdoutPipe()

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -68,7 +69,7 @@ func TestTypeScriptOnBothSidesOfTheProxy(t *testing.T) {
 			if strings.HasSuffix(pairing, "url") {
 				upstream = []string{"--url", startListener(t, exec.Command(server[0], append(server[1:len(server):len(server)], "http")...))}
 			}
-			at := endpoint{Transport: "stdio", Command: callgate, Args: append([]string{"proxy", "--policy", policy}, upstream...)}
+			at := endpoint{Transport: "stdio", Command: callgate, Args: append(proxyArgs(t, policy), upstream...)}
 			if strings.HasPrefix(pairing, "listen") {
 				at = endpoint{Transport: "http", URL: startGateway(t, callgate, policy, upstream...)}
 			}
@@ -105,8 +106,13 @@ func savePolicy(t *testing.T, text string) string {
 	return path
 }
 
+// proxyArgs name a store, so that the proxy leaves the user's own alone.
+func proxyArgs(t *testing.T, policy string) []string {
+	return []string{"proxy", "--policy", policy, "--store", filepath.Join(t.TempDir(), "state.db")}
+}
+
 func startGateway(t *testing.T, callgate, policy string, args ...string) (url string) {
-	return startListener(t, exec.Command(callgate, append([]string{"proxy", "--policy", policy, "--listen", "127.0.0.1:0"}, args...)...))
+	return startListener(t, exec.Command(callgate, slices.Concat(proxyArgs(t, policy), []string{"--listen", "127.0.0.1:0"}, args)...))
 }
 
 // startListener runs a program until the test ends, and returns the URL that it announces on stderr.
@@ -120,9 +126,11 @@ func startListener(t *testing.T, cmd *exec.Cmd) (url string) {
 		_ = cmd.Wait() // it was killed
 	})
 	lines := bufio.NewScanner(stderr)
-	lines.Scan()
-	if url = regexp.MustCompile(`http://[^"]+`).FindString(lines.Text()); url == "" {
-		t.Fatalf("it did not start: %s", lines.Text())
+	for url == "" {
+		if !lines.Scan() {
+			t.Fatal("it ended without listening")
+		}
+		url = regexp.MustCompile(`http://[^"]+`).FindString(lines.Text())
 	}
 	go func() {
 		for lines.Scan() { // so that it never blocks on its log
