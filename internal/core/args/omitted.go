@@ -8,22 +8,26 @@ import (
 )
 
 // ListedIn reports whether a schema of the arguments lists the one that the path names, or may list it.
-func (p *Path) ListedIn(s schema.Schema) bool { return lists(s, p.Steps) }
+func (p *Path) ListedIn(s schema.Schema) bool {
+	_, listed := follow(s, p.Steps)
+	return listed
+}
 
-func lists(s schema.Schema, steps []Step) bool {
+// follow returns the schema at the end of some steps, and whether each key on the way is declared.
+func follow(s schema.Schema, steps []Step) (_ schema.Schema, listed bool) {
 	for _, step := range steps {
 		switch {
 		case s.IsCutOff():
-			return true
+			return s, true
 		case step.Index == ByKey && !s.Declares(step.Key):
-			return false
+			return nil, false
 		case step.Index == ByKey:
 			s = s.Property(step.Key)
 		default:
 			s = itemsAt(s, step.Index)
 		}
 	}
-	return true
+	return s, true
 }
 
 // itemsAt returns the schema of a list's element, or for Each that of any element.
@@ -53,7 +57,7 @@ func leftOpen(v jsonval.Value, s schema.Schema, steps []Step) bool {
 		if member := jsonval.Of(v.Object()[step.Key]); member.Kind != jsonval.Null {
 			return leftOpen(member, s.Property(step.Key), rest)
 		}
-		return lists(s, steps)
+		return lacksDefault(s, steps)
 	}
 	items := elementSchemas{of: s}
 	for i, element := range v.List() {
@@ -62,5 +66,13 @@ func leftOpen(v jsonval.Value, s schema.Schema, steps []Step) bool {
 		}
 	}
 	// A short list simply lacks the element, unless it is a tuple, which has a place for it.
-	return len(v.List()) <= step.Index && step.Index < s.TupleLength() && lists(s, steps)
+	return len(v.List()) <= step.Index && step.Index < s.TupleLength() && lacksDefault(s, steps)
+}
+
+// lacksDefault reports whether steps, of which the first was omitted, lead to an argument that is listed without a default.
+func lacksDefault(s schema.Schema, steps []Step) bool {
+	s, listed := follow(s, steps)
+	// The default of an element says nothing of the list that a handler would pick.
+	inList := slices.ContainsFunc(steps[1:], func(step Step) bool { return step.Index != ByKey })
+	return listed && (inList || s.LacksDefault())
 }

@@ -148,6 +148,13 @@ func (s Schema) Defaults() (values []any, known bool) {
 	return values, true
 }
 
+// LacksDefault reports whether some branch that declares a value other than null may have no default.
+func (s Schema) LacksDefault() bool {
+	return slices.ContainsFunc(s, func(b *branch) bool {
+		return b != undeclared && b.types&^typesByKind[jsonval.Null] != 0 && slices.Contains(b.defaultsOrNil(), nil)
+	})
+}
+
 // AddDistinct appends a value, unless the list has an equal one.
 func AddDistinct(values []any, value any) []any {
 	if slices.ContainsFunc(values, func(other any) bool { return reflect.DeepEqual(other, value) }) {
