@@ -16,8 +16,8 @@ func newLint() *cobra.Command {
 		Short: "Check a JSON policy against a server's tools",
 		Long: `Check a JSON policy against a server's tools: names and arguments that do not
 exist, operators that do not fit, rules that never fire or never pass or that a
-call can slip past, dangerous tools with no rule, resources and prompts that go
-unjudged, and memory that is misused. Any finding exits 1.
+call can slip past, commands that hand over more than they seem to, dangerous
+tools with no rule, and memory that is misused. Any finding exits 1.
 
 A guarded server does not list its hidden tools, so start it without its policy.
 

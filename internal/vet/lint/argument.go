@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/callgate/callgate/internal/core/args"
+	"github.com/callgate/callgate/internal/core/cond"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/schema"
 	"github.com/callgate/callgate/internal/core/syntax"
@@ -21,6 +22,7 @@ type argument struct {
 	fault    *fault // why the path names nothing, or nil
 	optional bool
 	fallback any  // the default that the guard would fill in
+	leftOpen bool // it has none, so the handler picks a value
 	several  bool // a handler may take one of several defaults
 
 	samples  []sample // drawn on first use
@@ -30,7 +32,7 @@ type argument struct {
 type fault struct {
 	check   Check
 	message string
-	isSlip  bool // the message offers the name that was likely meant
+	meant   string // the name that the message offers, if the path looks like a slip
 }
 
 func (t *tool) argument(path *args.Path) *argument {
@@ -106,6 +108,16 @@ func (t *tool) lookUp(path *args.Path) *argument {
 	if path.From(args.FromArgs) && !path.HasStar() {
 		err := reads.Read(&omitted, nil, schema.Of(input))
 		a.fallback, a.several = valueAt(omitted.Args, path.Steps), err != nil || len(omitted.Others) > 0
+		a.leftOpen = path.LeftToHandler(&args.Input{Reading: omitted})
+	}
+	return a
+}
+
+// judgedBy returns what a condition from [single] judges: the argument at its path, or for "paths" the elements of a list there.
+func (t *tool) judgedBy(c cond.Condition) *argument {
+	a := t.argument(c.Path)
+	if c.Paths != nil && c.Op != "exists" && slices.Contains(a.kinds, jsonval.List) {
+		return t.argument(c.Path.Each())
 	}
 	return a
 }
@@ -149,8 +161,7 @@ func stepFault(s schema.Schema, parent string, step args.Step) *fault {
 	if !complete || invitesOthers && nearest(step.Key, names) == "" {
 		return nil
 	}
-	meant := hint(step.Key, names)
-	return &fault{UnknownArgument, fmt.Sprintf("the schema has no %s%v%s", parent, step, cmp.Or(meant, offer(names))), meant != ""}
+	return &fault{UnknownArgument, fmt.Sprintf("the schema has no %s%v%s", parent, step, cmp.Or(hint(step.Key, names), offer(names))), likelyMeant(step.Key, names)}
 }
 
 // offer ends a message with the first few of the valid words.

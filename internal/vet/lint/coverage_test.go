@@ -28,7 +28,7 @@ func TestSiblingArguments(t *testing.T) {
 		{"name": "get_news", "inputSchema": {"properties": {"source": {"enum": ["a", "b"]}, "xpath": {}, "jsonPath": {}}}}]`
 	const (
 		deny   = `"default": "deny", `
-		onPath = `{"deny_if": [<args.path regex "env$">]}`
+		onPath = `{"deny_if": [<args.path glob "*.env">]}`
 	)
 	wantFindings(t, files, []lintCase{
 		{deny + `"all_tools": ` + onPath + `, "tools": {"read_*": {}}`, `"read_files": the rule on args.path leaves args.paths open`},
@@ -36,7 +36,7 @@ func TestSiblingArguments(t *testing.T) {
 		{deny + `"tools": {"move_file": {"require": [<args.source under "/w">]}}`, `the rule on args.source leaves args.destination open; give each a rule too, or deny the tool (open-sibling)`},
 		{deny + `"tools": {"read_file": ` + onPath + `, "read_files": {}}`, `leaves args.paths open`},
 		{deny + `"tools": {"write_file": ` + onPath + `, "move_file": {}}`, `args.source open`},
-		{deny + `"tools": {"read_file": ` + onPath + `, "read_files": {"deny_if": [<args.paths[0] regex "env$">]}}`, `leaves args.paths open`},
+		{deny + `"tools": {"read_file": ` + onPath + `, "read_files": {"deny_if": [<args.paths[0] glob "*.env">]}}`, `leaves args.paths open`},
 		{deny + `"tools": {"read_file": ` + onPath + `, "read_files": {"require": [<args.paths max_size 9>]}}`, `leaves args.paths open`},
 		{deny + `"tools": {"read_file": ` + onPath + `, "read_files": {"require": [<args.paths exists true>]}}`, `leaves args.paths open`},
 
@@ -45,27 +45,67 @@ func TestSiblingArguments(t *testing.T) {
 		{deny + `"all_tools": ` + onPath + `, "tools": {"read_file": {}, "get_news": {}, "move_file": {"action": "require_approval"}}`, ""},
 		{deny + `"tools": {"read_file": {"require": [<args.path max_size 99>]}, "read_files": {}}`, ""},
 		{`"default": "require_approval", "tools": {"read_file": ` + onPath + `}`, ""},
-		{`"default": "allow", "all_tools": {"deny_if": [<args.path under "/e">, <args.paths[*] under "/e">, <args.source under "/e">, <args.destination under "/e">]}`, ""},
+		{`"default": "allow", "hide": ["get_news"], "all_tools": {"deny_if": [<args.path under "/e">, <args.paths[*] under "/e">, <args.source under "/e">, <args.destination under "/e">]}`, ""},
+	})
+}
+
+const agentTools = `[
+	{"name": "get_a", "inputSchema": {"properties": {"command": {"type": "string"}, "name": {"type": "string"}, "path": {"type": "string"}, "url": {"type": "string"}}}},
+	{"name": "get_shell", "inputSchema": {"properties": {"command": {"type": "string"}, "cwd": {"type": "string"}, "env": {"type": "object"}, "timeout": {"type": "number"}}}},
+	{"name": "get_mail", "inputSchema": {"properties": {"to": {"type": "string"}, "cc": {"type": "array"}, "bcc": {"type": "array"}, "from_email": {"type": "string"}}}},
+	{"name": "get_page", "inputSchema": {"properties": {"url": {"type": "string"}, "callback": {"type": "string", "format": "uri"}}}},
+	{"name": "get_text", "inputSchema": {"properties": {"filename": {"type": "string"}}}}]`
+
+func TestSiblingsOfOtherKinds(t *testing.T) {
+	tool := func(name, rules string) string {
+		return `"default": "deny", "tools": {"` + name + `": {` + rules + `}}`
+	}
+	const ours = ` regex "^[a-z]+@example[.]com$">]`
+	wantFindings(t, agentTools, []lintCase{
+		{tool("get_mail", `"require": [<args.to`+ours), `leaves args.bcc and args.cc open`},
+		{tool("get_mail", `"require": [<args.to,args.cc`+ours), `leaves args.bcc open`},
+		{tool("get_mail", `"require": [<args.to,args.cc,args.bcc`+ours), ""},
+		{tool("get_page", `"require": [<args.url host_in "a.com">]`), `leaves args.callback open`},
+		{tool("get_shell", `"require": [<args.command command_in ["ls"]>]`), `leaves args.cwd and args.env open`},
+		{tool("get_shell", `"require": [<args.command command_in ["ls"]>, <args.cwd,args.env exists false>]`), ""},
+		{`"default": "deny", "tools": {"get_a": {}, "get_text": {}, "get_mail": {}}, "all_tools": {"require": [<args.path,args.paths under "/w">]}`, `"get_text": the rule on args.path leaves args.filename open`},
+	})
+}
+
+func TestOperatorsThatAdmitMoreThanTheySeem(t *testing.T) {
+	allow := func(entries string) string { return `"require": [<args.command command_in [` + entries + `]>]` }
+	wantFindings(t, agentTools, []lintCase{
+		{`"require": [<args.command regex "^git status$">]`, `use command_in (wrong-operator)`},
+		{`"deny_if": [<args.path regex "config[.]yml$">]`, `use under or glob`},
+		{`"require": [<args.url links_in "a.com">]`, `use host_in`},
+		{`"require": [<args.url regex "^https://a[.]com/.*$">]`, `use host_in`},
+		{`"require": [<args.url host_in "a.com">], "deny_if": [<args.url contains "admin">]`, ""},
+
+		{`"require": [<args.name regex "ab">]`, `(unanchored-regex)`},
+		{`"require": [<args.name regex "^a|b$">]`, `(unanchored-regex)`},
+		{`"require": [<args.name regex "(?m)^a$">]`, `(unanchored-regex)`},
+		{`"approve_if": [<args.name !regex "^a">]`, `(unanchored-regex)`},
+		{`"require": [<args.name regex "(?i)^(a|bc)$">, <args.name regex "^a$|^bc$">], "deny_if": [<args.name regex "b">]`, ""},
+
+		{allow(`{"run": "sh -c", "operands": true}`), `the entry "sh -c" admits operands`},
+		{allow(`{"run": "/usr/bin/python3.12", "under": "."}`), `python runs or writes`},
+		{allow(`{"run": "timeout 5", "operands": true}`), `(broad-command)`},
+		{allow(`{"run": "git", "operands": true}`), `(broad-command)`},
+		{allow(`{"run": "printf", "operands": true}`), `(broad-command)`},
+		{allow(`{"run": "find", "options": ["-*"], "under": "."}`), `admits "-*"`},
+		{allow(`{"run": "git diff", "options": ["--out*"]}`), `admits "--out*"`},
+		{allow(`{"run": "cd", "operands": true}, {"run": "cat", "under": "src"}`), `changes the directory`},
+		{allow(`"make", {"run": "git log", "options": ["--since=*"], "operands": true}, {"run": "python -m pytest", "under": "."}, {"run": "find", "options": ["-name"], "under": "."}, {"run": "ls", "options": ["-*"]}`), ""},
+		{`"default": "deny", "tools": {"get_a": {` + allow(`"ls"`) + `}, "get_shell": {"deny_if": [<args.cwd,args.env exists true>]}}, "all_tools": {"deny_if": [<args.command command_in ["rm"]>]}`, `"get_shell": a list of forbidden commands`},
 	})
 }
 
 func TestResourcesAndPrompts(t *testing.T) {
 	const listing = `{"offers": ["prompts", "resources"], "tools": [], "resources": [{"uri": "file:///docs/a"}], "prompts": [{"name": "review", "arguments": [{"name": "code"}]}]}`
-	const (
-		secrets = `{"result": {"redact": [{"detect": "secrets"}]}}`
-		redacts = `"all_tools": ` + secrets
-		deny    = `"default": "deny", "prompts": {}, `
-	)
+	const deny = `"default": "deny", `
 	wantFindings(t, listing, []lintCase{
-		{`"default": "deny", "prompts": {}`, `the server offers resources, but "default" does not apply to them without the key "resources"; add it, even as {} (unjudged)`},
-		{`"default": "require_approval", "resources": {}`, `offers prompts`},
-		{`"default": "allow"`, ""},
-		{deny + `"resources": {}, ` + redacts, ""},
-		{deny + `"resources": {"file:///docs/*": {}}, ` + redacts, `does not apply to resources; repeat its "redact" here (unredacted)`},
-		{deny + `"resources": {"file:///docs/*": {"result": {"redact": [{"detect": "cards"}]}}}, ` + redacts, `(unredacted)`},
-		{deny + `"resources": {"file:///*": ` + secrets + `, "file:///docs/*": {"rate_limit": "1/minute"}, "file:///hr/*": {"action": "deny"}}, ` + redacts, ""},
-		{`"default": "allow", "resources": {"*": ` + secrets + `}, ` + redacts, `does not apply to the server's prompts`},
-		{`"default": "allow", "resources": {}, "prompts": {"*": ` + secrets + `}, ` + redacts, `does not apply to the server's resources`},
+		{`"default": "deny"`, ""},
+		{deny + `"resources": {"file:///*": {"deny_if": [<args.uri regex "secret">]}}`, ""},
 		{deny + `"resources": {"fiel:///docs/*": {}}`, `no resource with the scheme "fiel"; it has "file" (unknown-item)`},
 		{deny + `"resources": {"file:///*": {"deny_if": [<args.url regex "a">]}}`, `no args.url; did you mean "uri"?`},
 		{deny + `"resources": {"file:///*": {"action": "deny"}, "file:///docs/*": {}}`, `(never-fires)`},
@@ -95,10 +135,12 @@ func TestMemory(t *testing.T) {
 		{with("", label+`"deny_if": [<memory.m exists false>]`), `(label-permits)`},
 		{with("", label+`"approve_if": [<memory.m !exists true>]`), `(label-permits)`},
 		{with("", label+`"deny_if": [{"after": ["m"]}], `+asks), `caught first, as by /tools/get_a/deny_if/0`},
-		{with("", `"remember": [{"as": "m", "from": "args.tags"}], `+asks), `did you mean args.tags[*]?`},
+		{with(`"scope": "grant"`, `"remember": [{"as": "m", "from": "args.tags"}], `+asks), `did you mean args.tags[*]?`},
 		{with("", remember+`"require": [<args.tags in @memory.m>]`), `did you mean args.tags[*]?`},
 		{with("", `"labels": [{"as": "m", "conditions": [{"path": "args.forse", "op": "eq", "value": true}]}], `+asks), `did you mean "force"?`},
+		{with("", mark+asks), `both permits and restricts`},
 
+		{with(`"scope": "grant"`, mark+asks), ""},
 		{with("", label+asks), ""},
 		{with("", label+`"require": [<memory.m exists false>]`), ""},
 		{with("", mark+`"require": [{"after": ["m"]}]`), ""},
@@ -160,7 +202,7 @@ func TestNoSuggestionTurnsARuleAround(t *testing.T) {
 		}
 	}
 	wantFindings(t, `[{"name": "get_a", "inputSchema": {"properties": {"source_path": {}, "target_path": {}, "dry_run": {}}}}]`, []lintCase{
-		{`"deny_if": [<args.path regex "a">]`, `no args.path; it has`},
+		{`"deny_if": [<args.path glob "a">]`, `no args.path; it has`},
 		{`"deny_if": [<args.dryrun eq true>]`, `did you mean "dry_run"?`},
 	})
 }

@@ -46,12 +46,22 @@ func (t *tool) whyNeverFires(e *policyfile.Entry) string {
 	if rule := t.asksBefore(e); rule != "" && i >= len(t.denyIf) {
 		return rule + " already asks about every call"
 	}
-	for _, c := range e.Conditions {
+	for _, c := range single(e.Conditions) {
 		a := t.argument(c.Path)
 		samples, complete := t.samples(a)
 		why := "no value of " + a.path.Text + " meets its conditions"
+		except := ""
 		for _, s := range samples {
-			if !complete || a.holds(e, s, jsonval.True) == jsonval.False {
+			answer := a.holds(e, s, jsonval.True)
+			if !complete || answer == jsonval.False {
+				continue
+			}
+			// Doubt of an omitted value is not what an entry was written for, unless it says so with "exists".
+			if s == nil && a.leftOpen {
+				complete = answer == jsonval.Maybe
+				if a.optional {
+					except = ", except for a call that omits it"
+				}
 				continue
 			}
 			first := a.refuser(s, t.require, earlier[:i])
@@ -61,7 +71,7 @@ func (t *tool) whyNeverFires(e *policyfile.Entry) string {
 			}
 		}
 		if complete {
-			return why
+			return why + except
 		}
 	}
 	return ""
@@ -97,7 +107,7 @@ func (l *linter) reportNeverPasses(e *policyfile.Entry, t *tool) bool {
 		split := min(max(len(t.require), first), end)
 		return func(s sample) bool { return a.valid(s) && a.refuser(s, all[first:split], all[split:end]) == nil }
 	}
-	for _, c := range e.Conditions {
+	for _, c := range single(e.Conditions) {
 		a := t.argument(c.Path)
 		samples, complete := t.samples(a)
 		if !complete || slices.ContainsFunc(samples, passes(a, 0, i+1)) || !slices.ContainsFunc(samples, passes(a, 0, i)) {

@@ -18,11 +18,10 @@ func (l *linter) checkArguments(b *policyfile.Block, tools []*tool) {
 	needs := func(what string, anyOf ...jsonval.Kind) func(*tool, *argument) string {
 		return func(_ *tool, a *argument) string { return a.need(what, anyOf...) }
 	}
-	for _, e := range slices.Concat(entriesOf(b), b.ResultDenyIf) {
-		l.checkConditions(e.Rule, e.Conditions, tools)
+	for use, conditions := range b.Conditions() {
+		l.checkConditions(use.Rule, conditions, tools)
 	}
-	for _, w := range slices.Concat(b.Labels, b.Remember) {
-		l.checkConditions(w.Rule, w.Conditions, tools)
+	for _, w := range b.Remember {
 		l.checkPath(w.Rule, w.From, tools, needs("from", scalars...))
 	}
 	for _, limit := range b.Limits {
@@ -35,16 +34,20 @@ func (l *linter) checkArguments(b *policyfile.Block, tools []*tool) {
 	}
 	for _, r := range b.Output {
 		// A redaction also applies to JSON in text blocks, which no schema describes. So only a likely slip counts.
-		if r.Path != nil && slices.ContainsFunc(tools, func(t *tool) bool { f := t.argument(r.Path).fault; return f != nil && f.isSlip }) {
+		if r.Path != nil && slices.ContainsFunc(tools, func(t *tool) bool { f := t.argument(r.Path).fault; return f != nil && f.meant != "" }) {
 			l.checkPath(r.Name, r.Path, tools, nil)
 		}
 	}
 }
 
 func (l *linter) checkConditions(rule string, conditions []cond.Condition, tools []*tool) {
-	for _, c := range conditions {
+	for _, c := range single(conditions) {
+		if isSpare(c, tools) {
+			continue
+		}
 		l.checkPath(rule, c.From, tools, nil)
-		l.checkPath(rule, c.Path, tools, func(t *tool, a *argument) string {
+		l.checkPath(rule, c.Path, tools, func(t *tool, _ *argument) string {
+			a := t.judgedBy(c)
 			switch {
 			case c.From.From(args.FromMemory):
 				return a.need(c.Op+" with "+c.From.Text, scalars...)
@@ -57,6 +60,24 @@ func (l *linter) checkConditions(rule string, conditions []cond.Condition, tools
 			l.checkValues(rule, c, tools)
 		}
 	}
+}
+
+// isSpare reports whether a condition from [single] has one of several "paths" that no tool has, and that does no harm.
+// It does if it looks like a slip for an argument that the others leave out.
+func isSpare(c cond.Condition, tools []*tool) bool {
+	exists := func(p *args.Path) bool {
+		return slices.ContainsFunc(tools, func(t *tool) bool {
+			f := t.argument(p).fault
+			return f == nil || f.check != UnknownArgument
+		})
+	}
+	if exists(c.Path) || !slices.ContainsFunc(c.Paths, exists) {
+		return false
+	}
+	return !slices.ContainsFunc(tools, func(t *tool) bool {
+		meant := t.argument(c.Path).fault.meant
+		return meant != "" && !slices.ContainsFunc(c.Paths, func(p *args.Path) bool { return nameOf(p) == meant })
+	})
 }
 
 // checkPath reports a path that names nothing, or a value of a type that misfit objects to.
@@ -84,7 +105,7 @@ func (l *linter) checkPath(rule string, path *args.Path, tools []*tool, misfit f
 	if lacking < len(tools) {
 		return
 	}
-	best := tools[max(slices.IndexFunc(tools, func(t *tool) bool { return t.argument(path).fault.isSlip }), 0)]
+	best := tools[max(slices.IndexFunc(tools, func(t *tool) bool { return t.argument(path).fault.meant != "" }), 0)]
 	l.faulty[rule] = true
 	l.report(UnknownArgument, rule, tools, "%s", best.argument(path).fault.message)
 }
@@ -105,11 +126,11 @@ func misfit(c cond.Condition, a *argument) string {
 	switch value := jsonval.Of(c.Value); c.Op {
 	case "lt", "lte", "gt", "gte":
 		return a.need(c.Op, jsonval.Number)
-	case "regex", "under", "host_in", "links_in":
+	case "regex", "under", "glob", "host_in", "links_in":
 		return a.need(c.Op, jsonval.String)
 	case "detect":
 		return a.need(c.Op, jsonval.String, jsonval.Number, jsonval.List, jsonval.Object)
-	case "max_size":
+	case "max_size", "command_in":
 		return a.need(c.Op, jsonval.String, jsonval.List)
 	case "contains":
 		items := kindsOf(a.schema.Items())
@@ -165,7 +186,7 @@ func (l *linter) checkValues(rule string, c cond.Condition, tools []*tool) {
 	values := named(c)
 	var allowed []any
 	for _, t := range tools {
-		a := t.argument(c.Path)
+		a := t.judgedBy(c)
 		own := choices(a.schema)
 		if a.fault == nil && own == nil {
 			return

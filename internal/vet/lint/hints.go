@@ -13,18 +13,24 @@ import (
 
 // hint ends a message about an unknown word with the one that was likely meant, if any.
 func hint(word string, known []string) string {
-	near := nearest(word, known)
-	if near == "" {
-		// A rename often adds or drops a word: path, file_path.
-		renamed := slices.DeleteFunc(slices.Clone(known), func(k string) bool {
-			return !hasWords(k, word) && !hasWords(word, k) || opposite(word, k)
-		})
-		if len(renamed) != 1 {
-			return ""
-		}
-		near = renamed[0]
+	if meant := likelyMeant(word, known); meant != "" {
+		return "; did you mean " + syntax.Quote(meant) + "?"
 	}
-	return "; did you mean " + syntax.Quote(near) + "?"
+	return ""
+}
+
+func likelyMeant(word string, known []string) string {
+	if near := nearest(word, known); near != "" {
+		return near
+	}
+	// A rename often adds or drops a word: path, file_path.
+	renamed := slices.DeleteFunc(slices.Clone(known), func(k string) bool {
+		return !hasWords(k, word) && !hasWords(word, k) || opposite(word, k)
+	})
+	if len(renamed) != 1 {
+		return ""
+	}
+	return renamed[0]
 }
 
 // nearest returns the known word that a word is most likely a slip for, or "".

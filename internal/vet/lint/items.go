@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/callgate/callgate/internal/core/match"
-	"github.com/callgate/callgate/internal/core/output"
 	"github.com/callgate/callgate/internal/core/policyfile"
 	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/vet/toollist"
@@ -56,46 +55,4 @@ func covering(blocks []*policyfile.Block, name string) []*policyfile.Block {
 		found = slices.Concat(found[i:i+1], found[:i], found[i+1:]) // the exact name applies first
 	}
 	return found
-}
-
-// checkCoverage reports resources or prompts through which an agent could bypass the rules on tools.
-func (l *linter) checkCoverage(listed toollist.Listing, section string, blocks []*policyfile.Block) {
-	if blocks == nil && listed.Has(section) && (!l.DefaultAllow || l.DefaultAsks) {
-		l.report(Unjudged, "/default", nil, `the server offers %s, but "default" does not apply to them without the key %q; add it, even as {}`, section, section)
-		return
-	}
-	for _, b := range blocks {
-		if !l.redactsAlike(covering(blocks, b.Key)) {
-			l.report(Unredacted, b.Rule, nil, `"all_tools" redacts results, but it does not apply to %s; repeat its "redact" here`, section)
-		}
-	}
-	unlistedPass := blocks == nil && listed.Has(section) || l.DefaultAllow && slices.ContainsFunc(listed.Items, func(i toollist.Item) bool {
-		return i.Kind.Capability == section && len(covering(blocks, i.Name)) == 0
-	})
-	if unlistedPass && !l.redactsAlike(nil) {
-		l.report(Unredacted, "/all_tools/result/redact", nil, `this does not apply to the server's %s; repeat it under %q, in a block for "*"`, section, section)
-	}
-}
-
-// redactsAlike reports whether the blocks together redact whatever all_tools finds in text, or let nothing be read.
-func (p *Policy) redactsAlike(blocks []*policyfile.Block) bool {
-	var own output.Rules
-	for _, b := range blocks {
-		if deniesAll(b) != "" {
-			return true
-		}
-		own = append(own, b.Output...)
-	}
-	for _, wanted := range p.AllTools.Output {
-		for _, r := range own {
-			wanted.Detect &^= r.Detect
-			if r.Regex != nil && wanted.Regex != nil && r.Regex.String() == wanted.Regex.String() {
-				wanted.Regex = nil
-			}
-		}
-		if wanted.Detect != 0 || wanted.Regex != nil {
-			return false
-		}
-	}
-	return true
 }

@@ -31,8 +31,10 @@ const (
 	Unguarded       Check = "unguarded-tool"
 	OpenSibling     Check = "open-sibling"
 	UnknownItem     Check = "unknown-item"
-	Unjudged        Check = "unjudged"
-	Unredacted      Check = "unredacted"
+	WrongOperator   Check = "wrong-operator"
+	UnanchoredRegex Check = "unanchored-regex"
+	BroadCommand    Check = "broad-command"
+	MemoryScope     Check = "memory-scope"
 	UnusedMemory    Check = "unused-memory"
 	LabelPermits    Check = "label-permits"
 )
@@ -121,14 +123,13 @@ func (p *Policy) Check(listed toollist.Listing) []Finding {
 			l.checkArguments(b, live)
 			l.checkEntries(b, live)
 			l.checkLimits(b, live)
+			l.checkOperators(b, live)
 		}
 	}
 	for _, t := range tools {
 		l.checkDanger(t)
 	}
 	l.checkSiblings(tools)
-	l.checkCoverage(listed, "resources", p.Resources)
-	l.checkCoverage(listed, "prompts", p.Prompts)
 	l.checkMemory()
 	slices.SortStableFunc(l.findings, func(a, b Finding) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
 	return l.findings

@@ -38,18 +38,27 @@ const toolList = `[
 var shorthand = regexp.MustCompile(`<([^<>]*)>`)
 
 // expand writes out entries given as <path op value & path op value>. A value @path is a value_from, and !op adds "not".
+// Commas join paths, and | in place of & makes an "any".
 func expand(policy string) string {
 	return shorthand.ReplaceAllStringFunc(policy, func(entry string) string {
 		var conditions []string
-		for c := range strings.SplitSeq(strings.Trim(entry, "<>"), " & ") {
+		isAny := strings.Contains(entry, " | ")
+		for c := range strings.SplitSeq(strings.ReplaceAll(strings.Trim(entry, "<>"), " | ", " & "), " & ") {
 			if part := strings.SplitN(c, " ", 3); len(part) == 3 {
 				value := `"value": ` + part[2]
 				if from, ok := strings.CutPrefix(part[2], "@"); ok {
 					value = fmt.Sprintf(`"value_from": %q`, from)
 				}
 				op, not := strings.CutPrefix(part[1], "!")
-				conditions = append(conditions, fmt.Sprintf(`{"path": %q, "op": %q, "not": %v, %s}`, part[0], op, not, value))
+				path := fmt.Sprintf(`"path": %q`, part[0])
+				if strings.Contains(part[0], ",") {
+					path = `"paths": ["` + strings.ReplaceAll(part[0], ",", `", "`) + `"]`
+				}
+				conditions = append(conditions, fmt.Sprintf(`{%s, "op": %q, "not": %v, %s}`, path, op, not, value))
 			}
+		}
+		if isAny {
+			return `{"conditions": [{"any": [` + strings.Join(conditions, ", ") + `]}]}`
 		}
 		return `{"conditions": [` + strings.Join(conditions, ", ") + `]}`
 	})
@@ -87,6 +96,9 @@ func TestEachFaultGivesOneFinding(t *testing.T) {
 			{`"default": "deny", "tools": {"put_*": {"deny_if": [<args.x eq 1>]}}`, `matches no tool`},
 		},
 		lint.UnknownArgument: {
+			{`"deny_if": [<args.amount gt 5 | args.cuont gt 5>]`, `did you mean "count"?`},
+			{`"deny_if": [<args.amount,args.cuont gt 5>]`, `did you mean "count"?`},
+			{limit + `"conditions": [{"path": "args.forse", "op": "eq", "value": true}]}]`, `did you mean "force"?`},
 			{`"deny_if": [<args.amont gt 5>]`, `no args.amont; did you mean "amount"?`},
 			{`"require": [<args.path under "/work">]`, `did you mean "file_path"?`},
 			{`"deny_if": [<args.Amount gt 5>]`, `did you mean "amount"?`},
@@ -105,6 +117,9 @@ func TestEachFaultGivesOneFinding(t *testing.T) {
 			{`"deny_if": [<args.currency in ["usd", "ponds"]>]`, `did you mean "pounds"?`},
 		},
 		lint.WrongType: {
+			{`"deny_if": [<args.amount,args.tags gt 5>]`, `args.tags[*] is a string`},
+			{`"deny_if": [<args.amount glob "*.pem">]`, `glob needs a string`},
+			{`"require": [<args.amount command_in ["ls"]>]`, `a string or a list`},
 			{`"deny_if": [<args.file_path gt 5>]`, `gt needs a number, but args.file_path is a string`},
 			{`"deny_if": [<args.branch lt 5>]`, `is a string`},
 			{`"deny_if": [<args.amount regex "^9">]`, `regex needs a string`},
@@ -129,7 +144,7 @@ func TestEachFaultGivesOneFinding(t *testing.T) {
 			{`"deny_if": [<args.count gt 5 & args.count lt 6>]`, `no value of args.count`},
 			{`"deny_if": [<args.file_path eq "a" & args.file_path eq "b">]`, `no value`},
 			{`"deny_if": [<args.file_path in []>]`, `no value`},
-			{`"deny_if": [<args.size exists false & args.size gt 1>]`, `no value`},
+			{`"deny_if": [<args.size exists false & args.size exists true>]`, `no value`},
 			{`"deny_if": [<args.amount gt 100>], "approve_if": [<args.amount gt 500>]`, `caught first, as by /tools/get_a/deny_if/0`},
 			{`"require": [<args.amount lte 100>], "approve_if": [<args.amount gt 100>]`, `/tools/get_a/require/0`},
 			{`"action": "require_approval", "approve_if": [<args.amount gt 5>]`, `already asks`},
@@ -140,6 +155,7 @@ func TestEachFaultGivesOneFinding(t *testing.T) {
 			{limit + `"scope": "grant"}], "rate_limit": "10/minute"`, `/tools/get_a/limits/0 allows less`},
 		},
 		lint.NeverPasses: {
+			{`"require": [<args.count gt 50 | args.count lt 1>]`, `that the schema allows`},
 			{`"require": [<args.amount gt 100 & args.amount lt 0>]`, `that the schema allows`},
 			{`"require": [<args.count gt 50>]`, `that the schema allows`},
 			{`"require": [<args.amount exists false>]`, `that the schema allows`},
@@ -154,12 +170,7 @@ func TestEachFaultGivesOneFinding(t *testing.T) {
 			{limit + `"increment": 6}]`, `one costs 6`},
 		},
 		lint.Omitted: {
-			{`"deny_if": [<args.size gt 100>]`, `omits args.size`},
-			{`"approve_if": [<args.size gt 100>]`, `omits args.size`},
-			{`"deny_if": [<args.branch eq "main">]`, `omits args.branch`},
-			{`"deny_if": [<args.dry_run eq false>]`, `omits args.dry_run`},
 			{`"deny_if": [<args.branch regex "^$">]`, `omits args.branch`},
-			{`"deny_if": [<args.amount gt 5 & args.branch in ["main"]>]`, `omits args.branch`},
 		},
 		lint.Fraction: {
 			{`"deny_if": [<args.port eq 22>]`, `22.5 slips past`},
@@ -210,11 +221,16 @@ func TestSensiblePoliciesAreClean(t *testing.T) {
 		`"deny_if": [<args.tags[*] eq "a" & args.tags[*] eq "b">, <args.items[*].price gt 5>, <args.items[0].price eq 1>]`,
 		`"deny_if": [<args.free.x regex "a">, <args.labels.owner regex "a">, <args.anything.deep[0] gt 1>]`,
 		`"deny_if": [<args.either eq "auto">, <args.file_path in ["1", 1]>]`,
-		`"require": [<args.file_path under "/work">], "deny_if": [<args.file_path under "/work/.git">, <args.file_path regex "env$">]`,
+		`"require": [<args.file_path under "/work">], "deny_if": [<args.file_path under "/work/.git">, <args.file_path glob "*.env">]`,
 		`"require": [<args.port in [22, 80, 443]>], "approve_if": [<args.port eq 22>]`,
 		`"require": [<args.file_path eq @caller.grant>, <caller.grant exists true>], "approve_if": [<caller.grant neq "root">]`,
 		`"require": [<args.amount gt 9007199254740992 & args.amount lt 9007199254740994>]`,
 		`"approve_if": [<args.amount gt 5>, <>]`,
+		`"deny_if": [<args.size gt 100>, <args.branch eq "main">, <args.dry_run eq false>]`,
+		`"require": [<args.file_path,args.tags,args.destination,args.file_paths under "/w">]`,
+		`"require": [<caller.claims.role eq "admin" | args.amount lt 5>, <args.amount gt 9>]`,
+		`"limits": [{"counter": "c", "window": "day", "max": 0, "conditions": [{"path": "caller.claims.plan", "op": "eq", "value": "free"}]}], "rate_limit": "9/minute"`,
+		`"limits": [{"counter": "c", "window": "day", "max": 6}], "rate_limit": "10/minute"`,
 		`"rate_limit": "10/minute", "limits": [{"counter": "c", "window": "day", "max": 500, "per": "args.currency"}]`,
 	} {
 		if got := check(t, policyOf(keys), toolList); len(got) > 0 {

@@ -14,55 +14,46 @@ import (
 
 // A memoryRead is one condition on a memory.
 type memoryRead struct {
-	cond.Condition
-	rule    string
-	permits bool // the rule lets more happen when the condition is true
+	*cond.Condition
+	policyfile.Use
 }
 
-// wantsHeld reports whether an "exists" condition is true of a memory that holds something.
-func wantsHeld(c cond.Condition) bool { return c.Value != c.Not }
-
-func (p *Policy) memoryReads() (reads []memoryRead) {
-	add := func(rule string, conditions []cond.Condition, permits bool) {
-		for _, c := range conditions {
-			if c.Memory != nil {
-				reads = append(reads, memoryRead{c, rule, permits})
-			}
-		}
-	}
+func (p *Policy) readsOf(d *memory.Declaration) (reads []memoryRead) {
 	for _, b := range p.Blocks() {
-		for i, e := range slices.Concat(entriesOf(b), b.ResultDenyIf) {
-			add(e.Rule, e.Conditions, i < len(b.Require))
-		}
-		for i, w := range slices.Concat(b.Remember, b.Labels) {
-			add(w.Rule, w.Conditions, i < len(b.Remember))
+		for use, conditions := range b.Conditions() {
+			for c := range cond.Leaves(conditions) {
+				if c.Memory == d {
+					reads = append(reads, memoryRead{c, use})
+				}
+			}
 		}
 	}
 	return reads
 }
 
-// checkMemory reports names that nothing writes or nothing reads, and labels that permit.
+// checkMemory reports names that nothing writes or nothing reads, labels that permit, and scopes that cannot be inferred.
 func (l *linter) checkMemory() {
 	const orElsewhere = `; if Go code or another policy does, say "elsewhere" in its "description"`
-	reads := l.memoryReads()
 	for _, d := range l.Memory {
 		declaration, name := jsonval.Pointer("/memory", d.Name), syntax.Quote(d.Name)
 		description, _ := l.root.Find(declaration + "/description").Any().(string)
 		alone := !d.AllServers && d.Scope != "global" && !strings.Contains(strings.ToLower(description), "elsewhere")
-		own := slices.DeleteFunc(slices.Clone(reads), func(r memoryRead) bool { return r.Memory != d })
+		own := l.readsOf(d)
 		written := d.Labelled || d.Remembered
 		switch {
 		case alone && !written:
 			l.report(UnusedMemory, declaration, nil, "nothing writes the memory %s, so it is always empty"+orElsewhere, name)
 		case alone && len(own) == 0:
 			l.report(UnusedMemory, declaration, nil, "nothing reads the memory %s, so it has no effect"+orElsewhere, name)
+		case slices.Contains(l.BothWays, d):
+			l.report(MemoryScope, declaration, nil, `the memory %s both permits and restricts, and a reconnect clears it; give it a "scope", or use two names`, name)
 		}
 		for _, r := range own {
 			switch tests := r.Path.From(args.FromMemory); {
-			case tests && d.Labelled && wantsHeld(r.Condition) == r.permits:
-				l.report(LabelPermits, r.rule, nil, `the label %s is used to permit, but a label is set even by a call that fails; write it with "remember" in place of "labels"`, name)
+			case tests && d.Labelled && r.WantsHeld() == r.Permits:
+				l.report(LabelPermits, r.Rule, nil, `the label %s is used to permit, but a label is set even by a call that fails; write it with "remember" in place of "labels"`, name)
 			case !tests && alone && written && !l.remembersValues(d):
-				l.report(UnusedMemory, r.rule, nil, `no value is ever in the memory %s: only "remember" with a "from" writes values`, name)
+				l.report(UnusedMemory, r.Rule, nil, `no value is ever in the memory %s: only "remember" with a "from" writes values`, name)
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/callgate/callgate/internal/core/cond"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/policyfile"
+	"github.com/callgate/callgate/internal/core/schema"
 )
 
 // Conditions divide an argument's values into a few classes, such as the numbers
@@ -41,7 +42,7 @@ func (t *tool) drawSamples(a *argument) (samples []sample, complete bool) {
 	}
 	values := slices.Concat([]any{true, false}, choices(a.schema))
 	for _, e := range slices.Concat(t.require, t.denyIf, t.approveIf) {
-		for _, c := range e.Conditions {
+		for _, c := range single(e.Conditions) {
 			if a.isReadBy(c) {
 				values = append(values, named(c)...)
 				if c.Op != "eq" && c.Op != "neq" {
@@ -103,18 +104,27 @@ func (a *argument) valid(s sample) bool {
 
 // isReadBy reports whether the condition depends on this argument alone.
 func (a *argument) isReadBy(c cond.Condition) bool {
-	return c.Path.Text == a.path.Text && c.From == nil && !c.Path.HasStar() && c.Op != "detect"
+	return c.Paths == nil && c.Path.Text == a.path.Text && c.From == nil && !c.Path.HasStar() && c.Op != "detect"
 }
 
-var samplePath = &args.Path{Steps: []args.Step{{Key: "sample", Index: args.ByKey}}}
+var (
+	samplePath, _ = args.ParsePath("args.sample")
+	sampleSchema  = schema.Of(map[string]any{"properties": map[string]any{"sample": map[string]any{}}})
+)
 
 // eval judges a sample by a condition. Where the sample does not settle it, the answer is assumed.
 func (a *argument) eval(c cond.Condition, s sample, assumed jsonval.Truth) jsonval.Truth {
 	switch {
+	case c.Any != nil:
+		answer := jsonval.False
+		for _, one := range c.Any {
+			answer = max(answer, a.eval(one, s, assumed))
+		}
+		return answer
 	case !a.isReadBy(c):
 		return assumed
 	case c.Path.From(args.FromMemory): // any sample stands for a memory that holds something
-		return jsonval.Is(wantsHeld(c) == (s != nil))
+		return jsonval.Is(c.WantsHeld() == (s != nil))
 	case s == nil && c.Path.Root == args.FromGrant:
 		return c.Eval(&args.Input{}, true)
 	case s != unnamed{}, c.Op == "exists":
@@ -127,6 +137,9 @@ func (a *argument) eval(c cond.Condition, s sample, assumed jsonval.Truth) jsonv
 	in.Args = in.Sent
 	if s == nil {
 		in.Args = map[string]any{"sample": a.fallback}
+	}
+	if a.leftOpen {
+		in.Schema = sampleSchema
 	}
 	c.Path = samplePath
 	return c.Eval(&in, true)

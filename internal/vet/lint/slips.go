@@ -4,78 +4,23 @@ import (
 	"math"
 	"slices"
 
-	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/cond"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/policyfile"
 )
 
-// checkOmitted reports a deny_if or approve_if that a call avoids by omitting
-// an argument, for which the handler then chooses a value of its own.
+// checkOmitted reports a deny_if or approve_if against empty text, which a call avoids by omitting the argument.
 func (l *linter) checkOmitted(e *policyfile.Entry, t *tool) {
-	if slices.Contains(t.require, e) || !t.hasArgumentsOf(e) {
+	conditions := single(e.Conditions)
+	if slices.Contains(t.require, e) || slices.ContainsFunc(conditions, func(c cond.Condition) bool { return c.Op == "exists" }) {
 		return
 	}
-	for _, c := range e.Conditions {
+	for _, c := range conditions {
 		a := t.argument(c.Path)
-		inList := slices.ContainsFunc(c.Path.Steps, func(s args.Step) bool { return s.Index != args.ByKey })
-		if !c.Path.From(args.FromArgs) || !a.schema.Known() || !a.optional || a.fallback != nil || a.several || inList || !a.handlerMayChoose(c) || t.mindsAbsence(a, e) {
-			continue
-		}
-		l.report(Omitted, e.Rule, []*tool{t}, `a call that omits %s slips past: it is optional and has no default; require it, or add an "exists" condition if that is meant`, a.path.Text)
-	}
-}
-
-// hasArgumentsOf reports whether the tool has every argument that an entry reads.
-func (t *tool) hasArgumentsOf(e *policyfile.Entry) bool {
-	return !slices.ContainsFunc(e.Conditions, func(c cond.Condition) bool { return t.argument(c.Path).fault != nil })
-}
-
-// handlerMayChoose reports whether the condition could be true of what a handler
-// uses for an omitted argument: any number or word, but a flag is off and free text is empty.
-func (a *argument) handlerMayChoose(c cond.Condition) bool {
-	switch c.Op {
-	case "lt", "lte", "gt", "gte":
-		return true
-	case "eq", "in":
-		return slices.ContainsFunc(named(c), func(v any) bool { return v != true })
-	case "regex":
-		return a.eval(c, "", jsonval.False) == jsonval.True
-	}
-	return false
-}
-
-// mindsAbsence reports whether the policy stops a call without the argument, or tests for it with "exists".
-func (t *tool) mindsAbsence(a *argument, e *policyfile.Entry) bool {
-	for _, other := range slices.Concat(t.denyIf, t.approveIf) {
-		for _, c := range other.Conditions {
-			if c.Op == "exists" && leadsTo(c.Path, a.path) && (other == e || c.Value == c.Not) {
-				return true
-			}
+		if c.Op == "regex" && a.leftOpen && a.optional && a.eval(c, "", jsonval.False) == jsonval.True && a.eval(c, nil, jsonval.True) == jsonval.False && !t.stops(a, nil) {
+			l.report(Omitted, e.Rule, []*tool{t}, `a call that omits %s slips past: it is optional and has no default; require it, or add an "exists" condition if that is meant`, a.path.Text)
 		}
 	}
-	for _, b := range t.blocks {
-		for _, limit := range b.Limits {
-			if leadsTo(limit.CostFrom, a.path) || slices.ContainsFunc(limit.Per, func(per *args.Path) bool { return per.Text != "args" && leadsTo(per, a.path) }) {
-				return true
-			}
-		}
-	}
-	for _, other := range t.require {
-		// A comparison with another value refuses a call that omits either. Samples do not cover such conditions.
-		if slices.ContainsFunc(other.Conditions, func(c cond.Condition) bool {
-			return c.From != nil && (leadsTo(c.Path, a.path) || leadsTo(c.From, a.path))
-		}) {
-			return true
-		}
-	}
-	return t.stops(a, nil)
-}
-
-// leadsTo reports whether one path is another, or the start of it.
-func leadsTo(start, path *args.Path) bool {
-	return start != nil && start.Root == path.Root && len(start.Steps) <= len(path.Steps) &&
-		slices.Equal(start.Steps, path.Steps[:len(start.Steps)])
 }
 
 // stops reports whether a call with the sample is sure to be refused or asked about.
@@ -93,7 +38,7 @@ func (l *linter) checkFractions(e *policyfile.Entry, t *tool) {
 	if slices.Contains(t.require, e) {
 		refusing, ops = jsonval.False, []string{"neq", "not_in"}
 	}
-	for _, c := range e.Conditions {
+	for _, c := range single(e.Conditions) {
 		a := t.argument(c.Path)
 		op := c.Op
 		if c.Not {

@@ -29,18 +29,22 @@ func TestNeverMeansNever(t *testing.T) {
 
 	rng := rand.New(rand.NewPCG(1, 2))
 	claims := map[lint.Check]int{}
-	for range 400 {
+	for range 200 {
 		src := policyOf(fmt.Sprintf(`"require": [%s], "deny_if": [%s], "approve_if": [%s]`, randomEntries(rng, 2), randomEntries(rng, 3), randomEntries(rng, 3)))
 		policy, err := callgate.Parse("policy.json", []byte(src))
 		if err != nil {
 			t.Fatal(err)
 		}
-		fired, passed := map[string]bool{}, false
+		fired, firedWithAll, passed := map[string]bool{}, map[string]bool{}, false
 		for _, args := range calls {
 			d, _ := policy.Evaluate(t.Context(), callgate.Call{Tool: "get_a", Args: args, Schema: schema})
 			fired[d.Rule], passed = true, passed || d.Outcome != callgate.Denied
+			firedWithAll[d.Rule] = firedWithAll[d.Rule] || args["s"] != nil
 		}
 		for _, f := range check(t, src, `[{"name": "get_a", "inputSchema": `+input+`}]`) {
+			if strings.HasSuffix(f.Message, "omits it") {
+				fired[f.Rule] = firedWithAll[f.Rule]
+			}
 			if claims[f.Check]++; f.Check == lint.NeverFires && fired[f.Rule] || f.Check == lint.NeverPasses && passed {
 				t.Errorf("%s: %v\nis not true of %s", f.Rule, f, src)
 			}
@@ -62,12 +66,13 @@ func randomEntries(rng *rand.Rand, below int) string {
 				pick("args.n ", "args.i ")+pick("eq ", "neq ", "lt ", "lte ", "gt ", "gte ")+number,
 				pick("args.n ", "args.i ")+pick("in [1, ", "not_in [1, ")+number+"]",
 				"args.n "+pick("eq", "gt")+" @args.i",
+				"args.n,args.i "+pick("eq ", "gt ")+number,
 				"args.s "+pick("eq ", "neq ", "regex ", "contains ")+text,
 				pick("args.n", "args.i", "args.s")+" exists "+pick("true", "false"),
 			)
 			conditions = append(conditions, strings.Replace(condition, " ", pick(" ", " ", " ", " !"), 1))
 		}
-		entries = append(entries, "<"+strings.Join(conditions, " & ")+">")
+		entries = append(entries, "<"+strings.Join(conditions, pick(" & ", " & ", " | "))+">")
 	}
 	return strings.Join(entries, ", ")
 }

@@ -84,12 +84,17 @@ func entriesOf(b *policyfile.Block) []policyfile.Entry {
 	return slices.Concat(b.Require, b.DenyIf, b.ApproveIf)
 }
 
-// conditionsOf returns the conditions of a block's entries, which are judged before the call.
-func conditionsOf(b *policyfile.Block) (conditions []cond.Condition) {
-	for _, e := range entriesOf(b) {
-		conditions = append(conditions, e.Conditions...)
+// single returns a condition for each path that some conditions judge, within "any" and "paths" too.
+// One that came from "paths" keeps them.
+func single(conditions []cond.Condition) (each []cond.Condition) {
+	for leaf := range cond.Leaves(conditions) {
+		for _, path := range leaf.Places() {
+			c := *leaf
+			c.Path = path
+			each = append(each, c)
+		}
 	}
-	return conditions
+	return each
 }
 
 func (l *linter) checkNames(tools []*tool, matched map[*policyfile.Block][]*tool) {
@@ -159,6 +164,6 @@ func (t *tool) hasRule() bool {
 	return slices.ContainsFunc(own, func(b *policyfile.Block) bool {
 		return b.Action != "" || len(b.Limits)+len(entriesOf(b)) > 0
 	}) || slices.ContainsFunc(entriesOf(shared), func(e policyfile.Entry) bool {
-		return len(e.Conditions) == 0 || slices.ContainsFunc(e.Conditions, applies)
+		return len(e.Conditions) == 0 || slices.ContainsFunc(single(e.Conditions), applies)
 	})
 }
