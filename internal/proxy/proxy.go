@@ -44,18 +44,12 @@ type Config struct {
 	// from the client, and a tool or a prompt is refused as well.
 	Pinned func(kind string, definition []byte) bool
 
-	// Deprecated: use Pinned.
-	Vetted func(definition []byte) bool
-
 	// Listed, if not nil, gets the server's whole list as {"tools": [...]}, once
 	// for each different list. It is called on a goroutine of its own.
 	Listed func(tools []byte)
 
 	// Unlisted names the tools that may be called although the server does not list them.
 	Unlisted []string
-
-	// Deprecated: it is never called.
-	Unjudged func(ctx context.Context, keys []string)
 
 	cache pageCache
 }

@@ -45,7 +45,6 @@ type relay struct {
 	unread  *backlog    // what has come from the server and has yet to reach the client
 	unsent  *backlog    // the calls that have yet to reach the server
 
-	worker    chan func() // nil unless the client is on stdio
 	calls     sync.WaitGroup
 	judging   sync.WaitGroup        // the calls that may yet be sent to the server
 	lastReply atomic.Pointer[latch] // opens when the server's latest answer to a call has reached the client
@@ -73,9 +72,6 @@ func newRelay(ctx context.Context, guard *callgate.Guard, c *Config, session str
 	r.client = newClientPeer(r.toClient)
 	r.server = newServerPeer(func(raw value, cause *exchange) error { return r.conn.send(raw, cause) })
 	r.tools, r.prompts = newCatalog(r, methodList), newCatalog(r, methodPrompts)
-	if c.Vetted != nil && c.Pinned == nil {
-		c.Pinned = func(kind string, definition []byte) bool { return kind != "tools" || c.Vetted(definition) }
-	}
 	return r
 }
 

@@ -79,7 +79,7 @@ func (s *server) starter(t *testing.T, callgateCommand string) starter {
 	return func(t *testing.T, tools []tool, policies ...string) *client {
 		var args []string
 		if len(policies) > 0 {
-			args = []string{callgateCommand, "proxy", "--policy=" + policies[0]}
+			args = []string{callgateCommand, "proxy", "--store=memory", "--policy=" + policies[0]}
 			for _, policy := range policies[1:] {
 				args = append(args, "--policy="+policy)
 			}
@@ -94,7 +94,6 @@ func startProcess(t *testing.T, args []string) *client {
 	cmd := exec.Command(args[0], args[1:]...)
 	var log strings.Builder
 	cmd.Dir, cmd.Stderr = interop, &log
-	cmd.Env = append(os.Environ(), "XDG_STATE_HOME="+t.TempDir())
 	in, err := cmd.StdinPipe()
 	must(t, err)
 	out, err := cmd.StdoutPipe()

@@ -112,7 +112,7 @@ func proxyArgs(t *testing.T, policy string) []string {
 }
 
 func startGateway(t *testing.T, callgate, policy string, args ...string) (url string) {
-	return startListener(t, exec.Command(callgate, slices.Concat(proxyArgs(t, policy), []string{"--listen", "127.0.0.1:0"}, args)...))
+	return startListener(t, exec.Command(callgate, slices.Concat(proxyArgs(t, policy), []string{"--listen", "127.0.0.1:0", "--no-auth"}, args)...))
 }
 
 // startListener runs a program until the test ends, and returns the URL that it announces on stderr.
