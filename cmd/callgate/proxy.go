@@ -83,7 +83,7 @@ The exit status is that of a server on stdio, or 2 if the proxy itself fails.`,
 
 func (f *proxyFlags) run(ctx context.Context) error {
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
-	policies, err := loadPolicySet(f.policies, f.grants)
+	policies, err := f.loadPolicies()
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (f *proxyFlags) run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("--pin: %w", err)
 		}
-		config.Pinned = func(kind string, definition []byte) bool { return kind != "tools" || pinned.Vetted(definition) }
+		config.Pinned = pinned.Holds
 	}
 	f.server = cmp.Or(f.server, f.serverName())
 	opts := &config.Options

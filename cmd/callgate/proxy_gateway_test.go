@@ -350,3 +350,18 @@ func TestAnIdleSessionsProcessIsEnded(t *testing.T) {
 	}
 	eventually(t, "no process is left", func() bool { return g.children() == 0 })
 }
+
+func TestBadTokensAreLoggedWithinBounds(t *testing.T) {
+	t.Parallel()
+	file, audit := filepath.Join(t.TempDir(), "grants.json"), filepath.Join(t.TempDir(), "audit.jsonl")
+	grant(t, file, "alice")
+	g := startGateway(t, proxiedPolicy, append([]string{"--grants", file, "--audit", audit}, proxiedCommand...)...)
+	const guesses = 200
+	for range guesses {
+		g.statusFor("hunter2")
+	}
+	text, _ := os.ReadFile(audit)
+	if n := strings.Count(string(text), `"msg":"bad token"`); n < 10 || n >= guesses || !strings.Contains(string(text), `"from":"127.0.0.1:`) || strings.Contains(string(text), "hunter2") {
+		t.Errorf("the log is\n%s", text)
+	}
+}

@@ -34,6 +34,7 @@ Exit status: 0 fine, 1 findings or a refusal, 2 wrong usage or unreadable input.
 	root.AddCommand(
 		newScan(),
 		newInit(),
+		newPin(),
 		newLint(),
 		newValidate(),
 		newEval(),

@@ -71,6 +71,17 @@ func shortHash(text string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
+// loadPolicies loads the policies and the grants. A policy without a name remembers values under
+// its path, and in the default store one project's policy.json must not vouch for another's.
+func (f *stateFlags) loadPolicies() (*policySet, error) {
+	for i, path := range f.policies {
+		if f.store == "" && !isRego(path) {
+			f.policies[i] = absolute(path)
+		}
+	}
+	return loadPolicySet(f.policies, f.grants)
+}
+
 // useDefaultStore names the SQLite file in the user's state folder, unless --store is given.
 func (f *stateFlags) useDefaultStore() error {
 	if f.store != "" {

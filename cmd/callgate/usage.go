@@ -151,7 +151,7 @@ func (f *usageFlags) check(cmd *cobra.Command, args []string) error {
 
 // readCaller sets the caller's claims, and returns the policies that apply to it.
 func (f *usageFlags) readCaller(cmd *cobra.Command) (callgate.Evaluator, error) {
-	set, err := loadPolicySet(f.policies, f.grants)
+	set, err := f.loadPolicies()
 	if err != nil {
 		return nil, err
 	}
