@@ -92,6 +92,13 @@ func (r *Reads) Read(into *Reading, args map[string]any, s schema.Schema) error 
 	return fillIn(into, r, top)
 }
 
+// Check is [Reads.Read] for rules that take the arguments as they were sent. It returns only [Reading.Doubt].
+func (r *Reads) Check(args map[string]any, s schema.Schema) (doubt string, err error) {
+	c := checker{reads: r}
+	c.object(args, view{&r.root, true, r.root.use == Whole, s}, 0)
+	return c.doubt, c.err
+}
+
 // A checker walks the arguments that were sent, and marks those that a handler may read as something else.
 type checker struct {
 	reads *Reads

@@ -12,6 +12,7 @@ import (
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/detect"
 	"github.com/callgate/callgate/internal/core/jsonval"
+	"github.com/callgate/callgate/internal/core/links"
 	"github.com/callgate/callgate/internal/core/memory"
 	"github.com/callgate/callgate/internal/core/shell"
 	"github.com/callgate/callgate/internal/core/syntax"
@@ -164,10 +165,8 @@ func (c *Condition) Compile() (err error) {
 		c.test, err = under(texts(c.want))
 	case "glob":
 		c.test, err = glob(texts(c.want))
-	case "host_in":
-		c.test, err = hostIn(texts(c.want))
-	case "links_in":
-		c.test, err = linksIn(texts(c.want))
+	case "host_in", "links_in":
+		c.test, err = onHosts(c.Op, texts(c.want))
 	case "command_in":
 		c.Commands, err = shell.Compile(c.Value, underDirs)
 	case "max_size":
@@ -291,6 +290,14 @@ func Regex(pattern string) (*regexp.Regexp, error) {
 func matches(pattern string) (test, error) {
 	re, err := Regex(pattern)
 	return onText(func(text string) jsonval.Truth { return jsonval.Is(re.MatchString(text)) }), err
+}
+
+func onHosts(op string, list []string) (test, error) {
+	hosts, err := links.NewHosts(op, list)
+	if op == "host_in" {
+		return onText(hosts.JudgeURL), err
+	}
+	return onText(hosts.JudgeText), err
 }
 
 func contains(got, want jsonval.Value) jsonval.Truth {

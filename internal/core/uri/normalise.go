@@ -15,6 +15,8 @@ var errControl = errors.New("has a control character")
 // defaultPorts has the schemes whose URIs must name a host.
 var defaultPorts = map[string]string{"http:": "80", "https:": "443", "ws:": "80", "wss:": "443", "ftp:": "21"}
 
+var slashes = strings.NewReplacer("%2F", "/", "%2f", "/")
+
 // parts is a normalised URI. Each part keeps its delimiter, so that they join to the whole.
 type parts struct {
 	scheme, slashes, user, host, path, query, fragment string // the host includes the port
@@ -67,8 +69,8 @@ func checkSafe(text string) error {
 		return errors.New("starts or ends with a space")
 	case strings.Contains(decoded, `\`):
 		return errors.New("has a backslash")
-	case strings.Count(decoded, "/") > strings.Count(text, "/"):
-		return errors.New("has an encoded slash")
+	case strings.Count(decoded, "/") > strings.Count(slashes.Replace(text), "/"):
+		return errors.New("has a slash that is encoded twice")
 	case hasSegment(decoded, ".", "/?#") || hasSegment(decoded, "..", "/?#:;=&"):
 		return errors.New("has a dot segment")
 	}
@@ -133,6 +135,26 @@ func decodeUnreserved(text string) string {
 		case text[i] == '%':
 			out.WriteString("%25") // Left bare, it could form a new escape with what is decoded after it.
 		default:
+			out.WriteByte(text[i])
+		}
+	}
+	return out.String()
+}
+
+// key returns a normalised URI without the escapes that only some encoders write, for comparing.
+// The escape of a character that may part a URI stays, since it can change how a server routes it.
+func (p parts) key(tail string) string {
+	delimiters := "%*/?#:@;&=+$"
+	if p.scheme == "file:" {
+		delimiters = "%*/?#"
+	}
+	text := p.base() + tail
+	var out strings.Builder
+	for i := 0; i < len(text); i++ {
+		if c, escaped := unescape(text[i:]); escaped && strings.IndexByte(delimiters, c) < 0 {
+			out.WriteByte(c)
+			i += 2
+		} else {
 			out.WriteByte(text[i])
 		}
 	}

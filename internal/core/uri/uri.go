@@ -20,8 +20,9 @@ const hole = "\x00"
 
 // URI is a resource's URI or URI template, ready for matching.
 type URI struct {
-	exact []string // normalised, with and without the query and the fragment
-	loose []string // what else a server may take those for
+	spellings []string // normalised, with and without the query and the fragment
+	exact     []string // the keys of those
+	loose     []string // what else a server may take them for
 }
 
 // Parse reads a URI. An error means that it must be denied, and does not quote it.
@@ -55,25 +56,32 @@ func ParseTemplate(text string) (URI, error) {
 }
 
 func parse(text string) (u URI, err error) {
-	p, err := normalise(text)
-	if err != nil {
-		return u, fmt.Errorf("the URI %w", err)
-	}
-	for _, tail := range []string{p.query + p.fragment, p.query, p.fragment, ""} {
-		if spelling := p.base() + tail; !slices.Contains(u.exact, spelling) {
-			u.exact = append(u.exact, spelling)
-			u.loose = append(u.loose, loosen(spelling))
-			u.loose = append(u.loose, p.aliases(tail)...)
+	// Some servers decode a slash before they look at the path, and others after.
+	for i, reading := range slices.Compact([]string{text, slashes.Replace(text)}) {
+		p, err := normalise(reading)
+		if err != nil {
+			return URI{}, fmt.Errorf("the URI %w", err)
+		}
+		for _, tail := range []string{p.query + p.fragment, p.query, p.fragment, ""} {
+			spelling := p.base() + tail
+			if slices.Contains(u.spellings, spelling) {
+				continue
+			}
+			u.spellings = append(u.spellings, spelling)
+			u.loose = append(append(u.loose, loosen(spelling)), p.aliases(tail)...)
+			if i == 0 { // a pattern that matches this reading matches the other too, once it is read alike
+				u.exact = append(u.exact, p.key(tail))
+			}
 		}
 	}
 	return u, nil
 }
 
-// Spellings returns the normalised URI, and then the same without its fragment,
-// its query, and both, where it has them. A template's expressions are left out.
+// Spellings returns the normalised URI, and then the same without its fragment, its query, and both,
+// where it has them; and all that again with encoded slashes decoded. A template's expressions are left out.
 func (u URI) Spellings() []string {
-	spellings := make([]string, len(u.exact))
-	for i, spelling := range u.exact {
+	spellings := make([]string, len(u.spellings))
+	for i, spelling := range u.spellings {
 		spellings[i] = strings.ReplaceAll(spelling, hole, "")
 	}
 	return spellings
@@ -105,7 +113,7 @@ func ParsePattern(text string) (Pattern, error) {
 	if strings.Contains(text, "{") && strings.Contains(text, "}") {
 		return Pattern{}, errors.New("the pattern is a URI template; write * in place of each {expression}")
 	}
-	exact := strings.ReplaceAll(p.base()+p.query+p.fragment, hole, "*")
+	exact := strings.ReplaceAll(p.key(p.query+p.fragment), hole, "*")
 	return Pattern{exact, loosen(exact)}, nil
 }
 

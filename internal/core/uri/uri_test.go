@@ -25,6 +25,7 @@ func TestSpellings(t *testing.T) {
 		"db://a/b?Q=%41#F":            "db://a/b?Q=A#F db://a/b?Q=A db://a/b#F db://a/b",
 		"db://a/b#F?x":                "db://a/b#F?x db://a/b",
 		"URN:Isbn:1":                  "urn:Isbn:1",
+		"git://r/a%2fb":               "git://r/a%2Fb git://r/a/b",
 		"README":                      "README",
 		"file:///100%":                "file:///100%25",
 		"git://r/compare/a..b/.env/…": "git://r/compare/a..b/.env/…",
@@ -40,10 +41,10 @@ func TestDenied(t *testing.T) {
 	for why, texts := range map[string][]string{
 		"dot segment": {
 			"file:///a/../b", "file:///a/./b", "file:///a/..", "file:///a/%2e%2E/b", "file:///a/%252e%252e/b", "docs://../b",
-			"file:///a?/../b", "file:///a#/../b", "https://h/a/..;/b", "docs://read?path=../b", "docs:../b", "file:///a/..%20/b",
+			"file:///a?/../b", "file:///a#/../b", "https://h/a/..;/b", "docs://read?path=../b", "docs:../b", "file:///a/..%2Fb", "file:///a/..%20/b",
 		},
 		"doubled slash":     {"file:///a//b", "file:////a", "db://h//a"},
-		"encoded slash":     {"file:///a%2fb", "file:///a%252Fb", "file:///a%%32%46b", "db://a?x=%2F"},
+		"encoded twice":     {"file:///a%252Fb", "file:///a%%32%46b"},
 		"backslash":         {`file:///a\b`, "file:///a%5cb"},
 		"control character": {"file:///a\n", "file:///a\x00", "file:///a%00", "file:///h\tr", "file:///a%0a", "file:///a\x7f", "file:///a\u0085"},
 		"space":             {" file:///a", "file:///a "},
@@ -61,6 +62,9 @@ func TestDenied(t *testing.T) {
 				t.Errorf("%q loads as a pattern", text)
 			}
 		}
+	}
+	if _, err := Parse("file:///srv/%2Fetc/passwd"); err == nil {
+		t.Error("an encoded slash may start an absolute path")
 	}
 	if _, err := ParsePattern("users://{id}"); err == nil || !strings.Contains(err.Error(), "write *") {
 		t.Errorf("a template as a pattern: %v", err)
@@ -87,7 +91,17 @@ func TestMatching(t *testing.T) {
 		{"file:///srv/hr/*", "file://other/srv/hr/a", restricts},
 		{"file:///srv/hr/*", "file:srv/hr/a", restricts},
 		{"file:///srv/.env", "file:///srv/.env/", restricts},
-		{"file:///My Docs/*", "file:///My%20Docs/a", restricts},
+		{"file:///My Docs/*", "file:///My%20Docs/a", admits},
+		{"file:///caf%C3%A9/*", "file:///caf\u00e9/a", admits},
+		{"file:///R&D (old)/*", "file:///R%26D%20%28old%29/a", admits},
+		{"db://a/b:c", "db://a/b%3Ac", restricts},
+		{"file:///a b", "file:///a%2520b", restricts},
+		{"file:///*0.md", "file:///a%20.md", neither},
+		{"git://r/*", "git://r/a%2Fb", admits},
+		{"git://r/a%2Fb", "git://r/a%2fb", admits},
+		{"git://r/a%2Fb", "git://r/a/b", restricts},
+		{"git://r/a/*", "git://r/a%2Fb", restricts},
+		{"file:///srv/.env", "file://%2Fsrv/.env", restricts},
 		{"file:///c:/*", "file:///C%3A/a", restricts},
 		{"file:///caf\u00e9/*", "file:///cafe%CC%81/a", restricts},
 		{"https://example.com/*", "https://me@example.com.:0443/a", restricts},
@@ -137,7 +151,6 @@ func TestTemplates(t *testing.T) {
 	}
 }
 
-// The oracle is a typical server, which parses a file URI with net/url and cleans its path.
 func TestFill(t *testing.T) {
 	values := map[string]string{"owner": "acme", "repo": "a {b}", "path": "x/y", "empty": "", "open": "typed so far", "q": "1"}
 	for template, want := range map[string]string{
@@ -152,6 +165,7 @@ func TestFill(t *testing.T) {
 	}
 }
 
+// The oracle is a typical server, which parses a file URI with net/url and cleans its path.
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"file:///srv/docs/a", "file:/srv/docs/%68r/a?b#c", "FILE://localhost/srv/docs/hr/a", "file:///srv/docs/../a", "db://{a}/%%34%31", "file://u@h:1/srv/docs/hr/a"} {
 		f.Add(seed)
