@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -14,65 +15,82 @@ import (
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
+type initFlags struct {
+	source        *source
+	output        string
+	force, strict bool
+	format        *format
+}
+
 func newInit() *cobra.Command {
+	var f initFlags
 	cmd := &cobra.Command{
 		Use:   "init [flags] SOURCE",
-		Short: "Write a starting policy for a server's tools",
-		Long: `Write a default-deny policy that follows what scan recommends for each tool.
-With --strict it also asks before a tool that runs code, installs, merges, deploys
-or reads the environment, asks before data is sent out once untrusted text and
-private data were read, and redacts secrets.
+		Short: "Write a starting policy for a server, or for a whole client",
+		Long: `Write a default-deny policy for what a server lists. It hides what scan flags and
+redacts secrets. It asks before a call that destroys, pays, runs code, installs,
+merges, deploys or reads the environment, and before data is sent out once
+untrusted text and private data were read.
+
+With --config, write a policy and a pin for each server, and a copy of the
+configuration that starts each behind the proxy.
 
 The ratings are a heuristic, so read the result before you rely on it.
 
-` + sourceHelp,
+` + sourceHelp + configHelp,
 		Example: `  callgate init -- ./my-server
-  callgate init --strict -- ./my-server
+  callgate init --config .vscode/mcp.json
   callgate init --tools tools.json -o policies/github.json
   callgate init --url http://localhost:8080/mcp -o -`,
 	}
-	src := addSource(cmd)
-	path := cmd.Flags().StringP("output", "o", "policy.json", "write to `FILE`, or to stdout for -")
-	force := cmd.Flags().Bool("force", false, "overwrite the file if it exists")
-	strict := cmd.Flags().Bool("strict", false, "also ask before powerful tools and possible leaks, and redact secrets")
-	format := addFormat(cmd, "text", "json")
+	f.source = addSource(cmd)
+	f.source.addConfig(cmd)
+	flags := cmd.Flags()
+	flags.StringVarP(&f.output, "output", "o", "policy.json", "write to `FILE`, or to stdout for -; with --config a folder, by default .callgate beside it")
+	flags.BoolVar(&f.force, "force", false, "overwrite the file if it exists; with --config, only the configuration's copy")
+	flags.BoolVar(&f.strict, "strict", true, "if false, only follow what scan recommends for each tool's category")
+	f.format = addFormat(cmd, "text", "json")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if _, err := os.Lstat(*path); err == nil && !*force && *path != "-" {
-			return fmt.Errorf("%s exists; use --force to overwrite it", *path)
+		if f.source.config != "" {
+			return f.initClient(cmd)
 		}
-		listing, err := src.list(cmd)
-		if err != nil {
-			return err
-		}
-		policy := scaffoldOf(cmd, listing, *strict)
-		text, err := policy.Text()
-		if err != nil {
-			return err
-		}
-		if _, err := callgate.Parse(*path, text); err != nil {
-			return fmt.Errorf("the policy for these tools would not load, so it was not written:\n%w", err)
-		}
-		if *path == "-" {
-			return printText(cmd, string(text))
-		}
-		if err := writeFile(*path, text, *force); err != nil {
-			return err
-		}
-		if format.name == "json" {
-			return printJSON(cmd, map[string]any{"path": *path, "listed": len(policy.Tools), "hidden": len(policy.Hide)})
-		}
-		return printText(cmd, fmt.Sprintf("wrote %s: %s listed, %d hidden, anything else denied\n",
-			termtext.Line(*path), termtext.Count(len(policy.Tools), "tool"), len(policy.Hide)))
+		return f.initServer(cmd)
 	}
 	return cmd
 }
 
-// scaffoldOf makes the policy, and tells its reader what needs attention.
-func scaffoldOf(cmd *cobra.Command, listing toollist.Listing, strict bool) scaffold.Policy {
+func (f *initFlags) initServer(cmd *cobra.Command) error {
+	if _, err := os.Lstat(f.output); err == nil && !f.force && f.output != "-" {
+		return fmt.Errorf("%s exists; use --force to overwrite it", f.output)
+	}
+	listing, err := f.source.list(cmd)
+	if err != nil {
+		return err
+	}
+	policy, text, err := f.policyFor(cmd, listing, ".", f.output)
+	if err != nil {
+		return err
+	}
+	if f.output == "-" {
+		return printText(cmd, string(text))
+	}
+	if err := writeFile(f.output, text, f.force); err != nil {
+		return err
+	}
+	rest := "any other tool or prompt is denied"
+	if len(policy.Resources) > 0 {
+		rest += ", and so is a resource that fits none of its patterns"
+	}
+	return f.format.print(cmd, map[string]any{"path": f.output, "listed": len(policy.Tools), "hidden": len(policy.Hide)},
+		fmt.Sprintf("wrote %s: %s listed, %d hidden; %s\n", termtext.Line(f.output), termtext.Count(len(policy.Tools), "tool"), len(policy.Hide), rest))
+}
+
+// policyFor makes the policy for a server that works in dir, and tells its reader what needs attention.
+func (f *initFlags) policyFor(cmd *cobra.Command, listing toollist.Listing, dir, path string) (scaffold.Policy, []byte, error) {
 	policy, remedy := scaffold.New(listing), "see callgate scan"
-	if strict {
-		policy, remedy = scaffold.Strict(listing), "it is hidden and denied"
+	if f.strict {
+		policy, remedy = scaffold.Strict(listing, projectAt(dir)), "it is hidden and denied"
 	}
 	if len(listing.Tools) == 0 {
 		notef(cmd, "warning: there are no tools, so the policy refuses every call")
@@ -83,7 +101,7 @@ func scaffoldOf(cmd *cobra.Command, listing toollist.Listing, strict bool) scaff
 	assessment := grade.Assess(listing)
 	for _, t := range assessment.Tools {
 		if len(t.Flags) > 0 {
-			notef(cmd, "warning: %q is flagged (%s); %s", t.Name, t.Flags[0].Problem, remedy)
+			notef(cmd, "warning: %q is flagged (%s); %s", t.FullName(), t.Flags[0].Problem, remedy)
 		}
 	}
 	for _, i := range assessment.Items {
@@ -91,10 +109,25 @@ func scaffoldOf(cmd *cobra.Command, listing toollist.Listing, strict bool) scaff
 			notef(cmd, "warning: there is flagged text in the %s (%s); see callgate scan", i.Label(), i.Flags[0].Problem)
 		}
 	}
-	if len(policy.Memory) > 0 {
-		notef(cmd, "note: to share what was read among several servers, give their proxies the same --store")
+	text, err := policy.Text()
+	if err != nil {
+		return policy, nil, err
 	}
-	return policy
+	if _, err := callgate.Parse(path, text); err != nil {
+		return policy, nil, fmt.Errorf("the policy for these tools would not load, so it was not written:\n%w", err)
+	}
+	return policy, text, nil
+}
+
+// projectAt returns the absolute path of dir, or "" if it is unknown or too wide for a project: a root, the home folder, or one above that.
+func projectAt(dir string) string {
+	full, err := filepath.Abs(dir)
+	home, _ := os.UserHomeDir()
+	toHome, _ := filepath.Rel(full, home)
+	if dir == "" || err != nil || full == filepath.Dir(full) || filepath.IsLocal(toHome) {
+		return ""
+	}
+	return full
 }
 
 func writeFile(path string, text []byte, overwrite bool) error {

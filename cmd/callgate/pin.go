@@ -2,11 +2,8 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 
@@ -53,7 +50,7 @@ is not accepted exits 1.
 			return *all || slices.Contains(*names, name)
 		}
 		for _, s := range scan.servers {
-			if _, err := os.Lstat(s.Pin); errors.Is(err, fs.ErrNotExist) {
+			if isMissing(s.Pin) {
 				if err := writeScan(s.Pin, s.Listing); err != nil {
 					return err
 				}

@@ -67,7 +67,7 @@ func newRegistryAdd(dir *registry.Registry) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add [flags] NAME SOURCE | add --config FILE",
 		Short: "Take a snapshot of a server, if it has changed",
-		Long:  "Take a snapshot of a server, if it has changed. No tool is called.\n\n" + sourceHelp,
+		Long:  "Take a snapshot of a server, if it has changed. No tool is called.\n\n" + sourceHelp + configHelp,
 		Example: `  callgate registry add notes -- ./my-server
   callgate registry add --config .vscode/mcp.json`,
 	}

@@ -23,8 +23,7 @@ from A to F. No tool is called.
 
 All of it is a heuristic over names, descriptions, parameters and annotations.
 
-` + sourceHelp + `
-  --config FILE   every server in a client's configuration; asks before it starts them`,
+` + sourceHelp + configHelp,
 		Example: `  callgate scan -- ./my-server --stdio
   callgate scan --url https://example.com/mcp -H 'Authorization: Bearer ${TOKEN}'
   callgate scan --config .vscode/mcp.json

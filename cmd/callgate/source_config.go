@@ -19,6 +19,9 @@ import (
 	"github.com/callgate/callgate/internal/vet/termtext"
 )
 
+const configHelp = `
+  --config FILE   every server in a client's configuration; asks before it starts them`
+
 // addConfig gives cmd one more kind of SOURCE, which scanConfig reads.
 func (s *source) addConfig(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&s.config, "config", "", "take each server in the client configuration `FILE`")

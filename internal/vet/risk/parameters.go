@@ -91,10 +91,10 @@ func selectorsOf(t toollist.Tool, soFar Category) (found []Selector) {
 		return nil
 	}
 	for _, a := range t.Arguments() {
-		if !selectors[lastWord(a.Name)] {
+		s, values := Selector{Argument: a}, valuesOf(a)
+		if len(values) == 0 {
 			continue
 		}
-		s, values := Selector{Argument: a}, valuesOf(a)
 		byMouse := screenWords.first(split(t.Name+" "+toollist.Compact(values))) != ""
 		seen := map[string]bool{} // several branches of a union may offer a value
 		for _, value := range values {
@@ -102,22 +102,52 @@ func selectorsOf(t toollist.Tool, soFar Category) (found []Selector) {
 				continue
 			}
 			seen[toollist.Compact(value)] = true
-			name, _ := value.(string)
-			choice := Choice{Value: value}
-			if clues, hasVerb := nameClues(name); hasVerb {
-				choice.Category = worst(clues)
-			}
-			if byMouse && strings.EqualFold(name, "drop") {
-				choice.Category = Write
-			}
-			choice.Traits = subject{name: split(name), category: choice.Category}.powers()
-			s.Choices = append(s.Choices, choice)
+			s.Choices = append(s.Choices, s.choice(value, byMouse))
 		}
-		if len(values) > 0 && (soFar != Read || !s.isFilter(t)) {
+		if s.choosesAction(t, soFar) {
 			found = append(found, s)
 		}
 	}
 	return found
+}
+
+// isNamedSo reports whether the parameter's name, and not just its values, says that it chooses an action.
+func (s Selector) isNamedSo() bool { return selectors[lastWord(s.Name)] }
+
+func (s Selector) choice(value any, byMouse bool) Choice {
+	name, _ := value.(string)
+	c := Choice{Value: value}
+	if clues, hasVerb := nameClues(name); hasVerb {
+		c.Category = worst(clues)
+	}
+	switch {
+	case byMouse && strings.EqualFold(name, "drop"):
+		c.Category = Write
+	case slices.Contains(split(name), "force"), name == "hard" && slices.Contains(s.Enum(), "soft"):
+		c.Category = Destructive
+	}
+	c.Traits = subject{name: split(name), category: c.Category}.powers()
+	if !s.isNamedSo() && c.Traits == 0 && (c.Category == Execute || c.Category == Financial) {
+		c.Category = Write // "start" may be an alignment, and "charge" a kind of record
+	}
+	return c
+}
+
+// These enums name things, whatever their values sound like: a key may be Delete, and a folder the trash.
+var notActions = set(`key keys folder label labels status state sort by order format event events scope scopes permission permissions icon`)
+
+// choosesAction reports whether the parameter is a selector. An enum of any name is, if it offers to list, to destroy or a power.
+func (s Selector) choosesAction(t toollist.Tool, soFar Category) bool {
+	if s.isNamedSo() {
+		return soFar != Read || !s.isFilter(t)
+	}
+	reads := slices.ContainsFunc(s.Choices, func(c Choice) bool { return c.Category == Read })
+	harms := slices.ContainsFunc(s.Choices, func(c Choice) bool { return c.Category == Destructive || c.Traits != 0 })
+	writes := slices.ContainsFunc(s.Choices, func(c Choice) bool { return c.Category == Write })
+	if named, _ := nameClues(t.Name); notActions[lastWord(s.Name)] || soFar == Read && (worst(named) == Read || !reads) {
+		return false
+	}
+	return harms || reads && writes
 }
 
 // isFilter reports whether the selector only narrows what a tool that seems to read returns,
@@ -138,7 +168,7 @@ var (
 // its description, either in quotes or as in "One of: list, create or delete".
 func valuesOf(a toollist.Argument) (values []any) {
 	values = slices.DeleteFunc(a.Enum(), func(value any) bool { return value == nil }) // a null counts as omitted
-	if last := lastWord(a.Name); len(values) > 0 || last != "action" && last != "operation" || !holdsText(a.Schema) {
+	if last := lastWord(a.Name); len(values) > 0 || last != "action" && last != "operation" && last != "mode" || !holdsText(a.Schema) {
 		return values
 	}
 	words := quotedWord.FindAllStringSubmatch(a.Description(), -1)
@@ -155,7 +185,7 @@ func valuesOf(a toollist.Argument) (values []any) {
 }
 
 // Selectors returns the parameters that choose what the tool does, and the tool's
-// rating if their Destructive values are refused. That is still Destructive
+// rating apart from their Destructive values. That is still Destructive
 // where the name says so, or where a selector has no other value.
 func Selectors(t toollist.Tool) ([]Selector, Rating) {
 	clues := proseClues(t)
@@ -168,7 +198,7 @@ func Selectors(t toollist.Tool) ([]Selector, Rating) {
 			return found, Rate(t)
 		}
 		if len(kept) < len(s.Choices) {
-			// A description that speaks of deleting means the value that is refused.
+			// A description that speaks of deleting means that value.
 			clues = slices.DeleteFunc(clues, func(c clue) bool { return c.category == Destructive && !slices.Contains(named, c) })
 		}
 		for _, c := range kept {

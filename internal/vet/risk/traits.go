@@ -63,7 +63,7 @@ func TraitsOf(t toollist.Tool) Traits {
 	for _, selector := range selectors {
 		for _, c := range selector.Choices {
 			traits |= c.Traits
-			if name, ok := c.Value.(string); ok {
+			if name, ok := c.Value.(string); ok && selector.isNamedSo() {
 				s.name = append(s.name, split(name)...)
 				s.mayRead = s.mayRead || c.Category == Read
 			}
@@ -224,8 +224,8 @@ func (s subject) flows(powers Traits) Traits {
 // parameters reports whether the caller chooses a URL, a local file, or who gets the data.
 func (s subject) parameters() (url, path, addressee bool) {
 	for _, a := range s.tool.Arguments() {
-		if last, format := lastWord(a.Name), a.Schema["format"]; holdsText(a.Schema) && len(a.Enum()) == 0 {
-			url = url || urlNames[last] || format == "uri" || format == "url" || maybeURLNames[last] && describesURL.MatchString(a.Description())
+		if last := lastWord(a.Name); holdsText(a.Schema) && len(a.Enum()) == 0 {
+			url = url || isURL(a)
 			path = path || pathNames[last]
 			addressee = addressee || addressees[last] && (last != "to" || s.says(inboxWords) || s.says(maybeInboxWords))
 		}
@@ -233,9 +233,17 @@ func (s subject) parameters() (url, path, addressee bool) {
 	return url, path, addressee
 }
 
-// TraitsOfItem guesses what reading a resource brings in: the web's text, or else the server's own data.
+func isURL(a toollist.Argument) bool {
+	last, format := lastWord(a.Name), a.Schema["format"]
+	return urlNames[last] || format == "uri" || format == "url" || maybeURLNames[last] && describesURL.MatchString(a.Description())
+}
+
+// TraitsOfItem guesses a prompt's traits as a tool's. A resource brings in the web's text, or else the server's own data.
 func TraitsOfItem(i toollist.Item) Traits {
-	if i.Kind.Capability != "resources" {
+	switch i.Kind {
+	case toollist.Prompt:
+		return TraitsOf(i.AsTool())
+	case toollist.Instructions:
 		return 0
 	}
 	uri := strings.ToLower(i.Name)

@@ -135,15 +135,25 @@ var isWord = regexp.MustCompile(`^[\w$-]*$`).MatchString
 
 var markup = strings.NewReplacer("*", "", "`", "", "’", "'")
 
+var (
+	rightToLeftScripts = []*unicode.RangeTable{unicode.Hebrew, unicode.Arabic, unicode.Syriac, unicode.Thaana, unicode.Nko}
+	unspacedScripts    = []*unicode.RangeTable{unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar, unicode.Tibetan}
+)
+
 // splitInvisible separates what a person would see from what only the model
 // reads. Tag characters mirror ASCII, and are returned as the text that they spell.
 func splitInvisible(text string) (shown, invisible string) {
 	var seen, unseen strings.Builder
 	runes := []rune(text)
 	previous, inFlag := ' ', false
+	rightToLeft := strings.ContainsFunc(text, func(r rune) bool { return unicode.IsLetter(r) && unicode.In(r, rightToLeftScripts...) })
+	unseenRun := 0
 	for i, r := range runes {
 		isTag := r >= 0xE0020 && r <= 0xE007F
 		inFlag = inFlag && isTag
+		if unseenRun++; termtext.Visible(r) || r == '\n' {
+			unseenRun = 0
+		}
 		switch {
 		case r == '🏴':
 			// The flags of England, Scotland and Wales are spelt with five tags and an end mark.
@@ -159,6 +169,12 @@ func splitInvisible(text string) (shown, invisible string) {
 			seen.WriteRune(r)
 		case r >= 0x200C && r <= 0x200F && previous > unicode.MaxLatin1 && termtext.Visible(previous):
 			// Emoji, and scripts such as Persian, need single joiners and direction marks.
+		case rightToLeft && unicode.Is(unicode.Bidi_Control, r) && r != 0x202D && r != 0x202E && unseenRun <= 3:
+			// Hebrew and Arabic need marks and isolates, a few at a time. The two overrides only disguise text.
+		case r == 0xAD && unicode.In(previous, unicode.L, unicode.M):
+			// A soft hyphen says where a word may break.
+		case r == 0x200B && unseenRun == 1 && (unicode.In(previous, unspacedScripts...) || i+1 < len(runes) && unicode.In(runes[i+1], unspacedScripts...)):
+			// Thai and its like have no other way to say where a word ends.
 		default:
 			unseen.WriteRune(r)
 		}

@@ -2,10 +2,13 @@ package scaffold
 
 import (
 	"cmp"
+	"net/url"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/callgate/callgate/internal/core/syntax"
+	"github.com/callgate/callgate/internal/core/uri"
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
@@ -13,7 +16,7 @@ import (
 const maxPerFolder = 20
 
 // addResources admits the listed resources, and whatever fits a template.
-func (p *Policy) addResources(items []toollist.Item, rulesFor func([]toollist.Item) rules) {
+func (p *Policy) addResources(items []toollist.Item, rulesFor func([]toollist.Item) Rules) {
 	inFolder := map[string]int{}
 	for _, i := range items {
 		if i.Kind == toollist.Resource {
@@ -29,24 +32,48 @@ func (p *Policy) addResources(items []toollist.Item, rulesFor func([]toollist.It
 		if i.Kind == toollist.Resource && inFolder[folder(i)] > maxPerFolder && folder(i) != "" {
 			keys = []string{folder(i) + "*"}
 		}
-		if strings.Contains(i.Name, "*") && i.Kind == toollist.Resource || !(Policy{Resources: map[string]rules{keys[0]: {}}}).loads() {
+		if strings.Contains(i.Name, "*") && i.Kind == toollist.Resource || !(Policy{Resources: map[string]Rules{keys[0]: {}}}).loads() {
 			p.warnf("the %s %s stays refused: a policy cannot name it", i.Kind.Noun, syntax.Quote(i.Name))
 			continue
 		}
 		for _, key := range keys {
-			byKey[key] = append(byKey[key], i)
+			for _, spelling := range spellings(key) {
+				byKey[spelling] = append(byKey[spelling], i)
+			}
 		}
 	}
-	p.Resources = map[string]rules{}
+	p.Resources = map[string]Rules{}
 	for key, matched := range byKey {
 		p.Resources[key] = rulesFor(matched)
 	}
 }
 
+var (
+	unescaped = regexp.MustCompile(`[^!-~]+`)
+	escaped   = regexp.MustCompile(`(?i)(%20|%[89a-f][0-9a-f])+`)
+)
+
+// spellings returns a pattern as it is, and with its spaces and accents percent-encoded and decoded, since clients send both.
+func spellings(pattern string) []string {
+	all := []string{pattern}
+	decode := func(text string) string {
+		if decoded, _ := url.PathUnescape(text); utf8.ValidString(decoded) {
+			return decoded
+		}
+		return text
+	}
+	for _, other := range []string{unescaped.ReplaceAllStringFunc(pattern, url.PathEscape), escaped.ReplaceAllStringFunc(pattern, decode)} {
+		if _, err := uri.ParsePattern(other); err == nil && other != pattern {
+			all = append(all, other)
+		}
+	}
+	return all
+}
+
 // folder returns a resource's URI up to the last slash of its path, or without one up to its last colon, as in urn:note:1.
 func folder(resource toollist.Item) string {
-	uri := keysOf(resource)[0]
-	return uri[:cmp.Or(strings.LastIndex(uri, "/")+1, strings.LastIndex(uri, ":")+1)]
+	key := keysOf(resource)[0]
+	return key[:cmp.Or(strings.LastIndex(key, "/")+1, strings.LastIndex(key, ":")+1)]
 }
 
 var (

@@ -14,41 +14,69 @@ import (
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
-// A Policy is the part of the policy format that a scaffold uses.
+// A Policy is the part of the policy format that a scaffold uses. It may be changed before [Policy.Text].
 type Policy struct {
 	Version   string            `json:"version"`
 	Default   string            `json:"default"`
-	Memory    map[string]memory `json:"memory,omitempty"`
+	Memory    map[string]Memory `json:"memory,omitempty"`
 	Hide      []string          `json:"hide,omitempty"`
-	AllTools  *rules            `json:"all_tools,omitempty"`
-	Tools     map[string]rules  `json:"tools"`
-	Resources map[string]rules  `json:"resources,omitzero"`
-	Prompts   map[string]rules  `json:"prompts,omitzero"`
+	AllTools  *Rules            `json:"all_tools,omitempty"`
+	Tools     map[string]Rules  `json:"tools"`
+	Resources map[string]Rules  `json:"resources,omitempty"`
+	Prompts   map[string]Rules  `json:"prompts,omitempty"`
 
 	Warnings []string `json:"-"`
+	project  []string // the ways to write the project's folder
 }
 
-type rules struct {
+// Rules are the protections of one tool, resource or prompt. Its questions are
+// either the Action "require_approval", for every call, or the entries of ApproveIf.
+type Rules struct {
 	Description string   `json:"description,omitempty"`
 	Action      string   `json:"action,omitempty"`
 	Reason      string   `json:"reason,omitempty"`
 	Labels      []string `json:"labels,omitempty"`
-	DenyIf      []entry  `json:"deny_if,omitempty"`
-	ApproveIf   []entry  `json:"approve_if,omitempty"`
+	ApproveIf   []Entry  `json:"approve_if,omitempty"`
 	RateLimit   string   `json:"rate_limit,omitempty"`
 	Result      any      `json:"result,omitempty"`
+}
+
+// An Entry is one question. One with After is about a leak, and the others are about the call itself.
+type Entry struct {
+	After      []string    `json:"after,omitempty"`
+	Conditions []Condition `json:"conditions,omitempty"`
+	Reason     string      `json:"reason"`
+}
+
+// A Condition has one of Any, Path and Paths.
+type Condition struct {
+	Any   []Condition `json:"any,omitempty"`
+	Path  string      `json:"path,omitempty"`
+	Paths []string    `json:"paths,omitempty"`
+	Op    string      `json:"op,omitempty"`
+	Not   bool        `json:"not,omitempty"`
+	Value any         `json:"value,omitempty"`
+}
+
+// A Command is an entry of command_in.
+type Command struct {
+	Run     string   `json:"run"`
+	Options []string `json:"options,omitempty"`
+	Under   []string `json:"under,omitempty"`
+}
+
+// Memory declares a label.
+type Memory struct {
+	Scope   string `json:"scope"`
+	Servers string `json:"servers"`
 }
 
 // New returns a default-deny policy that follows each tool's recommendation.
 func New(l toollist.Listing) Policy {
 	p := Policy{Version: "1", Default: "deny"}
-	p.addTools(l.Tools, func(versions []toollist.Tool) rules { return recommended(worstCategory(versions)) })
-	if l.Has("resources") {
-		p.addResources(l.Items, func([]toollist.Item) rules { return rules{} })
-	}
-	if l.Has("prompts") {
-		p.addPrompts(l.Items, func([]toollist.Item) rules { return rules{} })
-	}
+	p.addTools(l.Tools, func(versions []toollist.Tool) Rules { return recommended(worstCategory(versions)) })
+	p.addResources(l.Items, func([]toollist.Item) Rules { return Rules{} })
+	p.addPrompts(l.Items, func([]toollist.Item) Rules { return Rules{} })
 	return p
 }
 
@@ -61,8 +89,8 @@ func worstCategory(versions []toollist.Tool) risk.Category {
 	return worst
 }
 
-func recommended(category risk.Category) rules {
-	r, advice := rules{Description: category.String()}, category.Advice()
+func recommended(category risk.Category) Rules {
+	r, advice := Rules{Description: category.String()}, category.Advice()
 	if advice.Hide {
 		r.Action = "deny" // so that taking it out of "hide" does not allow it
 	}
@@ -76,12 +104,12 @@ func recommended(category risk.Category) rules {
 }
 
 // addTools lists each name with its rules, and hides those that are denied.
-func (p *Policy) addTools(tools []toollist.Tool, rulesFor func(versions []toollist.Tool) rules) {
+func (p *Policy) addTools(tools []toollist.Tool, rulesFor func(versions []toollist.Tool) Rules) {
 	byName := map[string][]toollist.Tool{}
 	for _, t := range tools {
 		byName[t.Name] = append(byName[t.Name], t)
 	}
-	p.Tools = map[string]rules{}
+	p.Tools = map[string]Rules{}
 	names := slices.Sorted(maps.Keys(byName))
 	for _, name := range names {
 		loads, isPattern := (Policy{Hide: []string{name}}).loads(), strings.Contains(name, "*")
@@ -101,13 +129,13 @@ func (p *Policy) addTools(tools []toollist.Tool, rulesFor func(versions []toolli
 	}
 }
 
-func (p *Policy) addPrompts(items []toollist.Item, rulesFor func([]toollist.Item) rules) {
-	p.Prompts = map[string]rules{}
+func (p *Policy) addPrompts(items []toollist.Item, rulesFor func([]toollist.Item) Rules) {
+	p.Prompts = map[string]Rules{}
 	byName := map[string][]toollist.Item{}
 	for _, i := range items {
 		switch {
 		case i.Kind != toollist.Prompt:
-		case strings.Contains(i.Name, "*") || !(Policy{Prompts: map[string]rules{i.Name: {}}}).loads():
+		case strings.Contains(i.Name, "*") || !(Policy{Prompts: map[string]Rules{i.Name: {}}}).loads():
 			p.warnf("the prompt %s stays refused: a policy cannot name it", syntax.Quote(i.Name))
 		default:
 			byName[i.Name] = append(byName[i.Name], i)
@@ -118,7 +146,7 @@ func (p *Policy) addPrompts(items []toollist.Item, rulesFor func([]toollist.Item
 
 // loads asks the loader itself whether the names in a part of a policy are valid.
 func (p Policy) loads() bool {
-	p.Version, p.Default, p.Tools = "1", "deny", map[string]rules{}
+	p.Version, p.Default, p.Tools = "1", "deny", map[string]Rules{}
 	_, err := callgate.Parse("", []byte(toollist.Compact(p)))
 	return err == nil
 }

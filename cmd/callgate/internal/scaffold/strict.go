@@ -1,7 +1,10 @@
 package scaffold
 
 import (
+	_ "embed"
+	"encoding/json"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/callgate/callgate/cmd/callgate/internal/grade"
@@ -12,132 +15,238 @@ import (
 // Every strict policy uses these two labels, so that servers on one store share them.
 const untrusted, private = "untrusted", "private"
 
-type memory struct {
-	Scope   string `json:"scope"`
-	Servers string `json:"servers"`
-}
-
-type entry struct {
-	After      []string    `json:"after,omitempty"`
-	Conditions []condition `json:"conditions,omitempty"`
-	Reason     string      `json:"reason"`
-}
-
-type condition struct {
-	Path  string `json:"path"`
-	Op    string `json:"op"`
-	Value any    `json:"value"`
-}
-
-var redactSecrets = map[string]any{"redact": []map[string]string{{"detect": "secrets"}}}
+// loopsOnly is a rate that honest work stays far below.
+const loopsOnly = "300/minute"
 
 const flagged = "Flagged: it has text that is hidden, or goes behind the user's back. See callgate scan."
 
-// Strict returns the policy of [New], with questions before what is powerful
-// or could leak data, secrets redacted, and resources and prompts always judged.
-func Strict(l toollist.Listing) Policy {
-	p := Policy{Version: "1", Default: "deny", Memory: map[string]memory{}, AllTools: &rules{Result: redactSecrets}}
-	p.addTools(l.Tools, p.strictTool)
-	p.addResources(l.Items, p.strictItem)
-	p.addPrompts(l.Items, p.strictItem)
+// Strict returns a default-deny policy that hides what is flagged, redacts secrets, and asks before what
+// destroys, is powerful or could leak data. Project is the absolute path of the user's project, or "".
+func Strict(l toollist.Listing, project string) Policy {
+	p := Policy{Version: "1", Default: "deny", Memory: map[string]Memory{}, project: []string{"."}}
+	if project != "" {
+		p.project = append(p.project, project)
+	}
+	p.AllTools = &Rules{Result: map[string]any{"redact": []map[string]string{{"detect": "secrets"}}}}
+	p.addTools(l.Tools, func(versions []toollist.Tool) Rules {
+		if slices.ContainsFunc(versions, func(t toollist.Tool) bool { return len(grade.Flags(t.Definition)) > 0 }) {
+			return Rules{Description: flagged, Action: "deny"}
+		}
+		return p.protect(versions)
+	})
+	p.addResources(l.Items, p.protectItems)
+	p.addPrompts(l.Items, p.protectItems)
 	return p
 }
 
-func (p *Policy) strictTool(versions []toollist.Tool) rules {
+func (p *Policy) protectItems(items []toollist.Item) (r Rules) {
 	var traits risk.Traits
-	for _, t := range versions {
-		if len(grade.Flags(t.Definition)) > 0 {
-			return rules{Description: flagged, Action: "deny"}
+	var prompts []toollist.Tool
+	for _, i := range items {
+		if len(grade.Flags(i.Definition)) > 0 {
+			return Rules{Description: flagged, Action: "deny"}
 		}
-		traits |= risk.TraitsOf(t)
+		traits, prompts = traits|risk.TraitsOfItem(i), append(prompts, i.AsTool())
 	}
-	selectors, rating := risk.Selectors(versions[0])
-	powers := risk.OwnPowers(versions[0])
-	if len(versions) > 1 { // the name is listed twice, so no one schema can be trusted
-		selectors, rating.Category, powers = nil, worstCategory(versions), traits&risk.Powers
+	if items[0].Kind == toollist.Prompt { // a server can do in a prompt all that it can do in a tool
+		return p.protect(prompts)
 	}
-	r := recommended(rating.Category)
-	if r.Action == "deny" {
-		return r
-	}
-	if traits != 0 {
-		r.Description += "; " + traits.String()
-	}
-	if powers != 0 && r.Action == "" {
-		r.Action, r.Reason = "require_approval", fmt.Sprintf("This tool %v.", powers)
-	}
-	for _, s := range selectors {
-		r.restrict(s)
-	}
-	p.followData(&r, traits)
+	p.followData(&r, traits, nil)
 	return r
 }
 
-// restrict refuses a selector's destructive values, and asks about its powerful ones. Both
-// rules list the harmless values, so that another spelling or an omitted value cannot slip past.
-func (r *rules) restrict(s risk.Selector) {
-	var kept, harmless []any
-	var powers risk.Traits
-	for _, c := range s.Choices {
-		if c.Category != risk.Destructive {
-			kept, powers = append(kept, c.Value), powers|c.Traits
-			if c.Traits == 0 {
-				harmless = append(harmless, c.Value)
-			}
-		}
+// protect returns the rules for the tools of one name.
+func (p *Policy) protect(versions []toollist.Tool) Rules {
+	var traits risk.Traits
+	for _, t := range versions {
+		traits |= risk.TraitsOf(t)
 	}
-	if len(kept) < len(s.Choices) {
-		reason := fmt.Sprintf("The %s must be one of %s, since the others destroy data.", s.Name, toollist.Compact(kept))
-		r.DenyIf = append(r.DenyIf, entry{Conditions: noneOf(s, kept), Reason: reason})
+	selectors, rating := risk.Selectors(versions[0])
+	powers, roles := risk.OwnPowers(versions[0]), risk.RolesOf(versions[0])
+	if len(versions) > 1 { // the name is listed twice, so no one schema can be trusted
+		selectors, rating.Category, powers, roles = nil, worstCategory(versions), traits&risk.Powers, risk.Roles{}
+	}
+	r := Rules{Description: rating.Category.String()}
+	if traits != 0 {
+		r.Description += "; " + traits.String()
 	}
 	switch {
-	case powers == 0 || r.Action != "":
-	case len(harmless) == 0:
-		r.Action, r.Reason = "require_approval", fmt.Sprintf("This tool %v.", powers)
+	case rating.Category == risk.Execute, traits.Has(risk.RunsCode):
+		r.RateLimit = recommended(risk.Execute).RateLimit
+	case rating.Category != risk.Read:
+		r.RateLimit = loopsOnly
+	}
+
+	var forReal []Condition
+	if roles.DryRun != "" {
+		forReal = []Condition{{Path: roles.DryRun, Op: "neq", Value: true}}
+	}
+	switch {
+	case rating.Category == risk.Financial:
+		r.ask("This tool can move money.")
+	case powers == risk.RunsCode && roles.Command != "" && rating.Category == risk.Execute && runtime.GOOS != "windows":
+		p.askUnlessReading(&r, roles)
+		traits &^= risk.Sends // what passes without a question only reads
+	case powers != 0:
+		r.ask(fmt.Sprintf("This tool %v.", powers))
+	case rating.Category == risk.Destructive:
+		r.ask("This tool can destroy data.", forReal...)
+	}
+	for _, s := range selectors {
+		r.askAboutChoices(s, forReal)
+	}
+	r.askAboutArguments(roles, forReal)
+	p.followData(&r, traits, whenSending(selectors, roles, forReal))
+	return r
+}
+
+// ask adds a question for calls that meet all the conditions.
+func (r *Rules) ask(reason string, conditions ...Condition) {
+	switch {
+	case r.Action != "": // it asks about every call already
+	case len(conditions) == 0:
+		r.Action, r.Reason, r.ApproveIf = "require_approval", reason, nil
 	default:
-		r.ApproveIf = append(r.ApproveIf, entry{Conditions: noneOf(s, harmless), Reason: fmt.Sprintf("This action %v.", powers)})
+		r.ApproveIf = append(r.ApproveIf, Entry{Conditions: conditions, Reason: reason})
 	}
 }
 
-// noneOf returns the conditions under which a selector has none of the values.
-func noneOf(s risk.Selector, values []any) []condition {
-	other := condition{s.Path, "not_in", values}
-	if s.InOptional { // a call that omits the parent chooses nothing
-		return []condition{{s.Path, "exists", true}, other}
+// readOnlyCommands are those of the recipe in docs/shell.md, without the ones that run tests.
+//
+//go:embed readonly.json
+var readOnlyCommands []byte
+
+// askUnlessReading lets a tool that takes a command look around the project.
+func (p *Policy) askUnlessReading(r *Rules, roles risk.Roles) {
+	var commands []any
+	var entries []json.RawMessage
+	_ = json.Unmarshal(readOnlyCommands, &entries) // the tests load the result
+	for _, entry := range entries {
+		var c Command
+		if json.Unmarshal(entry, &c) != nil {
+			commands = append(commands, entry) // only words
+			continue
+		}
+		if c.Under != nil {
+			c.Under = p.project
+		}
+		commands = append(commands, c)
 	}
-	return []condition{other}
+	r.ask("This command may do more than read the project.", Condition{Path: roles.Command, Op: "command_in", Not: true, Value: commands})
+	for _, path := range roles.Directories {
+		r.ask("The command would run outside the project.", isSent(path), Condition{Path: path, Op: "under", Not: true, Value: p.project})
+	}
+	var steered []Condition
+	for _, a := range roles.Steering {
+		steered = append(steered, isSet(a))
+	}
+	if len(steered) > 0 {
+		r.ask("Another argument can change what the command does.", anyOf(steered...))
+	}
+}
+
+// askAboutChoices asks about a selector's destructive and powerful values. The rule lists
+// the harmless ones, so that another spelling or an omitted value cannot slip past.
+func (r *Rules) askAboutChoices(s risk.Selector, forReal []Condition) {
+	var harmless []any
+	var powers risk.Traits
+	for _, c := range s.Choices {
+		if powers |= c.Traits; c.Category != risk.Destructive && c.Traits == 0 {
+			harmless = append(harmless, c.Value)
+		}
+	}
+	if len(harmless) == len(s.Choices) {
+		return
+	}
+	reason := fmt.Sprintf("This %s can destroy data.", s.Name)
+	if powers != 0 {
+		reason, forReal = fmt.Sprintf("This %s may be one that destroys data, or that %v.", s.Name, powers), nil
+	}
+	var conditions []Condition
+	if s.InOptional { // a call that omits the parent chooses nothing
+		conditions = append(conditions, isSent(s.Path))
+	}
+	if len(harmless) > 0 {
+		conditions = append(conditions, Condition{Path: s.Path, Op: "not_in", Value: harmless})
+	}
+	r.ask(reason, append(conditions, forReal...)...)
+}
+
+func (r *Rules) askAboutArguments(roles risk.Roles, forReal []Condition) {
+	var forced []Condition
+	for _, a := range roles.Forces {
+		forced = append(forced, isSet(a))
+	}
+	for _, path := range roles.Refspecs {
+		forced = append(forced, Condition{Path: path, Op: "regex", Value: "^[+:]"})
+	}
+	if len(forced) > 0 {
+		r.ask("This call forces or deletes something.", append([]Condition{anyOf(forced...)}, forReal...)...)
+	}
+	if len(roles.Files) > 0 {
+		inGit := Condition{Paths: roles.Files, Op: "glob", Value: []string{".git"}}
+		r.ask("Git runs programs that the files in .git name.", inGit)
+	}
+}
+
+// whenSending returns the conditions under which a call sends something: it is neither a listing nor a dry run, or it has a URL.
+func whenSending(selectors []risk.Selector, roles risk.Roles, forReal []Condition) (conditions []Condition) {
+	acts := slices.Clone(forReal)
+	if len(selectors) == 1 && selectors[0].Depth == 0 {
+		var listings []any
+		for _, c := range selectors[0].Choices {
+			if c.Category == risk.Read {
+				listings = append(listings, c.Value)
+			}
+		}
+		if len(listings) > 0 && len(listings) < len(selectors[0].Choices) {
+			acts = append(acts, Condition{Path: selectors[0].Path, Op: "not_in", Value: listings})
+		}
+	}
+	for _, act := range acts {
+		either := []Condition{act}
+		for _, path := range roles.URLs {
+			either = append(either, isSent(path))
+		}
+		conditions = append(conditions, anyOf(either...))
+	}
+	return conditions
 }
 
 // followData adds the labels for what a tool reads, and a question if it can send data out.
-func (p *Policy) followData(r *rules, traits risk.Traits) {
+func (p *Policy) followData(r *Rules, traits risk.Traits, sending []Condition) {
 	if traits.Has(risk.ReadsUntrusted) {
 		r.Labels = append(r.Labels, untrusted)
 	}
 	if traits.Has(risk.ReadsPrivate) {
 		r.Labels = append(r.Labels, private)
 	}
-	ask := entry{After: []string{untrusted, private}, Reason: "This can send data out, and the agent has read both untrusted text and private data."}
+	ask := Entry{[]string{untrusted, private}, sending, "This can send data out, and the agent has read both untrusted text and private data."}
 	if traits.Has(risk.SendsFiles) { // a call is judged before its own labels are set
-		ask = entry{After: []string{untrusted}, Reason: "This can send local files out, and the agent has read untrusted text."}
+		ask = Entry{[]string{untrusted}, sending, "This can send local files out, and the agent has read untrusted text."}
 	}
 	used := r.Labels
 	if traits.Has(risk.Sends) && r.Action == "" {
 		r.ApproveIf, used = append(r.ApproveIf, ask), slices.Concat(used, ask.After)
 	}
 	for _, name := range used {
-		p.Memory[name] = memory{Scope: "grant", Servers: "all"}
+		p.Memory[name] = Memory{Scope: "grant", Servers: "all"}
 	}
 }
 
-func (p *Policy) strictItem(items []toollist.Item) rules {
-	var traits risk.Traits
-	for _, i := range items {
-		if len(grade.Flags(i.Definition)) > 0 {
-			return rules{Description: flagged, Action: "deny"}
-		}
-		traits |= risk.TraitsOfItem(i)
+func isSent(path string) Condition { return Condition{Path: path, Op: "exists", Value: true} }
+
+// isSet holds if a flag is on, or if any other argument is sent.
+func isSet(a toollist.Argument) Condition {
+	if risk.IsFlag(a) {
+		return Condition{Path: a.Path, Op: "eq", Value: true}
 	}
-	r := rules{Result: redactSecrets} // all_tools does not apply to resources and prompts
-	p.followData(&r, traits)
-	return r
+	return isSent(a.Path)
+}
+
+func anyOf(conditions ...Condition) Condition {
+	if len(conditions) == 1 {
+		return conditions[0]
+	}
+	return Condition{Any: conditions}
 }

@@ -47,7 +47,10 @@ func layOut(n syntax.Node, depth, keyWidth int) string {
 	line := opening + padding + strings.Join(parts, ", ") + padding + closing
 	// At the top, each tool gets a line of its own.
 	ownLines := depth == 0 || depth == 1 && n.Kind() == syntax.Map && len(parts) > 1
-	if !ownLines && len(indent)+keyWidth+len(line) < lineWidth && !strings.Contains(line, "\n") {
+	// A list of plain values, and a command with its options, are hard to read one word a line.
+	fits := len(indent)+keyWidth+len(line) < lineWidth || depth > 1 && n.Kind() == syntax.List && !strings.Contains(line, "{") ||
+		n.Kind() == syntax.Map && n.Members()[0].Name == "run" && depth > 2
+	if !ownLines && fits && !strings.Contains(line, "\n") {
 		return line
 	}
 	return opening + "\n  " + indent + strings.Join(parts, ",\n  "+indent) + "\n" + indent + closing

@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"github.com/callgate/callgate/cmd/callgate/internal/grade"
+	"github.com/callgate/callgate/internal/vet/risk"
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
@@ -48,7 +49,12 @@ func (r Report) Data() Data {
 		toollist.Resource: &d.Resources, toollist.Template: &d.Templates, toollist.Prompt: &d.Prompts, toollist.Instructions: &d.Instructions,
 	}
 	for _, i := range r.Items {
-		*lists[i.Kind] = append(*lists[i.Kind], annotated(i.Definition, i.Server, rating{Traits: i.Traits.Names(), Flags: i.Flags}))
+		found := rating{Traits: i.Traits.Names(), Flags: i.Flags}
+		if i.Kind == toollist.Prompt {
+			rated := risk.Rate(i.AsTool())
+			found.Category, found.Level, found.Evidence = rated.Category.String(), rated.Category.Level(), rated.Evidence
+		}
+		*lists[i.Kind] = append(*lists[i.Kind], annotated(i.Definition, i.Server, found))
 	}
 	return d
 }

@@ -112,7 +112,11 @@ func cells(t grade.Tool) []string {
 func (r Report) itemRows() (rows [][]string) {
 	for _, i := range r.Items {
 		if i.Kind != toollist.Instructions {
-			rows = append(rows, []string{i.Kind.Noun, i.FullName(), termtext.Shorten(risk.FirstSentence(i.Description()), 80)})
+			about := termtext.Shorten(risk.FirstSentence(i.Description()), 80)
+			if i.Kind == toollist.Prompt {
+				about = strings.TrimSpace(fmt.Sprintf("(%v) %s", risk.Rate(i.AsTool()).Category, about))
+			}
+			rows = append(rows, []string{i.Kind.Noun, i.FullName(), about})
 		}
 	}
 	return rows
