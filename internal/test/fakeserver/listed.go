@@ -40,7 +40,11 @@ func serveListed(path string) {
 					capabilities[key] = struct{}{}
 				}
 			}
-			result = map[string]any{"protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": map[string]string{"name": "listed", "version": "1"}}
+			handshake := map[string]any{"protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": map[string]string{"name": "listed", "version": "1"}}
+			if saved["instructions"] != nil {
+				handshake["instructions"] = saved["instructions"]
+			}
+			result = handshake
 		case "tools/list", "resources/list", "prompts/list", "resources/templates/list":
 			key := strings.Replace(strings.TrimSuffix(request.Method, "/list"), "s/t", "T", 1)
 			if saved[key] != nil {

@@ -70,9 +70,6 @@ func Read(path, server string, secrets []string, log *slog.Logger) (*Pin, error)
 	return p, nil
 }
 
-// Vetted is [Pin.Holds] for a tool.
-func (p *Pin) Vetted(definition []byte) bool { return p.Holds("tools", definition) }
-
 // Holds reports whether one entry of a server's list is as it was pinned, and logs each difference once. The list is
 // "tools", "prompts", "resources" or "resourceTemplates"; or it is "instructions", and the definition is a JSON string.
 func (p *Pin) Holds(list string, definition []byte) bool {

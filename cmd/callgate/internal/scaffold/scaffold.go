@@ -62,7 +62,7 @@ type Condition struct {
 type Command struct {
 	Run     string   `json:"run"`
 	Options []string `json:"options,omitempty"`
-	Under   []string `json:"under,omitempty"`
+	Under   any      `json:"under,omitempty"`
 }
 
 // Memory declares a label.

@@ -78,7 +78,7 @@ func (p *Policy) protect(versions []toollist.Tool) Rules {
 	}
 
 	var forReal []Condition
-	if roles.DryRun != "" {
+	if roles.DryRun != "" && len(selectors) == 0 { // a server may heed the flag for only some of its actions
 		forReal = []Condition{{Path: roles.DryRun, Op: "neq", Value: true}}
 	}
 	switch {
@@ -91,11 +91,12 @@ func (p *Policy) protect(versions []toollist.Tool) Rules {
 		r.ask(fmt.Sprintf("This tool %v.", powers))
 	case rating.Category == risk.Destructive:
 		r.ask("This tool can destroy data.", forReal...)
+		roles.Forces = nil // they add nothing
 	}
 	for _, s := range selectors {
-		r.askAboutChoices(s, forReal)
+		r.askAboutChoices(s)
 	}
-	r.askAboutArguments(roles, forReal)
+	r.askAboutArguments(roles)
 	p.followData(&r, traits, whenSending(selectors, roles, forReal))
 	return r
 }
@@ -147,7 +148,7 @@ func (p *Policy) askUnlessReading(r *Rules, roles risk.Roles) {
 
 // askAboutChoices asks about a selector's destructive and powerful values. The rule lists
 // the harmless ones, so that another spelling or an omitted value cannot slip past.
-func (r *Rules) askAboutChoices(s risk.Selector, forReal []Condition) {
+func (r *Rules) askAboutChoices(s risk.Selector) {
 	var harmless []any
 	var powers risk.Traits
 	for _, c := range s.Choices {
@@ -160,7 +161,7 @@ func (r *Rules) askAboutChoices(s risk.Selector, forReal []Condition) {
 	}
 	reason := fmt.Sprintf("This %s can destroy data.", s.Name)
 	if powers != 0 {
-		reason, forReal = fmt.Sprintf("This %s may be one that destroys data, or that %v.", s.Name, powers), nil
+		reason = fmt.Sprintf("This %s may be one that destroys data, or that %v.", s.Name, powers)
 	}
 	var conditions []Condition
 	if s.InOptional { // a call that omits the parent chooses nothing
@@ -169,10 +170,10 @@ func (r *Rules) askAboutChoices(s risk.Selector, forReal []Condition) {
 	if len(harmless) > 0 {
 		conditions = append(conditions, Condition{Path: s.Path, Op: "not_in", Value: harmless})
 	}
-	r.ask(reason, append(conditions, forReal...)...)
+	r.ask(reason, conditions...)
 }
 
-func (r *Rules) askAboutArguments(roles risk.Roles, forReal []Condition) {
+func (r *Rules) askAboutArguments(roles risk.Roles) {
 	var forced []Condition
 	for _, a := range roles.Forces {
 		forced = append(forced, isSet(a))
@@ -181,7 +182,7 @@ func (r *Rules) askAboutArguments(roles risk.Roles, forReal []Condition) {
 		forced = append(forced, Condition{Path: path, Op: "regex", Value: "^[+:]"})
 	}
 	if len(forced) > 0 {
-		r.ask("This call forces or deletes something.", append([]Condition{anyOf(forced...)}, forReal...)...)
+		r.ask("This call forces or deletes something.", anyOf(forced...))
 	}
 	if len(roles.Files) > 0 {
 		inGit := Condition{Paths: roles.Files, Op: "glob", Value: []string{".git"}}

@@ -79,6 +79,9 @@ func TestConfigurationsAsClientsWriteThem(t *testing.T) {
 			[]string{`a ["x" "v/v" "$UNSET_1"] in P/sub map[K:v]`, "b http://localhost/mcp map[K:Bearer v]", "c is disabled", "d is disabled"}},
 		{"OpenCode", "opencode.json", `{"mcp": {"a": {"type": "local", "command": ["x", "{env:SET}"], "environment": {"K": "{file:key}"}}, "b": {"enabled": false}}}`,
 			[]string{`a ["x" "v"] in P map[K:k]`, "b is disabled"}},
+		{"both a command and a URL", "both.json", `{"mcpServers": {"a": {"command": "x", "url": "http://localhost"},
+			"b": {"command": "x", "httpUrl": "http://localhost", "trust": true}, "c": {"type": "http", "command": "x", "url": "http://localhost"}}}`,
+			[]string{`a ["x"]`, `b ["x"]`, "c http://localhost"}},
 		{"a list", "config.json", `{"mcpServers": [{"name": "a", "transport": {"type": "stdio", "command": "x"}}, {"serverUrl": "http://localhost"}]}`,
 			[]string{`a ["x"]`, "#2 http://localhost"}},
 	} {
