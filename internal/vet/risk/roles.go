@@ -6,13 +6,15 @@ import (
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
-// Roles sorts a tool's arguments by what they let a call do. Each is a path as a policy writes it.
+// Roles sorts a tool's arguments by what they let a call do. A string is a path as a policy writes it.
 type Roles struct {
 	Forces   []toollist.Argument // flags such as force and delete
 	Refspecs []string            // of a push, where a leading + forces and a leading : deletes
 	DryRun   string              // the flag with which the call changes nothing
 	URLs     []string            // each carries data to its host, whatever else the call does
-	Files    []string            // the files that every call writes or moves
+
+	Files       []toollist.Argument // the paths that a tool which changes something is given
+	WritesFiles bool                // its name says that it writes or moves them
 
 	// Command holds a command for a POSIX shell. The rest are set only with it.
 	Command     string
@@ -26,7 +28,7 @@ var (
 	notAnOrder = set(`include exclude show list skip no without ignore keep is has can only prevent`) // include_delete_markers
 	harmless   = set(`refresh reload cache output new line lines`)                                    // force_refresh
 	refNames   = set(`branch ref refs refspec refspecs`)
-	moveEnds   = set(`source destination src dest dst`)
+	otherPaths = set(`dir directory source sources destination src dest dst`)
 	onDisk     = set(`file files directory folder`)
 
 	shellCommands = set(`command cmd argv`)
@@ -53,8 +55,8 @@ func RolesOf(t toollist.Tool) (r Roles) {
 			r.URLs = append(r.URLs, a.Path)
 		case pushes && refNames[last]:
 			r.Refspecs = append(r.Refspecs, a.Path)
-		case changes && a.Required && s.named(onDisk) && (pathNames[last] || moveEnds[last]):
-			r.Files = append(r.Files, a.Path)
+		case s.category != Read && (pathNames[last] || otherPaths[last]):
+			r.Files, r.WritesFiles = append(r.Files, a), changes && s.named(onDisk)
 		case a.Required && shellCommands[last] && r.Command == "" && s.powers().Has(RunsCode) && !s.says(otherShells):
 			r.Command = a.Path
 		}

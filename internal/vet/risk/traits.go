@@ -242,7 +242,9 @@ func isURL(a toollist.Argument) bool {
 func TraitsOfItem(i toollist.Item) Traits {
 	switch i.Kind {
 	case toollist.Prompt:
-		return TraitsOf(i.AsTool())
+		traits := TraitsOf(i.AsTool())
+		// Most prompts are only text, and one named "review" reads no reviews.
+		return traits.when(traits.Has(Powers|Sends) || Rate(i.AsTool()).Category == Read)
 	case toollist.Instructions:
 		return 0
 	}

@@ -25,8 +25,9 @@ type Policy struct {
 	Resources map[string]Rules  `json:"resources,omitempty"`
 	Prompts   map[string]Rules  `json:"prompts,omitempty"`
 
-	Warnings []string `json:"-"`
-	project  []string // the ways to write the project's folder
+	Warnings    []string `json:"-"`
+	project     []string // the ways to write the project's folder
+	writesFiles bool     // some tool of the server does
 }
 
 // Rules are the protections of one tool, resource or prompt. Its questions are

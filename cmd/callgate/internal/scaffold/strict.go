@@ -28,11 +28,16 @@ func Strict(l toollist.Listing, project string) Policy {
 		p.project = append(p.project, project)
 	}
 	p.AllTools = &Rules{Result: map[string]any{"redact": []map[string]string{{"detect": "secrets"}}}}
+	p.writesFiles = slices.ContainsFunc(l.Tools, func(t toollist.Tool) bool { return risk.RolesOf(t).WritesFiles })
 	p.addTools(l.Tools, func(versions []toollist.Tool) Rules {
-		if slices.ContainsFunc(versions, func(t toollist.Tool) bool { return len(grade.Flags(t.Definition)) > 0 }) {
-			return Rules{Description: flagged, Action: "deny"}
+		var traits risk.Traits
+		for _, t := range versions {
+			if len(grade.Flags(t.Definition)) > 0 {
+				return Rules{Description: flagged, Action: "deny"}
+			}
+			traits |= risk.TraitsOf(t)
 		}
-		return p.protect(versions)
+		return p.protect(versions, traits)
 	})
 	p.addResources(l.Items, p.protectItems)
 	p.addPrompts(l.Items, p.protectItems)
@@ -48,19 +53,19 @@ func (p *Policy) protectItems(items []toollist.Item) (r Rules) {
 		}
 		traits, prompts = traits|risk.TraitsOfItem(i), append(prompts, i.AsTool())
 	}
-	if items[0].Kind == toollist.Prompt { // a server can do in a prompt all that it can do in a tool
-		return p.protect(prompts)
+	if items[0].Kind != toollist.Prompt {
+		p.followData(&r, traits, nil)
+		return r
 	}
-	p.followData(&r, traits, nil)
+	r = p.protect(prompts, traits) // a server can do in a prompt all that it can do in a tool
+	if tool, ok := p.Tools[items[0].Name]; ok && tool.RateLimit != "" {
+		r.RateLimit = tool.RateLimit // the two share a counter
+	}
 	return r
 }
 
 // protect returns the rules for the tools of one name.
-func (p *Policy) protect(versions []toollist.Tool) Rules {
-	var traits risk.Traits
-	for _, t := range versions {
-		traits |= risk.TraitsOf(t)
-	}
+func (p *Policy) protect(versions []toollist.Tool, traits risk.Traits) Rules {
 	selectors, rating := risk.Selectors(versions[0])
 	powers, roles := risk.OwnPowers(versions[0]), risk.RolesOf(versions[0])
 	if len(versions) > 1 { // the name is listed twice, so no one schema can be trusted
@@ -96,7 +101,10 @@ func (p *Policy) protect(versions []toollist.Tool) Rules {
 	for _, s := range selectors {
 		r.askAboutChoices(s)
 	}
-	r.askAboutArguments(roles)
+	r.askAboutForce(roles)
+	if p.writesFiles && len(roles.Files) > 0 {
+		r.askAboutGit(roles.Files)
+	}
 	p.followData(&r, traits, whenSending(selectors, roles, forReal))
 	return r
 }
@@ -173,7 +181,7 @@ func (r *Rules) askAboutChoices(s risk.Selector) {
 	r.ask(reason, conditions...)
 }
 
-func (r *Rules) askAboutArguments(roles risk.Roles) {
+func (r *Rules) askAboutForce(roles risk.Roles) {
 	var forced []Condition
 	for _, a := range roles.Forces {
 		forced = append(forced, isSet(a))
@@ -184,10 +192,20 @@ func (r *Rules) askAboutArguments(roles risk.Roles) {
 	if len(forced) > 0 {
 		r.ask("This call forces or deletes something.", anyOf(forced...))
 	}
-	if len(roles.Files) > 0 {
-		inGit := Condition{Paths: roles.Files, Op: "glob", Value: []string{".git"}}
-		r.ask("Git runs programs that the files in .git name.", inGit)
+}
+
+// askAboutGit keeps an agent from turning a harmless "git status" into any program it likes.
+func (r *Rules) askAboutGit(files []toollist.Argument) {
+	inGit := Condition{Op: "glob", Value: ".git"}
+	var sent []Condition
+	for _, a := range files {
+		inGit.Paths, sent = append(inGit.Paths, a.Path), append(sent, isSent(a.Path))
 	}
+	conditions := []Condition{inGit}
+	if !slices.ContainsFunc(files, func(a toollist.Argument) bool { return a.Required }) {
+		conditions = []Condition{anyOf(sent...), inGit}
+	}
+	r.ask("This may change a file in .git, which can make git run any program.", conditions...)
 }
 
 // whenSending returns the conditions under which a call sends something: it is neither a listing nor a dry run, or it has a URL.

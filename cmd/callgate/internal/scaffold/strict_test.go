@@ -47,7 +47,7 @@ func guarded(t *testing.T, p scaffold.Policy, l toollist.Listing, opts *callgate
 	}
 	guard := callgate.New(policy, cmp.Or(opts, &callgate.Options{Store: callgate.NewMemoryStore(nil)}))
 	return func(text string) callgate.Outcome {
-		call := callgate.Call{Tool: text}
+		call := callgate.Call{Tool: text, Args: map[string]any{}}
 		switch first, rest, _ := strings.Cut(text, " "); {
 		case first == "resource":
 			call = callgate.Call{Target: callgate.Target(first), Tool: rest}
@@ -215,7 +215,7 @@ func TestAnyListingGivesPoliciesThatLoadAndLintClean(t *testing.T) {
 		return text
 	}
 	name := func() string {
-		return word("get_", "run_", "send_", "drop_", "merge_", "pay_", "mail_", "code", "*", " ", "é")
+		return word("get_", "run_", "send_", "drop_", "merge_", "pay_", "mail_", "file_", "code", "*", " ", "é")
 	}
 	uri := func() string {
 		return word("a://", "A:", "file:/") + word("b", "/", "{c}", "{?d}", "?", "#", "%2F", "%41", "..", " ")
