@@ -19,12 +19,13 @@ const (
 	dollar
 	closer // what may stand between a variable's name and its sign
 
-	hex       = digit | hexLetter
-	alnum     = digit | upper | lower
-	word      = alnum | underscore
-	urlSafe   = word | hyphen
-	base64    = alnum | plusOrSlash | equals
-	upperName = digit | upper | underscore
+	hex      = digit | hexLetter
+	alnum    = digit | upper | lower
+	word     = alnum | underscore
+	urlSafe  = word | hyphen
+	base64   = alnum | plusOrSlash | equals
+	letter   = upper | lower
+	nameChar = urlSafe | dot
 )
 
 var classes = func() (table [256]class) {
@@ -58,6 +59,19 @@ func (c class) start(text string, i int) int {
 	}
 	return i
 }
+
+// within reports whether text has any character of the class.
+func (c class) within(text string) bool {
+	for i := range len(text) {
+		if c.at(text, i) {
+			return true
+		}
+	}
+	return false
+}
+
+// fills reports whether text has only characters of the class.
+func (c class) fills(text string) bool { return c.end(text, 0) == len(text) }
 
 // startsWord reports whether no letter or digit stands before i. One that ends an
 // escape does not count: \n, \u003d, %3D, or a terminal's colour code.

@@ -3,7 +3,6 @@
 package detect
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -67,20 +66,38 @@ type Span struct{ Start, End int }
 // Find appends the matches in text, in no order and perhaps overlapping.
 // The scanner may be nil, and only it can cause an error.
 func (s Set) Find(spans []Span, text string, extra Scanner) ([]Span, error) {
-	if s&Cards != 0 {
-		spans = findCards(spans, text)
+	const shortest = len("KEY=1")
+	if len(text) >= shortest {
+		plain := withoutColours(text)
+		found := s.find(spans, plain)
+		if len(plain) < len(text) {
+			// A colour code may also be all that parts a token from the word before it.
+			found = s.findAlone(inColour(found, len(spans), text), text)
+		}
+		spans = found
 	}
-	if s&Secrets == 0 {
-		return spans, nil
-	}
-	spans = findTokens(spans, text)
-	spans = findVariables(spans, text)
-	spans = findInURLs(spans, text)
-	spans = findPrivateKeys(spans, text)
-	if extra == nil || text == "" {
+	if s&Secrets == 0 || extra == nil || text == "" {
 		return spans, nil
 	}
 	return extra.find(spans, text)
+}
+
+func (s Set) find(spans []Span, text string) []Span {
+	if s&Secrets != 0 {
+		spans = findPrivateKeys(findInURLs(findNamed(spans, text), text), text)
+	}
+	return s.findAlone(spans, text)
+}
+
+// findAlone finds what is known by its own form, whatever stands around it.
+func (s Set) findAlone(spans []Span, text string) []Span {
+	if s&Cards != 0 {
+		spans = findCards(spans, text)
+	}
+	if s&Secrets != 0 {
+		spans = findTokens(spans, text)
+	}
+	return spans
 }
 
 func (scan Scanner) find(spans []Span, text string) ([]Span, error) {
@@ -125,13 +142,10 @@ func Merge(spans []Span) []Span {
 }
 
 // JSONIn returns the JSON object, list or string that is all of text but for
-// white space and a byte-order mark, or nil.
+// white space and a byte-order mark, or nil. It is not a copy, so it must not be changed.
 func JSONIn(text string) jsonval.Text {
-	text = strings.Trim(text, " \t\r\n\ufeff")
-	if text == "" || strings.IndexByte(`{["`, text[0]) < 0 {
-		return nil
-	}
-	if v := []byte(text); json.Valid(v) {
+	text = strings.TrimFunc(text, func(r rune) bool { return r == ' ' || r == '\t' || r == '\r' || r == '\n' || r == '\ufeff' })
+	if v := jsonval.View(text); (v.IsObject() || v.IsList() || v.IsString()) && jsonval.Valid(v) {
 		return v
 	}
 	return nil
@@ -148,7 +162,7 @@ func (s Set) Within(v any, extra Scanner) (bool, error) {
 	if encoded == nil {
 		return false, errors.New("the value has no JSON encoding")
 	}
-	return search.value(encoded, false, 0)
+	return search.value(encoded, Name{}, 0)
 }
 
 type search struct {
@@ -158,18 +172,18 @@ type search struct {
 
 func (s search) text(text string, depth int) (bool, error) {
 	if inner := JSONIn(text); inner != nil {
-		return s.value(inner, false, depth+1)
+		return s.value(inner, Name{}, depth+1)
 	}
 	spans, err := s.set.Find(nil, text, s.extra)
 	return len(spans) > 0, err
 }
 
-// value searches JSON text. If named is set, it is the value of a member that is named like a secret.
-func (s search) value(v jsonval.Text, named bool, depth int) (found bool, err error) {
+// value searches JSON text. The name is that of the member whose value it is.
+func (s search) value(v jsonval.Text, named Name, depth int) (found bool, err error) {
 	switch {
 	case depth > MaxDepth:
 		return false, ErrTooDeep
-	case named && IsSecretValue(v):
+	case s.set&Secrets != 0 && named.Hides(v):
 		return true, nil
 	case v.IsString():
 		return s.text(v.Unquote(), depth)
@@ -181,12 +195,13 @@ func (s search) value(v jsonval.Text, named bool, depth int) (found bool, err er
 			return found, err
 		}
 	}
+	names := named.Members()
 	for key, member := range v.Members() {
 		name := key.Unquote()
 		if found, err = s.text(name, depth); found || err != nil {
 			return found, err
 		}
-		if found, err = s.value(member, s.set&Secrets != 0 && IsSecretName(name), depth+1); found || err != nil {
+		if found, err = s.value(member, names.Next(name, member), depth+1); found || err != nil {
 			return found, err
 		}
 	}

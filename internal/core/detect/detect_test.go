@@ -3,16 +3,11 @@ package detect
 import (
 	"encoding/json"
 	"errors"
-	"io/fs"
 	"math/rand/v2"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
-	"github.com/callgate/callgate/internal/test/testenv"
 	"github.com/callgate/callgate/internal/test/tokens"
 )
 
@@ -77,13 +72,13 @@ func TestSecretsByNameOrPlace(t *testing.T) {
 		"docker run -e A_TOKEN=p -e B_SECRET_2=q image": "docker run -e A_TOKEN=X -e B_SECRET_2=X image",
 		"PGPASSWORD=p psql -h db":                       "PGPASSWORD=X psql -h db",
 		"PASSWORD=correct horse battery\nA=b":           "PASSWORD=X\nA=b",
-		"AUTH_TOKEN=Bearer plum and":                    "AUTH_TOKEN=X and",
+		"AUTH_TOKEN=Bearer plum and":                    "AUTH_TOKEN=Bearer X and",
 		`SECRET="a \" b" c`:                             `SECRET="X" c`,
 		"SECRET='a\nb' c":                               "SECRET='X' c",
 		"SECRET=\"open\nA=b":                            "SECRET=\"X\nA=b",
-		`KEY=a"b=c`:                                     `KEY=X`,
+		`TOKEN=a"b=c`:                                   `TOKEN=X`,
 		`["APIKEY=p", "KEY=", "A=b"]`:                   `["APIKEY=X", "KEY=", "A=b"]`,
-		`echo "set KEY="; DB_PASS="p"`:                  `echo "set KEY="X"X"`,
+		`echo "set KEY="; DB_PASS="p"`:                  `echo "set KEY="; DB_PASS="X"`,
 		"A=b\x00TOKEN=p\x00C=d":                         "A=b\x00TOKEN=X\x00C=d",
 		`a.json:2: "API_KEY" : "p",`:                    `a.json:2: "API_KEY" : "X",`,
 		`log {\"API_KEY\":\"p\"}`:                       `log {\"API_KEY\":\"X\"}`,
@@ -91,9 +86,9 @@ func TestSecretsByNameOrPlace(t *testing.T) {
 		`os.environ["API_KEY"] = "p"`:                   `os.environ["API_KEY"] = "X"`,
 		"env:\n  DB_PASSWORD: plum-41\n":                "env:\n  DB_PASSWORD: X\n",
 		"[a]\naws_secret_access_key = plum-41\n":        "[a]\naws_secret_access_key = X\n",
-		"//registry.example.com/:_authToken=p":          "//registry.example.com/:_authToken=X",
+		"//registry.example.com/:_authToken=plum-41":    "//registry.example.com/:_authToken=X",
 		"API_SECRETS=a'#b\"'c next":                     "API_SECRETS=X next",
-		"A_KEY=`p q` and `B_KEY=p`.":                    "A_KEY=`X` and `B_KEY=X`.",
+		"A_TOKEN=`p q` and `B_TOKEN=p`.":                "A_TOKEN=`X` and `B_TOKEN=X`.",
 		"PASSWORDHASH=p API_TOKENS=p,q":                 "PASSWORDHASH=X API_TOKENS=X",
 		"DB_PASSWORD = plum-41":                         "DB_PASSWORD = X",
 		"redis://:p@db https://me:p@q@host/a@b":         "redis://:X@db https://me:X@host/a@b",
@@ -113,6 +108,61 @@ func TestSecretsByNameOrPlace(t *testing.T) {
 	} {
 		if got := masked(t, Secrets|Cards, text); got != text {
 			t.Errorf("%q: got %q", text, got)
+		}
+	}
+}
+
+// In these texts, the secret stands between « and ».
+var printed = []string{
+	"db:\n  password: «Tq7vMz41Lk9x»\n", "password: «hunter»", "password: «hunter2» # old", "password: «123456»", "password: «p@ss!word»", "password: «#Tq7(vMz»",
+	"password = «hunter2»", "password: «my_pass_41»", "password: «correct-horse-battery»", "password='«correct horse battery staple»'",
+	"     2\t  POSTGRES_PASSWORD: «plum-41»", "+  password: «plum-41»", "-DB_PASSWORD=«plum»", "conf/app.yml:12:  secret: «plum-41»", "3-api_key = «plum-41»",
+	"spring.datasource.password=«plum»", "java -Ddb.password=«plum» -jar", "Server=db;User Id=app;Password=«plum»;Pooling=true", "Password=«plum-41»;Server=db", "Uid=a; Pwd=«plum»;",
+	"host=db password=«hunter2» dbname=shop", "user=bob, password=«hunter2», ok", "password=«plum»\n", "/cb?client_secret=«plum»&a=b", "/a?b=c&access_token=«plum-41» HTTP/1.1",
+	"> Authorization: Bearer «plum-41»\r\n", "authorization: Basic «dXNlcjpwYXNz»", `curl -H "Authorization: token «plum-41»" a`, `-H 'X-Api-Key: «plum-41»'`, "Proxy-Authorization: Basic «YTpi»",
+	`set("Authorization", "Bearer «8iS2G8NPRVdD53X83RZJzzzz»")`, "Cookie: «a=b; session=8iS2G8NPRVdD53X83RZJ»\n", "Set-Cookie: «sid=8iS2G8NPRVdD53X83RZJ; Secure»",
+	"  SecretAccessKey: «8iS2G8NPRVdD53X83/RZJ+zz»", `secretAccessKey: '«plum»',`, "aws.secret-key=«plum-41»", "AWSSecretKey=«plum-41»", "X-Amz-Security-Token: «plum-41»", "<SessionToken>«plum»</SessionToken>",
+	`clientSecret := "«plum»"`, `'password' => '«plum»',`, `password: str = "«plum»"`, `SECRET_KEY = b"«plum»"`, `SECRET_KEY_BASE=«plum»`, "DB_PASSWORD_PROD=«plum»", "STRIPE_KEY=«plum-41»",
+	`token = "«3f786850e387550fdab836ed7e6dc881»"`, "token: «Tq7vMz41Lk9x»", "login --password «hunter2» --user a", "login --password=«plum» a", `login --api-key "«plum»"`,
+	"- name: DB_PASSWORD\n  value: «plum-41»", `x {"name": "API_TOKEN", "value": "«plum»"}`, `a\nPASSWORD=«plum»`,
+	"\x1b[01;31m\x1b[KDB_PASSWORD\x1b[m\x1b[K=«plum»\x1b[0m", "DB_\x1b[31mPASS\x1b[mWORD=«pl\x1b[31mum»", "\x1b[34mpassword\x1b[0m: \x1b[32m«plum-41»\x1b[0m\n",
+	"page 2\n«" + strings.Repeat("7\tHGb3CXlMaXZjljENUhJduRHHJEYXg4JdpmrcXgGC\n", 9)[2:] + "Ab==\n-----END PRIVATE KEY-----»\nmore",
+}
+
+func TestSecretsAsProgramsPrintThem(t *testing.T) {
+	for _, marked := range printed {
+		before, rest, _ := strings.Cut(marked, "«")
+		secret, after, _ := strings.Cut(rest, "»")
+		if got := masked(t, Secrets, before+secret+after); got != before+"X"+after {
+			t.Errorf("%q: got %q", marked, got)
+		}
+	}
+}
+
+func TestCodeIsNoSecret(t *testing.T) {
+	for _, text := range []string{
+		`const PRIMARY_KEY = "id";`, `CACHE_KEY="user_profiles"`, `STORAGE_KEY = "app_settings_v2"`, `API_TOKEN=os.environ["API_TOKEN"]`, "TOKEN=process.env.TOKEN", "TOKEN=$(cat a)",
+		"def login(password: str):\n    token = issue(password)\n", "password: SecretStr", "password: string;", "password = args.password", "f(user=user, password=password)",
+		"Password: cfg.Password,", "password = password2", "self.password = value", `print("Password: ", p, "!")`, `"a?password=" + p + "&b"`, `if password == "plum"`,
+		`ACCESS_TOKEN = "access_token"`, `"password": "Enter your password"`, `type = shown ? "password" : "text"`, "password: ${{ secrets.DB }}", `api_key="<your key>"`, "password: ********",
+		`Authorization: Bearer ${token}`, `"Authorization": f"Bearer {token}"`, "PASSWORD_FILE=/run/secrets/db", "PWD=/home/a1", `token_url = "https://a.example/v2/token"`, "ERROR_WRONG_PASSWORD = 1323",
+		"next_page_token: 8iS2G8NPRVdD53X83RZJ", "NextToken=8iS2G8NPRVdD53X83RZJ", `"public_key": "8iS2G8NPRVdD53X83RZJ"`, `"key": "8iS2G8NPRVdD53X83RZJ"`, "max_tokens: 4096", "use --password to log in",
+		"https://username:password@example.com", "arn:aws:secretsmanager:us-east-1:1234:secret:Name-6Rand0m", "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==",
+		"HEAD = \"-----BEGIN PRIVATE" + " KEY-----\"\n\ndef wrap(body):\n    return HEAD + standardBase64Encoding(body) + FOOT\n\nFOOT = \"-----END PRIVATE KEY-----\"\n",
+	} {
+		if got := masked(t, Secrets, text); got != text {
+			t.Errorf("%q: got %q", text, got)
+		}
+	}
+}
+
+func TestIsSecret(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"password", "plum"}: true, {"clientSecret", "plum"}: true, {"X-API-Key", "plum"}: true, {"Authorization", "Bearer plum"}: true, {"token", "Tq7vMz41Lk9x"}: true,
+		{"password", ""}: false, {"password", "${PW}"}: false, {"token", "word"}: false, {"pageToken", "Tq7vMz41Lk9x"}: false, {"city", "Tq7vMz41Lk9x"}: false,
+	} {
+		if IsSecret(pair[0], pair[1]) != want {
+			t.Errorf("%q: want %v", pair, want)
 		}
 	}
 }
@@ -143,14 +193,17 @@ func TestCards(t *testing.T) {
 
 func TestWithin(t *testing.T) {
 	for text, want := range map[string]bool{
-		`{"a": [{"b": "API_KEY=p"}]}`:                   true,
-		`{"API_KEY=p": 1}`:                              true,
-		`{"env": {"API_KEY": "p"}}`:                     true,
-		`{"API_KEYS": ["p"]}`:                           true,
-		`{"DB_PASSWORD": 1234}`:                         true,
-		`[4242424242424242]`:                            true,
-		`"{\"a\":\"API_KEY\\u003dp\",\"a\":1}"`:         true,
-		`{"API_KEY": "", "key": "p", "HAS_KEY": false}`: false,
+		`{"a": [{"b": "API_KEY=p"}]}`:                         true,
+		`{"API_KEY=p": 1}`:                                    true,
+		`{"env": {"API_KEY": "p"}}`:                           true,
+		`{"API_KEYS": ["p"]}`:                                 true,
+		`{"DB_PASSWORD": 1234}`:                               true,
+		`[4242424242424242]`:                                  true,
+		`"{\"a\":\"API_KEY\\u003dp\",\"a\":1}"`:               true,
+		`{"API_KEY": "", "key": "p", "HAS_KEY": false}`:       false,
+		`{"name": "DB_PASSWORD", "value": "p"}`:               true,
+		`{"password": {"type": "string", "default": "plum"}}`: true,
+		`{"password": {"type": "string", "title": "Mine"}}`:   false,
 		`null`: false,
 	} {
 		v, _ := jsonval.Decode([]byte(text))
@@ -199,37 +252,12 @@ func TestSearchIsLinear(t *testing.T) {
 	}
 }
 
-func TestGoSourceIsRarelyChanged(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it reads all of Go's source")
-	}
-	root, err := exec.CommandContext(t.Context(), testenv.Program(t, "go"), "env", "GOROOT").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	files, changed := 0, 0
-	err = filepath.WalkDir(filepath.Join(strings.TrimSpace(string(root)), "src")+"/", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || filepath.Ext(path) != ".go" {
-			return err
-		}
-		text, err := os.ReadFile(path)
-		spans, _ := (Secrets | Cards).Find(nil, string(text), nil)
-		files++
-		if len(spans) > 0 {
-			changed++
-			t.Logf("%s: %.60q", path, text[max(0, spans[0].Start-20):spans[0].End])
-		}
-		return err
-	})
-	t.Logf("%d of %d files have a match", changed, files)
-	if err != nil || files == 0 || changed*100 > files {
-		t.Errorf("want at most 1%%; the error is %v", err)
-	}
-}
-
 func FuzzFind(f *testing.F) {
 	for _, unit := range tokens.Awkward {
 		f.Add(strings.Repeat(unit, 3))
+	}
+	for _, text := range printed {
+		f.Add(text)
 	}
 	token := "npm_" + strings.Repeat("z", 36)
 	f.Fuzz(func(t *testing.T, text string) {

@@ -17,7 +17,7 @@ func findInURLs(spans []Span, text string) []Span {
 		if end := strings.IndexFunc(url, func(r rune) bool { return r <= ' ' || r == '"' }); end >= 0 {
 			url = url[:end]
 		}
-		if span := passwordIn(url); !isPlaceholder(url[span.Start:span.End]) {
+		if span := passwordIn(url); !isReference(url[span.Start:span.End]) {
 			spans = append(spans, Span{start + span.Start, start + span.End})
 		}
 		for _, hook := range webhooks {
@@ -47,44 +47,73 @@ func passwordIn(url string) Span {
 		// What follows the colon is no port, so it is a password with a slash that nobody escaped.
 		at = strings.IndexByte(url, '@')
 	}
-	if at < colon {
+	if at < colon || strings.HasPrefix(url, "user") && describes(url[colon+1:at]) { // user:password is how manuals show the form
 		return Span{}
 	}
 	return Span{colon + 1, at}
 }
 
-// findPrivateKeys finds private keys in PEM or PGP armour, with the lines that enclose them.
+// findPrivateKeys finds the lines of a private key that follow its BEGIN line or
+// precede its END line, with that line. So either half of a key is found by itself,
+// and code that only names the two lines is not.
 func findPrivateKeys(spans []Span, text string) []Span {
-	const begin, end, dashes = "-----BEGIN ", "-----END ", "-----"
-	for start := index(text, 0, begin); start < len(text); {
-		next := index(text, start+len(dashes), begin)
-		block := text[:next]
-		body := min(next, index(block, start+len(dashes), dashes)+len(dashes))
-		if label := block[start:body]; len(label) < 64 && strings.Contains(label, "PRIVATE KEY") {
-			if last := index(block, body, end); last < next {
-				closer := block[:min(next, last+64)]
-				spans = append(spans, Span{start, min(len(closer), index(closer, last+len(end), dashes)+len(dashes))})
-			} else if cut := base64End(block, body); cut > body {
-				spans = append(spans, Span{start, cut})
+	var previous Span
+	for open := false; previous.End < len(text); {
+		marker, begins := nextArmour(text, previous.End)
+		ends := !begins && marker.Start < marker.End
+		for from := previous.End; (open || ends) && from < marker.Start; {
+			lines := keyLines(text[:marker.Start], from, open && from == previous.End, ends)
+			from = lines.End
+			follows, precedes := open && lines.Start-previous.End <= longestGap, ends && marker.Start-lines.End <= longestGap
+			if lines.Start == lines.End || !follows && !precedes {
+				continue
 			}
+			if follows {
+				lines.Start = previous.Start
+			}
+			if precedes {
+				lines.End = marker.End
+			}
+			spans = append(spans, lines)
 		}
-		start = next
+		previous, open = marker, begins
 	}
 	return spans
 }
 
-// base64End returns the end of the lines of a key that was cut off. Headers and
-// line numbers may stand between them.
-func base64End(text string, start int) int {
-	const shortestLine, longestGap = 16, 128
-	end := start
-	for i := start; i < len(text) && i-end <= longestGap; i++ {
-		run := base64.end(text, i)
-		lastLine := end > start && i-end <= 2 && run > i && endsLine(text, run)
-		if run-i >= shortestLine || lastLine {
-			end = run
+// nextArmour returns the next BEGIN or END line of a private key, or an empty span at the end of text.
+func nextArmour(text string, from int) (_ Span, begins bool) {
+	const label, dashes = "PRIVATE KEY", "-----"
+	for i := index(text, from, label); i < len(text); i = index(text, i+1, label) {
+		near := max(from, i-32)
+		start := near + strings.LastIndex(text[near:i], dashes)
+		after, closed := strings.CutPrefix(strings.TrimPrefix(text[i+len(label):], " BLOCK"), dashes)
+		if start < near || !closed {
+			continue
 		}
-		i = run
+		if begins = strings.HasPrefix(text[start:], dashes+"BEGIN "); begins || strings.HasPrefix(text[start:], dashes+"END ") {
+			return Span{start, len(text) - len(after)}, begins
+		}
 	}
-	return end
+	return Span{len(text), len(text)}, false
+}
+
+// longestGap is how much may stand between two lines of a key: headers, quotes, or a file's name and a line number.
+const longestGap = 200
+
+// keyLines returns the next group of lines in base64, or an empty span at the end of text. A short line
+// counts only directly after another or after a BEGIN line at from, or before an END line that follows text.
+func keyLines(text string, from int, afterBegin, beforeEnd bool) Span {
+	lines := Span{len(text), from}
+	for i := from; i < len(text) && (lines.Start == len(text) || i-lines.End <= longestGap); i++ {
+		end := base64.end(text, i)
+		run := text[i:end]
+		isLong := len(run) >= 40 && upper.within(run) && lower.within(run) || len(run) >= 16 && looksRandom(run)
+		isNext := (afterBegin || lines.Start < len(text)) && i-lines.End <= len("\r\n") || beforeEnd && len(text)-end <= len("\r\n")
+		if isLong || isNext && run != "" && i > 0 && text[i-1] == '\n' && endsLine(text, end) {
+			lines = Span{min(lines.Start, i), end}
+		}
+		i = end
+	}
+	return Span{lines.Start, max(lines.Start, lines.End)}
 }

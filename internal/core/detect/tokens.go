@@ -19,14 +19,16 @@ var formats = []format{
 	{"AKIA ASIA ABIA ACCA", upper | digit, 16, 16},            // AWS access key ids
 	{"ABSK bedrock-api-key-", base64, 100, 0},                 // Amazon Bedrock
 	{"AIza", urlSafe, 35, 35},                                 // Google API keys
+	{"AQ.", urlSafe, 40, 0},                                   // Google API keys that are bound to a service account
 	{"ya29.", urlSafe | dot, 30, 0},                           // Google access tokens
 	{"1//0", urlSafe, 40, 0},                                  // Google refresh tokens
 	{"GOCSPX-", urlSafe, 24, 0},                               // Google OAuth client secrets
-	{"AccountKey= SharedAccessKey=", base64, 40, 0},           // Azure connection strings
 	{"dop_v1_ doo_v1_ dor_v1_", hex, 64, 0},                   // DigitalOcean
 	{"LTAI", alnum, 20, 20},                                   // Alibaba Cloud
 	{"HRKU-", urlSafe, 36, 0},                                 // Heroku
 	{"nfp_", alnum, 36, 0},                                    // Netlify
+	{"cfk_ cfut_ cfat_", alnum, 40, 0},                        // Cloudflare
+	{"vcp_ vci_ vca_ vcr_ vck_", alnum, 24, 0},                // Vercel
 	{"sbp_", hex, 40, 0},                                      // Supabase
 	{"sb_secret_", urlSafe, 20, 0},                            // Supabase
 	{"pscale_tkn_ pscale_pw_ pscale_oauth_", urlSafe, 32, 0},  // PlanetScale
@@ -41,8 +43,10 @@ var formats = []format{
 
 	// Code hosting and work tracking.
 	{"ghp_ gho_ ghu_ ghs_ ghr_", alnum, 30, 0},                                         // GitHub
+	{"ghs_", urlSafe | dot, 100, 0},                                                    // GitHub's stateless installation tokens
 	{"github_pat_", word, 40, 0},                                                       // GitHub
 	{"glpat- gldt- glrt- glptt- gloas- glcbt- glagent- glsoat-", urlSafe | dot, 20, 0}, // GitLab
+	{"glrtr- glft- glimt- glwt- glffct- GR1348941", urlSafe | dot, 20, 0},              // GitLab
 	{"ATATT3 ATCTT3", urlSafe | equals, 60, 0},                                         // Atlassian
 	{"ATBB", alnum, 32, 32},                                                            // Bitbucket
 	{"lin_api_ ntn_", alnum, 40, 0},                                                    // Linear, Notion
@@ -70,7 +74,7 @@ var formats = []format{
 	{"key-", hex, 32, 32},                         // Mailgun
 	{"xkeysib- xsmtpsib-", alnum | hyphen, 64, 0}, // Brevo
 	{"SK", hex, 32, 32},                           // Twilio
-	{"xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xoxc- xapp-", alnum | hyphen, 20, 0}, // Slack
+	{"xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xoxc- xapp- xwfp-", alnum | hyphen, 20, 0}, // Slack
 
 	// Models.
 	{"sk-ant- sk-proj- sk-svcacct- sk-admin- sk-or-v1-", urlSafe, 20, 0}, // Anthropic, OpenAI, OpenRouter
@@ -122,6 +126,7 @@ var loadIndex = sync.OnceValue(func() *tokenIndex {
 		}
 	}
 	add(recogniser{"eyJ", webToken})
+	add(recogniser{"Bearer ", bearerToken})
 	add(recogniser{":AA", telegramToken})
 	add(recogniser{"-us", mailchimpKey})
 	add(recogniser{"Q~", entraSecret})
@@ -172,9 +177,6 @@ func (f format) token(text string, prefix Span) Span {
 	if text[end-1] == '.' {
 		end-- // It ends the sentence.
 	}
-	if text[prefix.End-1] == '=' {
-		return Span{prefix.End, end} // The prefix is only the secret's name.
-	}
 	return Span{prefix.Start, end}
 }
 
@@ -192,6 +194,15 @@ func webToken(text string, marker Span) Span {
 		return Span{header, header}
 	}
 	return Span{marker.Start, end}
+}
+
+// bearerToken recognises a credential of any form after the word Bearer.
+func bearerToken(text string, marker Span) Span {
+	end := (urlSafe | base64 | dot | tilde).end(text, marker.End)
+	if end-marker.End < 20 || !looksRandom(text[marker.End:end]) {
+		return Span{}
+	}
+	return Span{marker.End, end}
 }
 
 // telegramToken recognises a bot's number, a colon, and 35 characters that start with AA.

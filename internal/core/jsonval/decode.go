@@ -13,93 +13,77 @@ var ErrRepeatedKey = errors.New("a key stands twice in one object")
 
 // Decode is json.Unmarshal into an any, with each number a json.Number.
 // With [ErrRepeatedKey] it still returns the value, in which the last key won.
-func Decode(raw []byte) (any, error) { return (&decoder{rest: raw}).all() }
+func Decode(raw []byte) (any, error) { return decode(raw, nil) }
 
 // DecodeReadOnly is [Decode] for a value that nobody will change. Its empty
 // objects are all one map, since a client can send a million of them.
-func DecodeReadOnly(raw []byte) (any, error) {
-	return (&decoder{rest: raw, empty: map[string]any{}}).all()
-}
+func DecodeReadOnly(raw []byte) (any, error) { return decode(raw, map[string]any{}) }
 
-// A decoder reads JSON text in one pass, and notices repeated keys on the way.
-type decoder struct {
-	rest  []byte
-	empty map[string]any // if not nil, it stands for every empty object
-	err   error
-}
-
-func (d *decoder) all() (any, error) {
-	if !json.Valid(d.rest) {
+func decode(raw []byte, empty map[string]any) (any, error) {
+	d := decoder{Reader: NewReader(raw), empty: empty}
+	defer d.Close()
+	v := d.value()
+	if !d.Finished() {
 		return nil, errors.New("not valid JSON")
 	}
-	v := d.value()
-	return v, d.err
+	return v, d.repeat
 }
 
-// next skips space, commas and colons, and returns the byte after them.
-func (d *decoder) next() byte {
-	for separates(d.rest[0]) {
-		d.rest = d.rest[1:]
-	}
-	return d.rest[0]
+type decoder struct {
+	*Reader
+	empty  map[string]any // if not nil, it stands for every empty object
+	repeat error
 }
 
 func (d *decoder) value() any {
-	switch d.next() {
-	case '{':
+	switch next := d.Peek(); {
+	case next.IsObject():
 		return d.object()
-	case '[':
+	case next.IsList():
 		list := []any{}
-		for d.rest = d.rest[1:]; d.next() != ']'; {
+		for range d.Items {
 			if len(list) == cap(list) { // append grows a long list in many small steps
 				list = slices.Grow(list, len(list))
 			}
 			list = append(list, d.value())
 		}
-		d.rest = d.rest[1:]
 		return list
-	case '"':
-		return d.text()
 	}
-	m := matcher{raw: d.rest}
-	literal := Text(m.literal())
-	d.rest = d.rest[m.at:]
-	switch {
-	case literal.IsNumber():
-		return json.Number(literal)
-	case literal.Missing():
+	switch v := d.Next(); {
+	case v.IsString():
+		return repaired(v)
+	case v.IsNumber():
+		return json.Number(v)
+	case v.Missing():
 		return nil
+	default:
+		return v.IsTrue()
 	}
-	return literal.IsTrue()
 }
 
 func (d *decoder) object() map[string]any {
-	d.rest = d.rest[1:]
-	object := d.empty
-	if object == nil || d.next() != '}' {
-		object = map[string]any{}
-	}
-	for members := 1; d.next() != '}'; members++ {
-		key := d.text()
-		object[key] = d.value()
-		if len(object) != members {
-			d.err = ErrRepeatedKey
+	object, members := d.empty, 0
+	for key := range d.Items {
+		if members++; members == 1 {
+			object = map[string]any{}
+		}
+		if object[repaired(key)] = d.value(); len(object) != members {
+			d.repeat = ErrRepeatedKey
 		}
 	}
-	d.rest = d.rest[1:]
+	if object == nil {
+		return map[string]any{}
+	}
 	return object
 }
 
-func (d *decoder) text() string {
-	end := stringEnd(d.rest, 0)
-	quoted := d.rest[:end]
-	d.rest = d.rest[end:]
-	if utf8.Valid(quoted) {
-		return Text(quoted).Unquote()
+// repaired returns a string's contents with any bad bytes replaced, as a handler's decoder will.
+func repaired(v Text) string {
+	text := v.Unquote()
+	if !utf8.ValidString(text) {
+		return string([]rune(text))
 	}
-	var repaired string
-	_ = json.Unmarshal(quoted, &repaired) // it replaces the bad bytes, as a handler's decoder will
-	return repaired
+	return text
 }
 
 // Plain returns any Go value as [Decode] reads its JSON encoding.

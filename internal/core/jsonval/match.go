@@ -15,7 +15,8 @@ func Spells(raw []byte, v any) bool {
 	return m.value(v) && len(bytes.TrimSpace(raw[m.at:])) == 0
 }
 
-// matcher consumes JSON text for as long as it agrees with a decoded value.
+// matcher consumes JSON text for as long as it agrees with a decoded value. It does
+// without a [Reader], which is slower, because it is on the path of every call.
 type matcher struct {
 	raw        []byte
 	at         int

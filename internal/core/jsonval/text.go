@@ -4,15 +4,23 @@ import (
 	"bytes"
 	"encoding/json"
 	"iter"
-	"unicode/utf16"
-	"unicode/utf8"
+	"unsafe"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Text is one JSON value as it was written, or nil for one that is absent. It is
 // read and edited in place of decoding, so that whatever an edit does not touch
 // keeps its spelling. It must be valid JSON with no space around it: check it
-// with json.Valid first, or the methods may panic.
+// with [Valid] first. Each method reads the text anew, so take several members of
+// a large object in one loop over [Text.Members].
 type Text []byte
+
+// View returns the bytes of a string without copying them. They must not be changed.
+func View(text string) Text { return unsafe.Slice(unsafe.StringData(text), len(text)) }
+
+// Frozen returns bytes as a string without copying them. They must not be changed while it is in use.
+func Frozen(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
 
 // MarshalJSON lets a Text stand inside something that is encoded.
 func (v Text) MarshalJSON() ([]byte, error) { return json.RawMessage(v).MarshalJSON() }
@@ -44,31 +52,19 @@ func (v Text) UnquoteBytes() []byte {
 		return nil
 	case bytes.IndexByte(v, '\\') < 0:
 		return v[1 : len(v)-1]
-	case !utf8.Valid(v):
-		v = Text(string(bytes.Runes(v)))
 	}
-	// json.Unmarshal would take several times as long, as it validates the text again.
-	text := make([]byte, 0, len(v))
-	for rest := v[1 : len(v)-1]; ; {
-		plain, escape, found := bytes.Cut(rest, []byte{'\\'})
-		text = append(text, plain...)
-		if !found {
-			return text
-		}
-		r, size := unescape(escape)
-		rest = escape[size:]
-		if utf16.IsSurrogate(r) && bytes.HasPrefix(rest, []byte(`\u`)) {
-			low, size := unescape(rest[1:])
-			if pair := utf16.DecodeRune(r, low); pair != utf8.RuneError {
-				r, rest = pair, rest[1+size:]
-			}
-		}
-		text = utf8.AppendRune(text, r) // Half a pair becomes U+FFFD, as in encoding/json.
-	}
+	text, _ := jsontext.AppendUnquote(nil, v) // Bad bytes and half a pair become U+FFFD, as in encoding/json.
+	return text
 }
 
 // Unquote returns the contents of a string, and "" for anything else.
-func (v Text) Unquote() string { return string(v.UnquoteBytes()) }
+func (v Text) Unquote() string {
+	text := v.UnquoteBytes()
+	if len(text) < len(v)-2 {
+		return Frozen(text) // Escapes were decoded, so it is a copy already.
+	}
+	return string(text)
+}
 
 // Is reports whether Unquote would return text.
 func (v Text) Is(text string) bool { return string(v.UnquoteBytes()) == text }
@@ -76,15 +72,8 @@ func (v Text) Is(text string) bool { return string(v.UnquoteBytes()) == text }
 // Members yields an object's keys and values, repeats too. Anything else has none.
 func (v Text) Members() iter.Seq2[Text, Text] {
 	return func(yield func(key, member Text) bool) {
-		if !v.IsObject() {
-			return
-		}
-		for key, rest := cutValue(v[1:]); key != nil; key, rest = cutValue(rest) {
-			var member Text
-			member, rest = cutValue(rest)
-			if !yield(key, member) {
-				return
-			}
+		if v.IsObject() {
+			v.each(yield)
 		}
 	}
 }
@@ -92,13 +81,19 @@ func (v Text) Members() iter.Seq2[Text, Text] {
 // Elements yields a list's elements. Anything else has none.
 func (v Text) Elements() iter.Seq[Text] {
 	return func(yield func(Text) bool) {
-		if !v.IsList() {
-			return
-		}
-		for element, rest := cutValue(v[1:]); element != nil && yield(element); {
-			element, rest = cutValue(rest)
+		if v.IsList() {
+			v.each(func(_, element Text) bool { return yield(element) })
 		}
 	}
+}
+
+func (v Text) each(yield func(key, item Text) bool) {
+	r := NewReader(v)
+	r.Items(func(key Text) bool {
+		item := r.Next()
+		return item != nil && yield(key, item)
+	})
+	r.Close()
 }
 
 // Get returns the member at a path of keys. Of repeated keys the last counts.
@@ -146,20 +141,14 @@ func (v Text) With(member Text, path ...string) Text {
 // AppendEdited appends a list or an object as it was written, except that edit
 // appends each value in it. The key of a list's element is nil.
 func (v Text) AppendEdited(out []byte, edit func(out []byte, key, value Text) []byte) []byte {
-	for rest, copied := []byte(v[1:]), 0; ; {
-		var key Text
-		value, after := cutValue(rest)
-		if value == nil {
-			return append(out, v[copied:]...)
-		}
-		if v.IsObject() {
-			key = value
-			value, after = cutValue(after)
-		}
-		end := len(v) - len(after)
-		out = edit(append(out, v[copied:end-len(value)]...), key, value)
-		rest, copied = after, end
+	r, copied := NewReader(v), 0
+	defer r.Close()
+	for key := range r.Items {
+		value := r.Next()
+		out = edit(append(out, v[copied:r.Offset()-len(value)]...), key, value)
+		copied = r.Offset()
 	}
+	return append(out, v[copied:]...)
 }
 
 // Flat decodes a small object that holds no list or object, in a fraction of
@@ -197,63 +186,4 @@ func ListOf(elements []Text) Text {
 		list = append(list, element...)
 	}
 	return append(list, ']')
-}
-
-// cutValue returns the next key or value inside an object or a list, or nil at its end.
-func cutValue(text []byte) (_ Text, rest []byte) {
-	for separates(text[0]) {
-		text = text[1:]
-	}
-	end := 0
-	switch text[0] {
-	case '}', ']':
-		return nil, nil
-	case '"':
-		end = stringEnd(text, 0)
-	case '{', '[':
-		end = containerEnd(text)
-	default:
-		for !separates(text[end]) && text[end] != '}' && text[end] != ']' {
-			end++
-		}
-	}
-	return text[:end:end], text[end:]
-}
-
-func separates(c byte) bool { return c <= ' ' || c == ',' || c == ':' }
-
-func containerEnd(text []byte) int {
-	for i, depth := 0, 0; ; i++ {
-		switch text[i] {
-		case '"':
-			i = stringEnd(text, i) - 1
-		case '{', '[':
-			depth++
-		case '}', ']':
-			depth--
-			if depth == 0 {
-				return i + 1
-			}
-		}
-	}
-}
-
-// stringEnd returns the offset just past the string that opens at start, or
-// len(text) if it is not closed. It leaps from quote to quote, since most of a
-// large message is one string.
-func stringEnd(text []byte, start int) int {
-	for i := start; ; {
-		next := bytes.IndexByte(text[i+1:], '"')
-		if next < 0 {
-			return len(text)
-		}
-		i += 1 + next
-		backslashes := 0
-		for text[i-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 {
-			return i + 1
-		}
-	}
 }

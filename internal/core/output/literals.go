@@ -21,11 +21,11 @@ type literals struct {
 
 // add notes a string or a number, and also its spelling in JSON if that differs.
 func (l *literals) add(v jsonval.Text) {
-	spelled := string(v)
+	spelled := jsonval.Frozen(v)
 	if v.IsString() {
 		spelled = spelled[1 : len(spelled)-1]
 	}
-	for _, text := range []string{v.Unquote(), spelled} {
+	for _, text := range slices.Compact([]string{contents(v), spelled}) {
 		if strings.TrimSpace(text) != "" {
 			l.sorted, l.starts[text[0]] = append(l.sorted, text), true
 		}

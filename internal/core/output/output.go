@@ -2,10 +2,10 @@
 //
 // It edits the JSON text instead of decoding it. So numbers keep their spelling,
 // unknown members survive, and both values of a repeated key are searched.
+// Beside the result it holds at most one decoded string and the new text.
 package output
 
 import (
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -52,51 +52,36 @@ type Output struct {
 	shape  Shape
 	text   jsonval.Text // nil unless it is a JSON object
 	failed bool
+	asks   bool // it is a request for input
 	edited bool // text is no longer what the server sent
 }
 
-// Parse reads a result. One that is not a JSON object has no value, and any rule withholds it.
+// Parse reads a result, without copying it. One that is not a JSON object has no value, and any rule withholds it.
 func Parse(shape Shape, text string, failed bool) Output {
 	o := Output{shape: shape, failed: failed || shape == Error}
-	if v := jsonval.Text(strings.Trim(text, " \t\r\n")); v.IsObject() && json.Valid(v) {
-		o.text, o.failed = v, o.failed || v.Get("isError").IsTrue()
+	v := jsonval.View(strings.Trim(text, " \t\r\n"))
+	r := jsonval.NewReader(v)
+	defer r.Close()
+	isError := false
+	for key := range r.Items {
+		switch contents(key) {
+		case "isError":
+			isError = r.Next().IsTrue()
+		case "resultType":
+			o.asks = r.Next().Is("input_required")
+		}
+	}
+	if v.IsObject() && r.Finished() {
+		o.text, o.failed = v, o.failed || isError
 	}
 	return o
 }
 
 // succeeded reports whether o is the final answer to a call that worked.
-func (o Output) succeeded() bool {
-	return o.text != nil && !o.failed && o.shape.isResult() && !o.text.Get("resultType").Is("input_required")
-}
+func (o Output) succeeded() bool { return o.text != nil && !o.failed && !o.asks && o.shape.isResult() }
 
 // isResult reports whether rules that name a path expect to find it in this shape.
 func (s Shape) isResult() bool { return s == Tool || s == Resource || s == Prompt }
-
-// Value returns what a path's root "result" names: the structured content, or else
-// the only text, decoded if it is a JSON object or list. It fails if there is no
-// such value, or if clients could disagree on it.
-func (o Output) Value() (any, bool) {
-	if !o.succeeded() {
-		return nil, false
-	}
-	var found [kinds][]jsonval.Text
-	o.editParts(func(k kind, v jsonval.Text) jsonval.Text {
-		found[k] = append(found[k], v)
-		return v
-	})
-	var source jsonval.Text
-	switch {
-	case len(found[structured]) == 1:
-		source = found[structured][0]
-	case len(found[structured]) == 0 && len(found[plainText]) == 1:
-		text := found[plainText][0].Unquote()
-		if source = containerIn(text); source == nil {
-			return text, true
-		}
-	}
-	v, err := jsonval.Decode(source)
-	return v, err == nil
-}
 
 // containerIn returns the JSON object or list that text consists of, or nil.
 func containerIn(text string) jsonval.Text {
@@ -114,7 +99,7 @@ func (o Output) Apply(rules Rules, extra detect.Scanner, outputSchema map[string
 		return "", Changes{}, nil
 	}
 	if len(rules) == 0 {
-		return string(o.text), Changes{}, nil
+		return jsonval.Frozen(o.text), Changes{}, nil
 	}
 	defer func() {
 		if p := recover(); p != nil {
@@ -135,33 +120,33 @@ func (o Output) Apply(rules Rules, extra detect.Scanner, outputSchema map[string
 			limit = &rules[i]
 		}
 	}
-	edited := o
-	edited.text = r.redact(o)
-	w = r.withheld
-	if w == nil && limit != nil {
-		whole := edited.text
-		edited.text, w = edited.cut(limit)
-		if string(edited.text) != string(whole) {
-			r.rules = append(r.rules, limit.Name)
+	after := o
+	if after.text = r.redact(o); r.withheld != nil {
+		return "", Changes{}, r.withheld
+	}
+	if limit != nil {
+		cut, w := after.cut(limit)
+		if w != nil {
+			return "", Changes{}, w
+		}
+		if cut != nil {
+			after.text, r.rules = cut, append(r.rules, limit.Name)
 		}
 	}
-	if w != nil || !o.edited && string(edited.text) == string(o.text) {
-		return "", Changes{}, w
+	if len(r.rules) == 0 && !o.edited {
+		return "", Changes{}, nil
 	}
-	if o.shape == Tool && outputSchema != nil && r.count > 0 {
-		if err := checkSchema(o, edited, outputSchema); err != nil {
+	if o.shape == Tool && outputSchema != nil {
+		if err := checkSchema(o, after, outputSchema); err != nil {
 			return "", Changes{}, &Withheld{r.rules[0], "Once redacted, the result would not fit the tool's output schema.", err}
 		}
 	}
-	return string(edited.text), Changes{r.count, r.rules}, nil
+	return jsonval.Frozen(after.text), Changes{r.count, r.rules}, nil
 }
 
 // HasContent reports whether a result has a text, a blob or structured content.
 func (o Output) HasContent() (has bool) {
-	o.editParts(func(_ kind, v jsonval.Text) jsonval.Text {
-		has = true
-		return v
-	})
+	o.eachPart(func(kind, jsonval.Text) { has = true })
 	return has
 }
 

@@ -1,12 +1,14 @@
 package output
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -60,12 +62,13 @@ func check(t *testing.T, schema map[string]any, examples []example) {
 			got = "withheld by " + withheld.Rule
 		}
 		if got != e.want || count < strings.Count(got, "#") || got == "" && count > 0 {
-			t.Errorf("%s: %d redactions\n got %s\nwant %s", e.name, count, got, e.want)
+			t.Errorf("%s: %d redactions\n got %.500s\nwant %.500s", e.name, count, got, e.want)
 		}
 	}
 }
 
 func TestSearching(t *testing.T) {
+	long := strings.Repeat(`é\n€`, 200_000)
 	const frame = `{"resultType":"complete","isError":false,"requestState":"abc","ttlMs":5,"content":[{"type":"image","mimeType":"image/png","data":"/wAA",` +
 		`"annotations":{"audience":["user"],"priority":1,"lastModified":"2030-01-01T00:00:00Z"}}],"_meta":{"io.modelcontextprotocol/related-task":{"taskId":"t1"}}}`
 	check(t, nil, []example{
@@ -80,7 +83,9 @@ func TestSearching(t *testing.T) {
 		{"repeated keys", Tool, Rules{staff}, data(`{"a":"EMP-1","a":"b"}`), data(`{"a":"#","a":"b"}`)},
 		{"keys", Tool, Rules{staff}, data(`{"EMP-1":1,"EMP-2":2}`), data(`{"#":1,"# 2":2}`)},
 		{"numbers", Tool, Rules{secrets}, data(`[4242424242424242,12345678901234567890123,1e999]`), data(`["#",12345678901234567890123,1e999]`)},
-		{"named members", Tool, Rules{secrets}, data(`{"A_KEY":"p","B_KEYS":["q",1],"C_KEY":null,"key":"r"}`), data(`{"A_KEY":"#","B_KEYS":["#","#"],"C_KEY":null,"key":"r"}`)},
+		{"named members", Tool, Rules{secrets}, data(`{"API_KEY":"p","passwords":["plum",1234],"secret":null,"key":"r"}`), data(`{"API_KEY":"#","passwords":["#","#"],"secret":null,"key":"r"}`)},
+		{"a name beside its value", Tool, Rules{secrets}, data(`[{"name":"DB_PASSWORD","value":"p"},{"name":"PORT","value":"p"}]`), data(`[{"name":"DB_PASSWORD","value":"#"},{"name":"PORT","value":"p"}]`)},
+		{"a long string", Tool, Rules{staff}, texts(`["` + long + ` EMP-1"]`), texts(`["` + long + ` #"]`)},
 		{"protocol names within data", Tool, Rules{staff}, data(`{"type":"EMP-1","data":"EMP-2"}`), data(`{"type":"#","data":"#"}`)},
 		{"the protocol's fields", Tool, Rules{regex(`.`)}, frame, ""},
 		{"meta and unknown members", Tool, Rules{staff}, `{"_meta":{"type":"EMP-1"},"x":{"code":"EMP-2"},"EMP-3":1}`, `{"_meta":{"type":"#"},"x":{"code":"#"},"#":1}`},
@@ -135,6 +140,7 @@ func TestPaths(t *testing.T) {
 
 func TestMaxSize(t *testing.T) {
 	const note = "[Cut: the result is larger than 8 bytes. Ask for less.]"
+	bulk := strings.Repeat("0", 2*allowance)
 	eight := Rules{maxSize(20), maxSize(8), maxSize(9)}
 	check(t, nil, []example{
 		{"it fits", Tool, eight, texts("1234", "\n\n\n\n"), ""},
@@ -152,6 +158,27 @@ func TestMaxSize(t *testing.T) {
 		{"a prompt", Prompt, eight, `{"messages":[{"content":{"text":"123456789"}},{"content":{"text":"0"}}]}`, `{"messages":[{"content":{"text":"12345678\n` + note + `"}}]}`},
 		{"an error", Error, eight, `{"code":1,"message":"123456789"}`, `{"code":1,"message":"12345678\n` + note + `"}`},
 		{"a log line", Notice, eight, `{"level":"info","data":"123456789"}`, `{"level":"info","data":"12345678\n` + note + `"}`},
+		{"wrapped text", Tool, eight, data(`{"result":"123456789"}`), data(`{"result":"12345678\n` + note + `"}`)},
+		{"wrapped text counts once", Tool, eight, `{"content":[{"text":"12345678"}],"structuredContent":{"result":"12345678"}}`, ""},
+		{
+			"wrapped text and its twin", Tool, eight, `{"content":[{"text":"123456789"}],"structuredContent":{"result":"123456789"}}`,
+			`{"content":[{"text":"12345678\n` + note + `"}],"structuredContent":{"result":"12345678\n` + note + `"}}`,
+		},
+		{
+			"wrapped text and its twin in JSON", Tool, eight, `{"structuredContent":{"r":"123456789"},"content":[{"text":"{\"r\": \"123456789\"}"}]}`,
+			`{"structuredContent":{"r":"12345678\n` + note + `"},"content":[{"text":"{\"r\":\"12345678\\n` + note + `\"}"}]}`,
+		},
+		{"wrapped JSON", Tool, eight, data(`{"result":"[1,2,3,4,5]"}`), "withheld by max 8"},
+		{"a wrapper's key", Tool, eight, data(`{"` + bulk + `":"1"}`), "withheld by max 8"},
+		{"a padded twin", Tool, eight, `{"content":[{"text":"[1]"}],"structuredContent":[1.` + bulk + `]}`, "withheld by max 8"},
+		{"toolResult", Tool, eight, `{"content":[],"toolResult":"` + bulk + `"}`, "withheld by max 8"},
+		{"annotations", Tool, eight, `{"content":[{"text":"1","annotations":{"a":"` + bulk + `"}}]}`, "withheld by max 8"},
+		{"_meta", Tool, eight, `{"content":[{"text":"123456789"}],"_meta":{"a":"` + bulk + `"}}`, "withheld by max 8"},
+		{"a little _meta", Tool, eight, `{"content":[{"text":"1"}],"_meta":{"a":"` + bulk[:16000] + `"}}`, ""},
+		{"empty blocks", Tool, eight, texts(make([]string, 1000)...), "withheld by max 8"},
+		{"blocks after the cut", Tool, eight, texts(append([]string{"123456789"}, make([]string, 1000)...)...), texts("12345678", note)},
+		{"two texts in a block", Tool, eight, `{"content":[{"text":"123456789","text":"` + bulk + `"}]}`, "withheld by max 8"},
+		{"requests for input", Tool, eight, `{"resultType":"input_required","inputRequests":{"q":{"params":{"message":"` + bulk + `"}}}}`, "withheld by max 8"},
 		{"after redaction", Tool, Rules{maxSize(12), staff}, texts("a EMP-12345678901234567890"), texts("a #")},
 	})
 }
@@ -219,6 +246,54 @@ func TestValue(t *testing.T) {
 	}
 }
 
+func TestWalkingAgreesWithDecoding(t *testing.T) {
+	for _, text := range []string{`{"a":[{"b":1},{"b":[2]},{},3],"b":null}`, `{"a":[{"b":"x"},null]}`, `[[1,2],{"a":{"b":1e400}}]`, `{"\u0061":{"b":true}}`, `[]`, `"a"`} {
+		lazy, _ := Parse(Tool, data(text), false).Value()
+		decoded, _ := jsonval.Decode([]byte(text))
+		for _, steps := range []string{"", ".a", ".b.c", ".a.b", ".a[*].b", ".a[1].b[0]", ".a[9]", "[*]", "[*][1]", "[1].a.b"} {
+			p := &args.Path{Root: args.FromResult, Steps: path(steps).Path.Steps}
+			var found [2][]jsonval.Value
+			for i, result := range []any{lazy, decoded} {
+				note := func(v jsonval.Value) { found[i] = append(found[i], v) }
+				p.Visit(&args.Input{Result: result}, note)
+				p.Collect(&args.Input{Result: result}, note)
+			}
+			if !reflect.DeepEqual(found[0], found[1]) {
+				t.Errorf("%s in %s: got %v, want %v", steps, text, found[0], found[1])
+			}
+		}
+	}
+}
+
+func TestLargeResultsWaitAndSmallOnesDoNot(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	done, err := Reserve(ended, 2*budget)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Reserve(ended, small+1); err == nil {
+		t.Error("a large result passes a full budget")
+	}
+	if _, err := Reserve(ended, small); err != nil {
+		t.Errorf("a small result waits: %v", err)
+	}
+	done()
+	if done, err = Reserve(ended, budget); err != nil {
+		t.Fatalf("the budget was not given back: %v", err)
+	}
+	done()
+}
+
+func TestALargeResultIsCheckedBySample(t *testing.T) {
+	schema := map[string]any{"items": map[string]any{"properties": map[string]any{"id": map[string]any{"pattern": "^[A-Z]"}}}}
+	rows := strings.Repeat(`{"id":"A","note":"nothing at all"},`, 40_000)
+	check(t, schema, []example{
+		{"it fits", Tool, Rules{staff}, data(`[` + rows + `{"note":"EMP-1"}]`), data(`[` + rows + `{"note":"#"}]`)},
+		{"the last row does not", Tool, Rules{staff}, data(`[` + rows + `{"id":"EMP-1"}]`), "withheld by regex"},
+	})
+}
+
 func TestDroppingContents(t *testing.T) {
 	o := Parse(Resource, `{"contents":[{"uri":"a"},{"uri":"b"},{"URI":"b","uri":"a"},{"uri":["b"]}]}`, false)
 	if got := strings.Join(o.URIs(), " "); got != `a b ["b"]` {
@@ -269,7 +344,7 @@ func FuzzApply(f *testing.F) {
 		rules := Rules{regex("QQ"), secrets, path(".a[*].b"), path("[1]"), maxSize(int(size))}
 		for i, in := range []string{texts(text), data(text), text} {
 			for _, rules := range []Rules{rules, rules[:1], rules[4:]} {
-				out, _, w := Parse(Shape(size%5), in, size%2 == 0).Apply(rules, nil, nil)
+				out, _, w := Parse(Shape(size%6), in, size%2 == 0).Apply(rules, nil, nil)
 				if w != nil {
 					if w.Cause != nil {
 						t.Fatal(w.Cause)

@@ -21,151 +21,107 @@ const (
 	kinds
 )
 
-// editParts returns the result with each part of its content replaced by what edit
-// returns. If that is nil, the block that holds the part is removed.
+// A part is one value in a result's content.
+type part struct {
+	kind  kind
+	value jsonval.Text
+	// The editor has just read the value, and may replace it unless its kind is other.
+	editor *editor
+}
+
+// editParts calls edit with each part of the content. If that returns false, the
+// block that holds the part is removed. It returns the new text.
 //
 // Keys are compared as encoding/json does, without regard to case, since a client may use that.
-func (o Output) editParts(edit func(kind, jsonval.Text) jsonval.Text) jsonval.Text {
-	return rewrite(o.text, func(key, v jsonval.Text) (_, _ jsonval.Text) {
-		switch name := foldKey(key); {
-		case v.Missing():
-		case name == "content", name == "contents", name == "messages":
-			v = editBlock(v, plainText, 0, edit)
-		case name == "structuredcontent", name == "data" && (o.shape == Error || o.shape == Notice && !v.IsString()):
-			v = edit(structured, v)
-		case (name == "message" || name == "statusmessage" || name == "data") && (o.shape == Error || o.shape == Notice) && v.IsString():
-			v = edit(plainText, v)
-		case name == "completion":
-			v = edit(other, v)
+func (o Output) editParts(edit func(part) (keep bool)) jsonval.Text {
+	return edited(o.text, func(e *editor) {
+		isMessage := o.shape == Error || o.shape == Notice
+		for key := range e.Items {
+			switch name, next := foldKey(key), e.Peek(); {
+			case next.Missing():
+			case name == "content", name == "contents", name == "messages":
+				editBlock(e, plainText, 0, edit)
+			case isMessage && next.IsString() && (name == "message" || name == "statusmessage" || name == "data" && o.shape == Notice):
+				if v := e.Next(); !edit(part{plainText, v, e}) {
+					e.set(v, `""`)
+				}
+			case name == "structuredcontent", name == "data" && isMessage:
+				edit(part{structured, e.Next(), e})
+			case name == "completion":
+				edit(part{other, e.Next(), e})
+			}
 		}
-		return key, v
+	})
+}
+
+// eachPart calls f with each part of the content.
+func (o Output) eachPart(f func(kind, jsonval.Text)) {
+	o.editParts(func(p part) bool {
+		f(p.kind, p.value)
+		return true
 	})
 }
 
 // editBlock edits a block, a prompt's message, a resource, or a list of those.
-func editBlock(block jsonval.Text, textKind kind, depth int, edit func(kind, jsonval.Text) jsonval.Text) jsonval.Text {
+func editBlock(e *editor, textKind kind, depth int, edit func(part) bool) (keep bool) {
 	const deepest = 4 // messages, a message, its content, a block, a resource
-	if depth > deepest || !block.IsObject() && !block.IsList() {
-		return edit(other, block)
+	block := e.Peek()
+	switch {
+	case depth > deepest || !block.IsObject() && !block.IsList():
+		return edit(part{other, e.Next(), e})
+	case block.IsList():
+		e.filter(func(jsonval.Text) bool { return editBlock(e, textKind, depth+1, edit) })
+		return true
 	}
-	removed := false
-	block = rewrite(block, func(key, v jsonval.Text) (_, _ jsonval.Text) {
-		switch name := foldKey(key); {
-		case key == nil:
-			return nil, editBlock(v, textKind, depth+1, edit)
+	keep, isLink := true, false
+	var uri jsonval.Text
+	for key := range e.Items {
+		switch name, isString := foldKey(key), e.Peek().IsString(); {
 		case name == "content":
-			v = editBlock(v, textKind, depth+1, edit)
+			keep = editBlock(e, textKind, depth+1, edit) && keep
 		case name == "resource":
-			v = editBlock(v, embeddedText, depth+1, edit)
-		case name == "text" && v.IsString():
-			v = edit(textKind, v)
-		case (name == "blob" || name == "data") && v.IsString():
-			v = edit(blob, v)
-		case name == "text", name == "name", name == "title", name == "description", name == "icons",
-			name == "uri" && block.Get("type").Is("resource_link"):
-			v = edit(other, v)
+			keep = editBlock(e, embeddedText, depth+1, edit) && keep
+		case name == "text" && isString:
+			keep = edit(part{textKind, e.Next(), e}) && keep
+		case (name == "blob" || name == "data") && isString:
+			edit(part{blob, e.Next(), e})
+		case name == "text", name == "name", name == "title", name == "description", name == "icons":
+			edit(part{other, e.Next(), e})
+		case name == "uri":
+			uri = e.Next()
+		case name == "type":
+			isLink = e.Next().Is("resource_link")
 		}
-		removed = removed || v == nil
-		return key, v
-	})
-	if removed {
-		return nil
 	}
-	return block
+	if uri != nil && isLink {
+		edit(part{other, uri, nil})
+	}
+	return keep
 }
 
-func foldKey(key jsonval.Text) string { return strings.ToLower(strings.ToUpper(key.Unquote())) }
-
-// rewrite returns an object or a list with each item replaced by what edit returns,
-// or removed if that value is nil. An element has a nil key. The white space
-// between items is kept, and v itself is returned if nothing changed.
-func rewrite(v jsonval.Text, edit func(key, item jsonval.Text) (newKey, newItem jsonval.Text)) jsonval.Text {
-	var out jsonval.Text // nil until something changes
-	read, kept := 1, 0
-	// skip moves past the next key or value, and returns the punctuation before it.
-	skip := func(token jsonval.Text) []byte {
-		if token == nil {
-			return nil
-		}
-		gap := v[read : read+bytes.IndexByte(v[read:], token[0])]
-		read += len(gap) + len(token)
-		return gap
+func foldKey(key jsonval.Text) string {
+	name := contents(key)
+	if strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		name = strings.ToUpper(name) // ſ and K are taken for s and k
 	}
-	visit := func(key, item jsonval.Text) {
-		start := read
-		beforeKey, beforeItem := skip(key), skip(item)
-		newKey, newItem := edit(key, item)
-		if out == nil && (!bytes.Equal(newKey, key) || !bytes.Equal(newItem, item)) {
-			out = append(make(jsonval.Text, 0, len(v)), v[:start]...)
-		}
-		if newItem == nil {
-			return
-		}
-		if out != nil {
-			if kept == 0 {
-				beforeKey, beforeItem = withoutComma(beforeKey), withoutComma(beforeItem)
-			}
-			out = append(append(append(append(out, beforeKey...), newKey...), beforeItem...), newItem...)
-		}
-		kept++
-	}
-	for key, member := range v.Members() {
-		visit(key, member)
-	}
-	for element := range v.Elements() {
-		visit(nil, element)
-	}
-	if out == nil {
-		return v
-	}
-	return append(out, v[read:]...)
+	return strings.ToLower(name)
 }
 
-func withoutComma(gap []byte) []byte { return gap[bytes.IndexByte(gap, ',')+1:] }
-
-// editString returns a JSON string with its text edited, in the old spelling if that did not change.
-func editString(v jsonval.Text, edit func(string) string) jsonval.Text {
-	text := v.Unquote()
-	if edited := edit(text); edited != text {
-		return jsonval.Encode(edited)
+// editEncoded edits the text in the base64 string v, which e has just read. It reports whether v is base64.
+// It goes by the bytes, because servers often give a text file a binary MIME type.
+func editEncoded(e *editor, v jsonval.Text, onlyUTF8 bool, edit func(*editor)) (isBase64 bool) {
+	encoded := strings.TrimRight(contents(v), "=\r\n")
+	if strings.ContainsAny(encoded[:min(len(encoded), 64)], " .,-_:\"") {
+		return false // This spares prose a buffer.
 	}
-	return v
-}
-
-// editBlob edits the text that a base64 string holds, and leaves binary data alone.
-// A string that is not base64 is edited as it stands.
-func editBlob(v jsonval.Text, edit func(string) string) jsonval.Text {
-	return editString(v, func(encoded string) string {
-		text, isBase64 := decodeText(encoded)
-		if !isBase64 {
-			return edit(encoded)
-		}
-		return reencode(encoded, text, edit(text))
-	})
-}
-
-// decodeText returns the text in a base64 string, or "" for binary data. It goes
-// by the bytes, because servers often give a text file a binary MIME type.
-func decodeText(encoded string) (text string, isBase64 bool) {
-	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "=\r\n"))
-	if err != nil || bytes.IndexByte(data, 0) >= 0 && !utf8.Valid(data) {
-		return "", err == nil
+	data, err := base64.RawStdEncoding.DecodeString(encoded)
+	if err != nil || (onlyUTF8 || bytes.IndexByte(data, 0) >= 0) && !utf8.Valid(data) {
+		return err == nil
 	}
-	return string(data), true
-}
-
-func reencode(encoded, text, edited string) string {
-	if edited == text {
-		return encoded
+	decoded := editor{text: data}
+	edit(&decoded)
+	if text := decoded.finish(); decoded.changed {
+		e.set(v, `"`+base64.StdEncoding.EncodeToString(text)+`"`)
 	}
-	return base64.StdEncoding.EncodeToString([]byte(edited))
-}
-
-// editJSONIn returns text with the JSON that it consists of replaced.
-func editJSONIn(text string, old, edited jsonval.Text) string {
-	if bytes.Equal(old, edited) {
-		return text
-	}
-	start := strings.IndexByte(text, old[0])
-	return text[:start] + string(edited) + text[start+len(old):]
+	return true
 }

@@ -18,25 +18,19 @@ type pathRule struct {
 // applyPaths takes what the paths name out of the structured content and of all text that is JSON.
 func (r *redactor) applyPaths(o Output) jsonval.Text {
 	applied := false
-	inText := func(text string) string {
-		inner := containerIn(text)
-		if inner == nil {
-			return text
-		}
-		applied = true
-		return editJSONIn(text, inner, r.follow(inner, r.paths, 0))
+	inText := func(e *editor) {
+		applied = r.followIn(e, r.paths, 0) || applied
 	}
-	text := o.editParts(func(k kind, v jsonval.Text) jsonval.Text {
-		switch {
-		case k == structured && !v.IsString():
+	text := o.editParts(func(p part) bool {
+		switch e := p.editor; {
+		case p.kind == structured && !p.value.IsString():
 			applied = true
-			return r.follow(v, r.paths, 0)
-		case k == blob:
-			return editBlob(v, inText)
-		case k != other:
-			return editString(v, inText)
+			e.again(p.value, func() { r.follow(e, r.paths, 0) })
+		case p.kind == other, p.kind == blob && editEncoded(e, p.value, false, inText):
+		default:
+			e.inString(p.value, inText)
 		}
-		return v
+		return true
 	})
 	if !applied && (o.succeeded() || !o.failed && o.shape.isResult() && o.HasContent()) {
 		r.withheld = &Withheld{Rule: r.paths[0].name, Why: "The result has no JSON from which to redact a field."}
@@ -44,29 +38,41 @@ func (r *redactor) applyPaths(o Output) jsonval.Text {
 	return text
 }
 
-// follow edits the items of v. It follows all paths at once, because removing an
-// element would shift the index that another path names.
-func (r *redactor) follow(v jsonval.Text, paths []pathRule, depth int) jsonval.Text {
-	if len(paths) == 0 || r.stopped(depth) {
-		return v
+// followIn follows the paths in a text, and reports whether it is a JSON object or list.
+func (r *redactor) followIn(e *editor, paths []pathRule, depth int) bool {
+	if containerIn(jsonval.Frozen(e.text)) == nil {
+		return false
 	}
-	if v.IsString() {
-		return editString(v, func(text string) string {
-			inner := containerIn(text)
-			return editJSONIn(text, inner, r.follow(inner, paths, depth+1))
-		})
+	e.asJSON(func() { r.follow(e, paths, depth) })
+	return true
+}
+
+// follow edits the items of the next value. It follows all paths at once, because
+// removing an element would shift the index that another path names.
+func (r *redactor) follow(e *editor, paths []pathRule, depth int) {
+	if len(paths) == 0 || r.stopped(depth) {
+		return
+	}
+	if e.Peek().IsString() {
+		e.inString(e.Next(), func(e *editor) { r.followIn(e, paths, depth+1) })
+		return
+	}
+	for depth >= len(r.pathsAt) {
+		r.pathsAt = append(r.pathsAt, nil)
 	}
 	index := -1
-	return rewrite(v, func(key, item jsonval.Text) (_, _ jsonval.Text) {
+	e.filter(func(key jsonval.Text) bool {
 		index++
-		var next []pathRule
+		next := r.pathsAt[depth][:0]
 		for _, path := range paths {
 			next = path.advance(next, key, index)
 		}
+		r.pathsAt[depth] = next
 		if i := slices.IndexFunc(next, func(p pathRule) bool { return len(p.steps) == 0 }); i >= 0 {
-			return key, r.take(item, next[i].name, depth+1)
+			return r.take(e, next[i].name, depth+1)
 		}
-		return key, r.follow(item, next, depth+1)
+		r.follow(e, next, depth+1)
+		return true
 	})
 }
 
@@ -82,7 +88,7 @@ func (p pathRule) advance(next []pathRule, key jsonval.Text, index int) []pathRu
 	switch {
 	case key == nil && step.Index == args.ByKey:
 		return p.addTo(next)
-	case key == nil && step.Index == index, step.Index == args.ByKey && strings.EqualFold(step.Key, key.Unquote()):
+	case key == nil && step.Index == index, step.Index == args.ByKey && strings.EqualFold(step.Key, contents(key)):
 		return rest.addTo(next)
 	case step.Index == args.Each:
 		next = rest.addTo(next)
@@ -100,31 +106,33 @@ func (p pathRule) addTo(paths []pathRule) []pathRule {
 	return append(paths, p)
 }
 
-// take returns the replacement for a value that a path names: the mask for a string, and nil to remove any other.
-func (r *redactor) take(v jsonval.Text, rule string, depth int) jsonval.Text {
-	if v.Is(detect.Mask) {
-		return v
+// take masks the next value, which a path names, if it is a string. Any other is not to be kept.
+func (r *redactor) take(e *editor, rule string, depth int) (keep bool) {
+	if !e.Peek().IsString() {
+		r.record(rule, 1)
+		r.takeWithin(e, depth)
+		return false
 	}
-	r.record(rule, 1)
-	if v.IsString() {
+	if v := e.Next(); !v.Is(detect.Mask) {
+		r.record(rule, 1)
 		r.taken.add(v)
-		return maskString
+		e.set(v, maskString)
 	}
-	r.takeWithin(v, depth)
-	return nil
+	return true
 }
 
 // takeWithin notes the strings and numbers of a removed value, which prose may repeat.
 // It leaves out short ones, which would match by chance.
-func (r *redactor) takeWithin(v jsonval.Text, depth int) {
-	if r.stopped(depth) {
-		return
+func (r *redactor) takeWithin(e *editor, depth int) {
+	switch next := e.Peek(); {
+	case r.stopped(depth):
+	case next.IsObject() || next.IsList():
+		for range e.Items {
+			r.takeWithin(e, depth+1)
+		}
+	default:
+		if v := e.Next(); v.IsNumber() && len(v) >= shortLiteral || len(v.UnquoteBytes()) >= shortLiteral {
+			r.taken.add(v)
+		}
 	}
-	if v.IsNumber() && len(v) >= shortLiteral || len(v.UnquoteBytes()) >= shortLiteral {
-		r.taken.add(v)
-	}
-	rewrite(v, func(key, item jsonval.Text) (_, _ jsonval.Text) {
-		r.takeWithin(item, depth+1)
-		return key, item
-	})
 }

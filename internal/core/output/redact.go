@@ -3,24 +3,24 @@ package output
 import (
 	"slices"
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/callgate/callgate/internal/core/detect"
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
-var maskString = jsonval.Text(`"` + detect.Mask + `"`)
+const maskString = `"` + detect.Mask + `"`
 
 // A redactor applies the redact rules to one result.
 type redactor struct {
 	paths    []pathRule
 	searches []Rule // those with Detect or Regex
+	secrets  *Rule  // the first rule that detects secrets, if any
 	extra    detect.Scanner
 	shape    Shape
 
-	taken    literals // what the paths took out, which must not stand elsewhere either
-	spans    []detect.Span
+	taken    literals      // what the paths took out, which must not stand elsewhere either
+	spans    []detect.Span // a buffer
+	pathsAt  [][]pathRule  // a buffer for each depth
 	count    int
 	rules    []string // those that redacted something
 	withheld *Withheld
@@ -34,7 +34,10 @@ func (r *redactor) redact(o Output) jsonval.Text {
 	if r.withheld != nil || len(r.searches) == 0 && r.count == 0 {
 		return o.text
 	}
-	return r.envelope(o.text, 0)
+	if i := slices.IndexFunc(r.searches, func(rule Rule) bool { return rule.Detect&detect.Secrets != 0 }); i >= 0 {
+		r.secrets = &r.searches[i]
+	}
+	return edited(o.text, func(e *editor) { r.envelope(e, 0) })
 }
 
 func (r *redactor) record(rule string, places int) {
@@ -57,70 +60,79 @@ func (r *redactor) stopped(depth int) bool {
 	return r.withheld != nil
 }
 
-// data redacts any JSON value: its strings, keys and numbers. If the value is that
-// of a member named like a secret, secretRule names the rule that hides it.
-func (r *redactor) data(v jsonval.Text, secretRule string, depth int) jsonval.Text {
-	switch {
+// data redacts the next value, of any type: its strings, keys and numbers. The name is that of the member that has it.
+func (r *redactor) data(e *editor, name detect.Name, depth int) {
+	switch next := e.Peek(); {
 	case r.stopped(depth):
-		return v
-	case secretRule != "" && detect.IsSecretValue(v):
-		r.record(secretRule, 1)
-		return maskString
+	case next.IsObject():
+		o := object{text: next, names: name.Members()}
+		for key := range e.Items {
+			r.member(e, &o, key, depth)
+		}
+	case next.IsList():
+		for range e.Items {
+			r.data(e, name, depth+1)
+		}
+	default:
+		r.scalar(e, e.Next(), name, depth)
+	}
+}
+
+// scalar redacts v, which e has just read.
+func (r *redactor) scalar(e *editor, v jsonval.Text, name detect.Name, depth int) {
+	switch {
+	case r.secrets != nil && name.Hides(v):
+		r.record(r.secrets.Name, 1)
+		e.set(v, maskString)
 	case v.IsString():
-		return editString(v, func(text string) string { return r.text(text, depth) })
+		e.inString(v, func(e *editor) { r.text(e, depth) })
 	case v.IsNumber():
-		if masked := r.mask(string(v), false); masked != string(v) {
-			return jsonval.Encode(masked)
+		number := editor{text: v}
+		if r.mask(&number, false); number.changed {
+			e.set(v, `"`+string(number.finish())+`"`)
 		}
-		return v
 	}
-	keys := renamer{object: v}
-	return rewrite(v, func(key, item jsonval.Text) (_, _ jsonval.Text) {
-		if key == nil {
-			return nil, r.data(item, secretRule, depth+1)
-		}
-		return r.member(&keys, key, item, depth)
-	})
 }
 
-func (r *redactor) member(keys *renamer, key, v jsonval.Text, depth int) (_, _ jsonval.Text) {
-	name, secretRule := key.Unquote(), ""
-	for _, rule := range r.searches {
-		if rule.Detect&detect.Secrets != 0 && detect.IsSecretName(name) {
-			secretRule = rule.Name
-			break
-		}
+// member redacts a key that e has just read, and its value.
+func (r *redactor) member(e *editor, o *object, key jsonval.Text, depth int) {
+	name := contents(key)
+	r.key(e, o, key, depth)
+	if next := e.Peek(); next.IsObject() || next.IsList() {
+		r.data(e, o.names.Next(name, nil), depth+1)
+		return
 	}
-	if masked := r.text(name, depth); masked != name {
-		key = jsonval.Encode(keys.unused(masked))
-	}
-	v = r.data(v, secretRule, depth+1)
+	v, before := e.Next(), r.count
+	r.scalar(e, v, o.names.Next(name, v), depth+1)
 	// Structured content often repeats an embedded resource, and APIs put files in base64 under these names.
-	if v.IsString() && len(v) > len(`"AAAAAAAA"`) && (name == "blob" || name == "data" || name == "content") {
-		v = editString(v, func(encoded string) string {
-			text, ok := decodeText(encoded)
-			if !ok || name != "blob" && !utf8.ValidString(text) {
-				return encoded
-			}
-			return reencode(encoded, text, r.text(text, depth+1))
-		})
+	if r.count == before && v.IsString() && len(v) > len(`"AAAAAAAA"`) && (name == "blob" || name == "data" || name == "content") {
+		editEncoded(e, v, name != "blob", func(e *editor) { r.text(e, depth+1) })
 	}
-	return key, v
 }
 
-// text redacts a string. One that is JSON is searched decoded, and stays JSON.
-func (r *redactor) text(text string, depth int) string {
-	if inner := detect.JSONIn(text); inner != nil && !r.taken.has(text) {
-		return editJSONIn(text, inner, r.data(inner, "", depth+1))
+func (r *redactor) key(e *editor, o *object, key jsonval.Text, depth int) {
+	name := e.spare()
+	name.text = key.UnquoteBytes()
+	if r.text(name, depth); name.changed {
+		e.set(key, string(jsonval.Encode(o.unused(string(name.finish())))))
 	}
-	return r.mask(text, true)
 }
 
-// mask replaces each match in text, and if withTaken is set also what the paths took out.
+// text redacts all of an editor's text. If that is JSON it is searched decoded, and stays JSON.
+func (r *redactor) text(e *editor, depth int) {
+	if text := jsonval.Frozen(e.text); detect.JSONIn(text) == nil || r.taken.has(text) {
+		r.mask(e, true)
+		return
+	}
+	e.asJSON(func() { r.data(e, detect.Name{}, depth+1) })
+}
+
+// mask replaces each match in an editor's text, and if withTaken is set also what the paths took out.
 // All rules see the same text, so that one's match cannot break up another's.
-func (r *redactor) mask(text string, withTaken bool) string {
+func (r *redactor) mask(e *editor, withTaken bool) {
+	text := jsonval.Frozen(e.text)
 	if text == detect.Mask || r.withheld != nil {
-		return text
+		return
 	}
 	spans, searched, cause := r.spans[:0], detect.Set(0), ""
 	for _, rule := range r.searches {
@@ -147,40 +159,33 @@ func (r *redactor) mask(text string, withTaken bool) string {
 		}
 	}
 	r.spans = detect.Merge(spans)
-	if len(r.spans) == 0 {
-		return text
-	}
 	r.record(cause, len(r.spans))
-	var out strings.Builder
-	done := 0
 	for _, span := range r.spans {
-		out.WriteString(text[done:span.Start])
-		out.WriteString(detect.Mask)
-		done = span.End
+		e.replace(span.Start, span.End, detect.Mask)
 	}
-	out.WriteString(text[done:])
-	return out.String()
 }
 
-// A renamer keeps the redacted keys of one object apart, so that no member is lost.
-type renamer struct {
-	object jsonval.Text
-	used   map[string]bool
+// An object is one whose members are being redacted.
+type object struct {
+	text   jsonval.Text
+	names  detect.Members
+	used   map[string]bool // its keys, once one has been redacted
 	serial int
 }
 
-func (n *renamer) unused(key string) string {
-	if n.used == nil {
-		n.used, n.serial = map[string]bool{}, 1
-		for key := range n.object.Members() {
-			n.used[key.Unquote()] = true
+// unused keeps the redacted keys apart, so that no member is lost.
+func (o *object) unused(key string) string {
+	if o.used == nil {
+		o.used, o.serial = map[string]bool{}, 1
+		for key := range o.text.Members() {
+			o.used[contents(key)] = true
 		}
 	}
 	name := key
-	for n.used[name] {
-		n.serial++
-		name = key + " " + strconv.Itoa(n.serial)
+	for o.used[name] {
+		o.serial++
+		name = key + " " + strconv.Itoa(o.serial)
 	}
-	n.used[name] = true
+	o.used[name] = true
 	return name
 }

@@ -18,7 +18,7 @@ import (
 const checkedFormats = "date time date-time iso-time iso-date-time duration period uri uri-reference uri-template url iri iri-reference " +
 	"email idn-email hostname idn-hostname ipv4 ipv6 uuid semver byte json-pointer json-pointer-uri-fragment relative-json-pointer"
 
-// checkSchema returns an error if redaction changed the structured content and that
+// checkSchema returns an error if the rules changed the structured content and that
 // does not fit the output schema. A client that validates would throw.
 func checkSchema(before, after Output, outputSchema map[string]any) error {
 	content := after.text.Get("structuredContent")
@@ -32,7 +32,7 @@ func checkSchema(before, after Output, outputSchema map[string]any) error {
 			return fmt.Errorf("the output schema cannot be used: %w", err)
 		}
 	}
-	value, err := jsonval.Decode(content)
+	value, err := jsonval.Decode(sample(content))
 	if err != nil {
 		return err
 	}
@@ -41,6 +41,33 @@ func checkSchema(before, after Output, outputSchema map[string]any) error {
 		return errors.New("the redacted result does not fit the output schema")
 	}
 	return nil
+}
+
+// sample thins large content, which would take ten times its size once decoded. Of each list and
+// object it keeps the first items, and later ones that are masked for as long as there is room.
+func sample(content jsonval.Text) jsonval.Text {
+	const first = 1000
+	room := 1 << 20
+	if len(content) <= room {
+		return content
+	}
+	var thin func(e *editor)
+	thin = func(e *editor) {
+		index := 0
+		e.filter(func(jsonval.Text) bool {
+			if index++; index <= first {
+				thin(e)
+				return true
+			}
+			v := e.Next()
+			if len(v) > room || !bytes.Contains(v, []byte(detect.Mask)) {
+				return false
+			}
+			room -= len(v)
+			return true
+		})
+	}
+	return edited(content, thin)
 }
 
 func compile(outputSchema map[string]any, draft *jsonschema.Draft) (*jsonschema.Schema, error) {

@@ -17,25 +17,27 @@ func (o Output) URIs() (uris []string) {
 // Without returns the result of a read without the contents whose URI is denied.
 // If it dropped any, [Output.Apply] returns the new text, even with no rules.
 func (o Output) Without(denied func(uri string) bool) Output {
-	filter := func(_, content jsonval.Text) (_, _ jsonval.Text) {
+	allowed := func(content jsonval.Text) bool {
 		// Clients differ on which of two such keys counts, so each is judged.
 		for key, uri := range content.Members() {
 			if foldKey(key) == "uri" && (uri.IsString() && denied(uri.Unquote()) || !uri.IsString() && denied(string(uri))) {
 				o.edited = true
-				return nil, nil
+				return false
 			}
 		}
-		return nil, content
+		return true
 	}
-	text := rewrite(o.text, func(key, v jsonval.Text) (_, _ jsonval.Text) {
-		switch {
-		case foldKey(key) != "contents":
-		case v.IsList():
-			v = rewrite(v, filter)
-		default:
-			_, v = filter(nil, v)
-		}
-		return key, v
+	text := edited(o.text, func(e *editor) {
+		e.filter(func(key jsonval.Text) bool {
+			if foldKey(key) != "contents" {
+				return true
+			}
+			if !e.Peek().IsList() {
+				return allowed(e.Next())
+			}
+			e.filter(func(jsonval.Text) bool { return allowed(e.Next()) })
+			return true
+		})
 	})
 	o.text = text
 	return o

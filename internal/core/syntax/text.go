@@ -4,7 +4,6 @@ package syntax
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -12,10 +11,11 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/tailscale/hujson"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Bounds on a file, checked before it is parsed.
@@ -70,37 +70,10 @@ func Standard(name string, src []byte) ([]byte, error) {
 
 // Text returns a copy of src in UTF-8, without a byte-order mark, with lines that end in LF.
 func Text(src []byte) []byte {
-	if order := utf16Order(src); order != nil {
-		src = fromUTF16(src, order)
-	}
-	src = bytes.TrimLeft(src, "\ufeff")
+	src, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), src) // it replaces what it cannot decode, so it never fails
 	src = bytes.ReplaceAll(src, []byte("\r\n"), []byte("\n"))
 	// A lone CR ends a line in an editor, so it must end a comment here.
 	return bytes.ReplaceAll(src, []byte("\r"), []byte("\n"))
-}
-
-func utf16Order(src []byte) binary.ByteOrder {
-	switch {
-	case len(src) < 2:
-		return nil
-	case src[0] == 0xff && src[1] == 0xfe, src[0] != 0 && src[1] == 0:
-		return binary.LittleEndian
-	case src[0] == 0xfe && src[1] == 0xff, src[0] == 0 && src[1] != 0:
-		return binary.BigEndian
-	}
-	return nil
-}
-
-func fromUTF16(src []byte, order binary.ByteOrder) []byte {
-	units := make([]uint16, len(src)/2)
-	for i := range units {
-		units[i] = order.Uint16(src[2*i:])
-	}
-	text := []byte(string(utf16.Decode(units)))
-	if len(src)%2 != 0 {
-		text = append(text, 0xff) // half a character: left for the UTF-8 check to report
-	}
-	return text
 }
 
 func firstInvalidUTF8(text []byte) int {
@@ -163,6 +136,8 @@ func (f *file) syntaxError(err error) error {
 	lineStart := bytes.LastIndexByte(f.text[:at], '\n') + 1
 	line := f.text[lineStart:lineEnd]
 	switch {
+	case bytes.IndexByte(f.text, 0) >= 0:
+		message = "the text has a NUL byte, as UTF-16 without a byte-order mark does; save the file as UTF-8"
 	case yamlStart.Match(f.text):
 		at, message = 0, "this looks like YAML; the file must be JSON"
 	case bytes.ContainsAny(line, "“”„‘’"):

@@ -19,6 +19,8 @@ type Token struct {
 var Awkward = []string{
 	"eyJ-", "eyJaaaaaaaaaaaa.", "sk-", "ghp_", "-sk-ant-", "SG.", "KEY=", `KEY="`, `KEY=\"`, "A_KEY: ", "A", " ", "=", ":", "://", "://a:b", "4242 ", "4",
 	"-----BEGIN ", "-----BEGIN PRIVATE" + " KEY-----", "\nPASSWORD=a b", "1:AA", "a-us", "1Q~", "KEY=$", "0m", "0mMT", "-MT",
+	"password=a(", "password:a,", "PASSWORD=a(", "--token ", "--token a(", "-", "</token>", "value:", "\x1b[", "\x1b[0mTOKEN=a ", "Bearer ", "ghs_.", "cookie:a; ", "token='", "TOKEN=\\\"\\",
+	"-----END PRIVATE KEY-----", "PRIVATE KEY", "token:a:",
 }
 
 // Generate returns one token of each of the best-known formats.
@@ -45,14 +47,18 @@ func Generate(random *rand.Rand) (all []Token) {
 	add("AWS key id", "AKIA", run(base32, 16))
 	add("AWS secret key", "AWS_SECRET_ACCESS_KEY='", run(alnum+"+/", 40), "'")
 	add("Google API key", "AIza", run(alnum+"_-", 34), "A")
+	add("Google bound key", "AQ.", "Ab8RN6", run(alnum, 44))
+	add("Cloudflare", "cfut_", run(alnum, 48))
+	add("Vercel", "vcp_", run(alnum, 56))
 	add("Google client secret", "GOCSPX-", run(alnum, 28))
-	add("Azure storage key", "AccountKey=", run(alnum+"+/", 86), "==")
+	add("Azure storage key", "AccountName=shop;AccountKey=", run(alnum+"+/", 86), "==;")
 	add("Entra client secret", run(alnum, 3), "8Q~", run(alnum, 34))
 	add("DigitalOcean", "dop_v1_", run(hex, 64))
 	add("Databricks", "dapi", run(hex, 32))
 	add("Vault", "hvs.", run(alnum, 95))
 	add("GitHub classic", "ghp_", run(alnum, 36))
 	add("GitHub app", "ghs_", run(alnum, 36))
+	add("GitHub stateless", "ghs_", run(digits, 6), "_", encode(`{"alg":"ES256"}`), ".", run(alnum, 400), ".", run(alnum, 86))
 	add("GitHub fine-grained", "github_pat_", run(alnum, 22), "_", run(alnum, 59))
 	add("GitLab", "glpat-", run(alnum, 20))
 	add("Atlassian", "ATATT3", run(alnum, 186))

@@ -1,0 +1,107 @@
+package detect
+
+import "strings"
+
+var (
+	// nonSecrets are the types, keywords and states that stand where a secret could.
+	nonSecrets = set("any array auto bearer basic bool boolean bytes default disabled dummy empty enabled error example false function hidden include int integer invalid " +
+		"masked missing nil no none null number object off omit on optional placeholder redacted required same-origin self set str string text this todo true " +
+		"undefined unknown unset value var void yes")
+	// schemes stand before the credentials in an Authorization header.
+	schemes = set("apikey basic bearer bot key negotiate ntlm ssws token")
+)
+
+// hides reports whether a value that is surely a literal, such as a quoted one, is a secret under this name.
+func (n Name) hides(value string) bool {
+	value = value[schemeEnd(value):]
+	switch {
+	case n.hint == none || isPlaceholder(value):
+		return false
+	case looksRandom(value):
+		return true
+	case n.hint == weak:
+		return looksGenerated(value)
+	}
+	return (n.upper || len(value) >= 4) && !describes(value)
+}
+
+// schemeEnd returns where the credentials start in a value such as "Bearer abc", or 0.
+func schemeEnd(value string) int {
+	if end := letter.end(value, 0); end <= len("negotiate") && strings.HasPrefix(value[end:], " ") && schemes[strings.ToLower(value[:end])] {
+		return end + 1
+	}
+	return 0
+}
+
+// isReference reports whether a value is empty, masked, or stands for another, as ${DB_PASSWORD} and {{ token }} do.
+func isReference(value string) bool {
+	if len(value) < 2 || strings.HasPrefix(value, Mask) {
+		return value == "" || !alnum.at(value, 0)
+	}
+	switch first, rest, last := value[0], value[1:], value[len(value)-1]; first {
+	case '$':
+		return rest[0] == '{' || rest[0] == '(' || word.fills(rest) && (!lower.within(rest) || !digit.within(rest))
+	case '{', '<', '[':
+		return last == first+2 || rest[0] == first // the closing brackets follow the opening ones by two
+	case '%':
+		return len(rest) == 1 || last == '%' || rest[0] == '('
+	}
+	return strings.Trim(value, "*xX.•…") == ""
+}
+
+// isPlaceholder reports whether a value stands where a secret could, and is none.
+func isPlaceholder(value string) bool {
+	if isReference(value) || !alnum.within(value) && value[0] <= '~' {
+		return true
+	}
+	start := strings.ToLower(strings.Trim(value[:min(len(value), 16)], "*"))
+	return nonSecrets[start] || strings.HasPrefix(start, "your") && !digit.within(value) || strings.HasSuffix(value, "...") || isPath(value)
+}
+
+func isPath(value string) bool {
+	_, afterScheme, isURL := strings.Cut(value[:min(len(value), 16)], "://")
+	rest := strings.TrimLeft(value, "~.")
+	return isURL && afterScheme != "" || strings.HasPrefix(rest, "/") && (nameChar|plusOrSlash).fills(rest) && !looksRandom(rest)
+}
+
+// describes reports whether a value is the name of a field, such as "access_token", or a sentence.
+func describes(value string) bool {
+	if digit.within(value) && strings.Count(value, " ") < 3 {
+		return false
+	}
+	for word := range strings.FieldsSeq(value) {
+		if nameOf(word).hint != none {
+			return true
+		}
+	}
+	return upper.at(value, 0) && strings.Count(value, " ") >= 2
+}
+
+// looksRandom reports whether a text without spaces changes between digits, small
+// letters and capitals more often than names do, or is a long hexadecimal number.
+func looksRandom(text string) bool {
+	text = text[:min(len(text), 256)]
+	if len(text) < 8 || strings.IndexByte(text, ' ') >= 0 {
+		return false
+	}
+	changes := 0
+	for i := 1; i < len(text); i++ {
+		before, after := classes[text[i-1]]&alnum, classes[text[i]]&alnum
+		startsWord := after == upper && lower.at(text, i+1) && lower.at(text, i+2)
+		if before != after && before != 0 && after != 0 && !startsWord && (before != upper || after != lower) {
+			changes++
+		}
+	}
+	return changes >= 4 && changes*5 >= len(text) || len(text) >= 20 && (hex|hyphen).fills(text) && changes > 0
+}
+
+// looksGenerated reports whether a value is long, has letters and several digits, and is no name.
+func looksGenerated(value string) bool {
+	digits := 0
+	for i := range len(value) {
+		if digit.at(value, i) {
+			digits++
+		}
+	}
+	return len(value) >= 12 && digits >= 2 && letter.within(value) && (base64 | hyphen).fills(value) && (digits >= 5 || (lower|digit).fills(value))
+}
