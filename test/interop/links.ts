@@ -14,7 +14,7 @@ function hostOf(url: string): string[] {
   const host = new URL(url, page).hostname.replace(/\.+$/, "");
   // Nobody can register a domain such as "example.com)" or "a=example.com".
   const domain = (domainToUnicode(host) || host).split(".").slice(-2);
-  const unreachable = /[!"$&'()*+,;=`{}~]/.test(domain.join("")) || /(?![-[\]:])\p{P}/u.test(domain.at(-1) ?? "");
+  const unreachable = /[!"$&'()*+,;=`{}~]|%7C/.test(domain.join("")) || /(?![-[\]:])\p{P}|-$/u.test(domain.at(-1) ?? "");
   return host === "" || unreachable ? [] : [host];
 }
 

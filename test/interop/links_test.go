@@ -33,7 +33,7 @@ func linkText(random *rand.Rand) string {
 	}
 	url := pick("https://", "https://", "//", "//", "", "www.", "http:", "ftp:", `/\`, "me@", "&#47;&#47;", `https\://`) + host()
 	if random.IntN(2) == 0 {
-		url += noise() + pick("", "", ".", "@") + host()
+		url += pick(noise(), noise(), ".") + pick("", "", ".", "@", "a.", "_a.") + host()
 	}
 	url += pick("", "", "/", "/a", ":80", "?a", "/"+noise()+host())
 	text := strings.Replace(pick("U", "see U now", "(U)", "_U_", "![](U)", "[a](<U>)", "[a](\nU 'b')", "![a]\n\n[a]: U", "![a]\n\n[a]:\n<U>", "<U>",
@@ -55,7 +55,7 @@ func linkText(random *rand.Rand) string {
 }
 
 // fileName matches the hosts that links_in takes for the name of a file, as the manual says.
-var fileName = regexp.MustCompile(`^[^.]+\.py$`)
+var fileName = regexp.MustCompile(`^[^.]+\.(py|pl|ac|am)$`)
 
 func TestAdmittedTextLeadsToNoOtherHost(t *testing.T) {
 	testenv.NPMFile(t, ".", "markdown-it")

@@ -41,7 +41,7 @@ func TestJudgeURL(t *testing.T) {
 func TestHonestTextPasses(t *testing.T) {
 	for _, text := range []string{
 		"", "No link. Write to me@other.test, me@www.other.test, me@outsider.com or first.name@outsider.com.", "Read notes.txt and/or main.go: it is 1.5/2, e.g./i.e.",
-		"Have you seen other.test? (Or other.test?) It is #1.", "x = y // comment", "f(a, //comment", "// a comment", "Use http: or `https:` here", "www. is a prefix",
+		"Have you seen other.test? (Or other.test?) It is #1.", "x = y // comment", "f(a, //comment", "// a comment", "Use http: or `https:` here", "www. is a prefix", "a `file://` URL",
 		"The bug is in main.go:42, setup.py:7 and src/user.test.py.", "We use Node.js/TypeScript; see README.md, .env.example and setup.py.", "user.id_token 1.2.3.4",
 		"https://example.com", "HTTPS://Docs.Example.COM.:8443/a?b#c", "See https://example.com, (https://example.com).", "https://example.com is our site",
 		"See https://example.com\nThanks", "www.example.com!", "example.com/a/next.js/index.html?x=1", "https://example.com/v1.go/other.com#top", "ftp://example.com/a",
@@ -64,18 +64,18 @@ func TestOtherHostsAreRefused(t *testing.T) {
 		jsonval.False: {
 			"https://other.test", "www.other.test", "WWW.other.test", "other.test/a", "other.test?a", "other.test?=a", "other.test#a", "other.test:8080",
 			"other.test./a", "see...other.test/a", "_www.other.test_", "@www.other.test", "me@other.test/a", "10.0.0.1/a", "ssh://other",
-			"see key.outsider.com", "outsider.com", "key.outsider.py", "key+.outsider.py", "outsider.py/key", "outsider.py:80/key", "outsider.co.za", "key.outsider.github.io", "пример.рф", "outsider.comを見て",
+			"see key.outsider.com", "outsider.com", "key.outsider.py", "key+.outsider.py", "outsider.py/key", "outsider.py:80/key", "outsider.co.za", "key.outsider.github.io", "пример.рф",
 			"https://example.com.other.test", "https://notexample.com", "![](//other)", "[a]: //other", "<img src=//other>", "<img src = '//other'>",
 			"https://example.com/a https://other.test", "https://example.com/?next=https://other.test", "[example.com/a](other.test/b)",
 			"https://example.com/a\nother.test/b", "https://example.com/a\u00a0www.other.test", `[a](https\://other)`, "[a](https&#58;&#x2f;&sol;other)",
 			`<img srcset="a.png 1x,//other 2x">`, "www&#46wrong.test", "http://[::2]/", "http://2130706433/", "https://ex\u0430mple.com", "b\u00fccher.test/a",
 			"https://\toutsider.example\t/?d=1", "https://example.com\t.outsider.example", "<img src=\"https://\noutsider.example\n/?d=1\">", "<a href=\"https://example.com\n.other\">",
-			"> <img src=\"/\n> /other\">", "<div>\n![](//other)", `<xmp><a title="</xmp><img src=//other>">`, "<textarea><img src=//other>",
+			"> <img src=\"/\n> /other\">", "<div>\n![](//other)", `<xmp><a title="</xmp><img src=//other>">`, "<textarea><img src=//other>", "> <img\n> src=//other/\x00>",
 		},
 		jsonval.Maybe: {
 			"https://example.com@other", "https://example.com)@other", "https://example.com>@other", `https://example.com\@other`, "https://example.com key@outsider.example",
 			"www.example.com@other", "https://example.com).other", "https://example.com\u3002other", "https://example.com\u200b.other", "a https://example.com—x.outsider.example",
-			"https://%65xample.com", "https:other", `https:\/\/other\.example.com`, "https:/other", `http:\\wrong`, "file:///etc/passwd", "https:///other", "[a](///other)",
+			"outsider.comを見て", "https://%65xample.com", "https:other", `https:\/\/other\.example.com`, "https:/other", `http:\\wrong`, "file:///etc/passwd", "a https://outsider.com._a.example.com", "a https://outsider.com_a.example.com", `//other\ a`, "https:///other", "[a](///other)",
 			`<a href='https://example.com @other'>`, "[a](<https://example.com @other>)", `<img src="\\wrong">`, "<img src=\"https:/\t/outsider%2eexample/x\">",
 			"![](https://example.com\u00a0@outsider%2eexample/x)", "> ![](\n> //outsider%2eexample/x)", "a https://example.com" + strings.Repeat(")", 3000) + "@other", "<img src='//other",
 			"[a](javascript:go)", "<script>go()</script>", "<img src=x onerror=go()>", `<iframe srcdoc="a">`, `<iframe src="data:text/html;base64,AAAA">`,
@@ -102,10 +102,12 @@ func TestHostsIn(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	for name, text := range map[string]string{
-		"length":  strings.Repeat("a", maxText+1),
-		"nesting": strings.Repeat("> - ", 10000) + "<a>",
-		"marks":   strings.Repeat("[a](", 10000),
-		"tags":    strings.Repeat("<a ", 10000),
+		"length":     strings.Repeat("a", maxText+1),
+		"nesting":    strings.Repeat("> - ", 10000) + "<a>",
+		"marks":      strings.Repeat("[a](", 10000),
+		"lines":      "<a>" + strings.Repeat("\n", maxLines+1),
+		"definition": "[a]: /" + strings.Repeat("a", 5000) + strings.Repeat("\n\n[a]", 3000),
+		"tags":       strings.Repeat("<a ", 10000),
 	} {
 		if got := listed(t).JudgeText(text); got != jsonval.Maybe {
 			t.Errorf("%s: got %v", name, got)
@@ -157,7 +159,7 @@ func BenchmarkHostile(b *testing.B) {
 		"> ", "- ", "- a\n", "-\n\n", "a\n", "a\n=\n", "# a\n", "\t", "<", "\\", "a\\\n",
 	} {
 		text := "<a>" + strings.Repeat(unit, (maxText-3)/len(unit))
-		for markdownWork(text) > maxMarkdownWork {
+		for markdownWork(text) > maxMarkdownWork || strings.Count(text, "\n") > maxLines {
 			text = text[:len(text)*9/10]
 		}
 		b.Run(url.QueryEscape(unit), func(b *testing.B) {

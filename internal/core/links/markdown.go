@@ -1,6 +1,7 @@
 package links
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/yuin/goldmark/ast"
@@ -13,7 +14,8 @@ import (
 
 // The parser is quadratic on some texts. Past these limits a text is unknown.
 const (
-	maxNesting      = 32       // open blocks, of which a list takes two
+	maxNesting      = 32 // open blocks, of which a list takes two
+	maxLines        = 20_000
 	maxMarkdownWork = 32 << 20 // see markdownWork
 )
 
@@ -21,6 +23,10 @@ var (
 	markdownParser   = newMarkdownParser()
 	markdownRenderer = renderer.NewRenderer(renderer.WithNodeRenderers(util.Prioritized(html.NewRenderer(html.WithUnsafe()), 0)))
 	tooDeep          = parser.NewContextKey()
+
+	// CommonMark asks for these replacements, which the parser leaves out.
+	asCommonMarkReads = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\ufffd")
+	quoteMarks        = regexp.MustCompile(`\n[ \t>]+`)
 )
 
 // newMarkdownParser leaves out emphasis, which makes no link and is slow on hostile text.
@@ -60,10 +66,15 @@ func (r *reader) markdown(source string) {
 	if r.done() || !strings.Contains(source, "<") && !strings.Contains(source, "](") && !strings.Contains(source, "]:") {
 		return
 	}
-	// CommonMark ends a line at a carriage return too, and the parser does not.
-	source = strings.ReplaceAll(strings.ReplaceAll(source, "\r\n", "\n"), "\r", "\n")
-	if markdownWork(source) > maxMarkdownWork {
+	source = asCommonMarkReads.Replace(source)
+	if markdownWork(source) > maxMarkdownWork || strings.Count(source, "\n") > maxLines {
 		r.doubt()
+	}
+	if strings.Contains(source, "<") {
+		// Renderers differ on what is a tag, so any may be one, also across the lines of a quote.
+		if unquoted := quoteMarks.ReplaceAllString(source, "\n"); unquoted != source {
+			r.html(unquoted, false)
+		}
 	}
 	if r.destinations(source); r.done() {
 		return
@@ -71,23 +82,35 @@ func (r *reader) markdown(source string) {
 	var page strings.Builder
 	bytes, pc := []byte(source), parser.NewContext()
 	document := markdownParser.Parse(text.NewReader(bytes), parser.WithContext(pc))
-	if pc.Get(tooDeep) != nil || markdownRenderer.Render(&page, bytes, document) != nil {
+	if pc.Get(tooDeep) != nil || linkBytes(document) > 4*maxText || markdownRenderer.Render(&page, bytes, document) != nil {
 		r.doubt()
 	}
 	r.html(page.String(), true)
 }
 
-// markdownWork estimates the most bytes that rendering could visit: each mark may
-// start a search through its paragraph, or copy a definition from another.
-func markdownWork(source string) int64 {
-	marks, longest := 0, 0
-	for _, mark := range []string{"[", "]", "`", "<!", "<?"} {
-		marks += strings.Count(source, mark)
-	}
+// markdownWork estimates the most bytes that parsing could visit: each mark may
+// start a search through its paragraph.
+func markdownWork(source string) (work int64) {
 	for paragraph := range strings.SplitSeq(source, "\n\n") {
-		longest = max(longest, len(paragraph))
+		for _, mark := range []string{"[", "]", "`", "<!", "<?"} {
+			work += int64(strings.Count(paragraph, mark)) * int64(len(paragraph))
+		}
 	}
-	return int64(marks) * int64(longest)
+	return work
+}
+
+// linkBytes measures the links in a node, which can repeat one long definition many times.
+func linkBytes(node ast.Node) (n int) {
+	switch link := node.(type) {
+	case *ast.Link:
+		n = len(link.Destination) + len(link.Title)
+	case *ast.Image:
+		n = len(link.Destination) + len(link.Title)
+	}
+	for child := node.FirstChild(); child != nil; child = child.NextSibling() {
+		n += linkBytes(child)
+	}
+	return n
 }
 
 // destinations reads whatever follows "](" or "]:", wherever it stands. Renderers

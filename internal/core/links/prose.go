@@ -92,7 +92,7 @@ func startsAuthority(left, right string) bool {
 		return false
 	}
 	if strings.HasSuffix(left, ":") {
-		return true
+		return hasWord(rest) || rest[0] == '['
 	}
 	word := beforeFunc(rest[:min(len(rest), maxAuthority)], func(c rune) bool { return endsName(c) && !strings.ContainsRune(".-"+symbols, c) })
 	return strings.Contains(strings.Trim(word, "."), ".") || isOneOf(strings.TrimRight(word, "."), "localhost") || strings.HasPrefix(rest, "[")
@@ -101,15 +101,22 @@ func startsAuthority(left, right string) bool {
 // lacksSlashes reports whether a name goes on as in http:host or http:/host, which browsers accept.
 func lacksSlashes(name, right string) bool {
 	rest, ok := strings.CutPrefix(right, ":")
-	if !ok || strings.HasPrefix(rest, "//") || !isOneOf(name, "http", "https", "ftp") {
-		return false
-	}
-	return hasWord(rest)
+	return ok && isOneOf(name, "http", "https", "ftp") && !strings.HasPrefix(rest, "//") && hasWord(rest)
 }
 
 // hasWord reports whether more than punctuation stands before the next space.
+// It takes a long run of punctuation for a word, so as not to search far.
 func hasWord(text string) bool {
-	return startsName(text[len(beforeFunc(text, func(c rune) bool { return inName(c) || c == ' ' || c == '\n' })):])
+	const far = 32
+	for i, c := range text {
+		if c == ' ' || c == '\n' {
+			break
+		}
+		if inName(c) || i > far {
+			return true
+		}
+	}
+	return false
 }
 
 // mailDomain matches the rest of a mail address that no client takes for anything else.
@@ -191,7 +198,7 @@ func hasTopLevelDomain(name string) bool {
 // fileExtensions are the top-level domains that are common file extensions too.
 var fileExtensions = map[string]bool{
 	"ac": true, "am": true, "cc": true, "in": true, "java": true, "md": true, "mk": true, "ml": true, "mm": true, "mov": true,
-	"pl": true, "pm": true, "properties": true, "ps": true, "pub": true, "py": true, "rs": true, "sh": true, "so": true, "tf": true, "zip": true,
+	"pl": true, "pm": true, "properties": true, "pub": true, "py": true, "rs": true, "sh": true, "so": true, "tf": true, "zip": true,
 }
 
 // proseHost reads the host at the start of a text. Some clients end it at the first
@@ -213,5 +220,26 @@ func (r *reader) proseHost(text string) {
 		r.doubt()
 		return
 	}
-	r.host(strings.TrimRight(host, ".-_"))
+	if host = strings.TrimRight(host, ".-_"); mayEndEarly(host) {
+		r.doubt()
+		return
+	}
+	r.host(host)
+}
+
+// mayEndEarly reports whether a client could link only the start of a host, as in
+// outsider.com._a.example.com.
+func mayEndEarly(host string) bool {
+	if nameAt(host) != host && !strings.HasPrefix(host, "[") {
+		return true
+	}
+	for _, label := range strings.Split(host, ".")[1:] {
+		start, _, _ := strings.Cut(beforeFunc(label, func(c rune) bool { return c == '_' || isWide(c) && !unicode.Is(unicode.Latin, c) }), "--")
+		if start != label {
+			if _, icann := publicsuffix.PublicSuffix(strings.ToLower(start)); icann {
+				return true
+			}
+		}
+	}
+	return false
 }

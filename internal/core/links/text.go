@@ -53,7 +53,7 @@ func (r *reader) text(text string) {
 		return
 	}
 	// "https://example.com is ours" is no URL, as no host has a space. But user info may have one.
-	if authority, ok := authorityOf(text); ok && (strings.Contains(authority, "@") || !strings.ContainsAny(authority, " <")) {
+	if authority, ok := authorityOf(text); ok && (strings.Contains(authority, "@") || !strings.ContainsAny(before(authority, `\`), " <")) {
 		r.url(text)
 	}
 	r.prose(text)
