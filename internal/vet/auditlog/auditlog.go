@@ -1,5 +1,3 @@
-// Package auditlog sums up audit logs. Its memory is bounded whatever they hold:
-// totals are always exact, and a summary says so when a detail is not.
 package auditlog
 
 import (

@@ -44,8 +44,8 @@ func TestLogsAsPeopleSaveThem(t *testing.T) {
 		t.Fatal(err)
 	}
 	clean := string(fixture)
-	utf16 := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
-		text, _ := unicode.UTF16(order, mark).NewEncoder().String(clean)
+	utf16 := func(order unicode.Endianness) string {
+		text, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(clean)
 		return text
 	}
 	var zipped bytes.Buffer
@@ -61,9 +61,8 @@ func TestLogsAsPeopleSaveThem(t *testing.T) {
 		"blank lines":         strings.ReplaceAll(clean, "\n", "\n \t\n"),
 		"marks on every line": "\ufeff" + strings.ReplaceAll(clean, "\n", "\n\ufeff"),
 		"truncated in place":  strings.Repeat("\x00", 3*loglines.MaxLine) + clean,
-		"UTF-16":              utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16, big-endian":  utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16, unmarked":    utf16(unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-16":              utf16(unicode.LittleEndian),
+		"UTF-16, big-endian":  utf16(unicode.BigEndian),
 		"gzip":                zipped.String(),
 		"gzip, not closed":    zipped.String()[:zipped.Len()-8],
 	} {

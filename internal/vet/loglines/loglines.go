@@ -9,7 +9,6 @@ import (
 	"errors"
 	"io"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -24,19 +23,14 @@ func Decode(r io.Reader) (text io.Reader, encoded bool, err error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, false, err
 	}
-	var utf16 encoding.Encoding
 	switch string(start) {
 	case "\x1f\x8b":
 		unzipped, err := gzip.NewReader(buffered)
 		return unfinished{unzipped}, true, err
-	case "\xff\xfe", "\xfe\xff", "{\x00":
-		utf16 = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case "\x00{":
-		utf16 = unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	default:
-		return buffered, false, nil
+	case "\xff\xfe", "\xfe\xff":
+		return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop)), true, nil
 	}
-	return transform.NewReader(buffered, utf16.NewDecoder()), true, nil
+	return buffered, false, nil
 }
 
 // unfinished reads a compressed log that may still be being written, and so lack its end.
