@@ -24,6 +24,9 @@ var (
 // removal matches the name of a tool or an action that moves or deletes.
 var removal = regexp.MustCompile(`(?i)move|rename|delete|unlink|trash|erase|destroy|purge|rmdir|(^|[^a-z])(rm|mv|del)($|[^a-z])`)
 
+// otherThings matches the name of a tool whose path only says where a branch or the like is to be deleted.
+var otherThings = regexp.MustCompile(`(?i)branch|(^|[^a-z])tag|stash|git.?remote|symbol|dependenc`)
+
 // Programs and functions that move or delete their operands. The last operand of a mover is where they go.
 var (
 	movers   = []string{"mv", "move", "move-item"}
@@ -62,7 +65,7 @@ func (s *search) inCall(ctx context.Context, call callgate.Call) bool {
 			dirs = append(dirs, a.text)
 		}
 	}
-	dirs = s.movedTo(dirs...)
+	removes, dirs = removes && !otherThings.MatchString(call.Tool), s.movedTo(dirs...)
 	for _, a := range args {
 		s.dirs = dirs
 		isProse := proseName.MatchString(a.name)

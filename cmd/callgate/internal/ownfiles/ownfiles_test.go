@@ -86,6 +86,7 @@ python {"code": "shutil.rmtree('HOME/logs')"}
 sql {"query": "ATTACH 'state/store.db' AS s"}
 move_file {"source": "HOME/app", "destination": "HOME/old"}
 move_file {"source": "other/policy.json", "destination": "HOME/app"}
+git_worktree {"mode": "remove", "path": "HOME/app"}
 deleteDirectory {"path": "file://HOME/logs/"}
 files {"action": "delete", "path": "HOME/logs"}`
 
@@ -102,6 +103,9 @@ write {"path": "docs/rules/one.md"}
 commit {"repo_path": "HOME/app", "message": "Update policy.json"}
 git_add {"repo_path": "HOME/app", "files": ["other/policy.json"]}
 git_branch {"repo_path": "HOME/app", "mode": "delete", "name": "old"}
+git_branch {"path": "HOME/app", "mode": "delete", "branchName": "old"}
+git_remote {"path": ".", "mode": "remove"}
+rename_symbol {"path": "HOME/app", "from": "a", "to": "b"}
 fetch {"url": "https://example.com/policy.json"}
 move_file {"source": "build/x.o", "destination": "HOME/app"}
 delete_file {"path": "HOME/app/a.txt"}
