@@ -89,13 +89,26 @@ func play(t *testing.T, seed uint64, backend callgate.Store) {
 			t.Fatalf("step %d: got %+v, %v; memory has %+v, %v\n%+v", step, got, err, want, wantErr, r)
 		}
 		verdicts[got.Admitted]++
-		r.Charges = slices.DeleteFunc(r.Charges, func(c store.Charge) bool { return isBucket(c) || c.Key.Kind == callgate.Distinct })
+		wantSameReading(t, backend, memory, r.Time, r.Charges[0].Key)
+		r.Charges = slices.DeleteFunc(r.Charges, func(c store.Charge) bool { return c.Key.Kind == callgate.Distinct })
 		if got.Admitted && !r.Probe && len(r.Charges) > 0 {
 			open = append(open, r)
 		}
 	}
 	if min(verdicts[true], verdicts[false]) < steps/20 {
 		t.Errorf("the steps are one-sided: %v", verdicts)
+	}
+}
+
+func wantSameReading(t *testing.T, backend, memory callgate.Store, now time.Time, key store.Key) {
+	t.Helper()
+	want, wantIn, _ := memory.Read(t.Context(), now, key)
+	got, gotIn, err := backend.Read(t.Context(), now, key)
+	if key.Kind == callgate.Bucket && max(got-want, want-got) <= 1+want/1e9 && (gotIn-wantIn).Abs() <= 2*time.Microsecond+wantIn/1e9 {
+		got, gotIn = want, wantIn // a bucket counts in floats
+	}
+	if err != nil || got != want || gotIn != wantIn {
+		t.Fatalf("%+v: read %v, %v, %v; memory has %v, %v", key, got, gotIn, err, want, wantIn)
 	}
 }
 
@@ -128,7 +141,7 @@ func TestFactsAgreeWithAModel(t *testing.T) {
 				facts[0].Value = ""
 				must(t, backend.Recall(t.Context(), now, facts))
 				for _, f := range facts {
-					if f.Full || f.Held != expiries[store.Fact{Key: f.Key, Value: f.Value}].After(now) {
+					if f.Full || f.Held != expiries[store.Fact{Key: f.Key, Value: f.Value}].After(now) || f.Held && !f.Until.Equal(expiries[store.Fact{Key: f.Key, Value: f.Value}]) {
 						t.Fatalf("step %d: got %+v", step, f)
 					}
 				}

@@ -7,92 +7,125 @@ import (
 	"github.com/callgate/callgate/internal/core/counter"
 )
 
+// Recall implements [Store].
 func (m *Memory) Recall(_ context.Context, now time.Time, facts []Fact) error {
-	at := now.UnixMicro()
-	hashes, hasher := make([]uint64, 0, 8), keyHasher{seed: m.seeds[0]}
+	var (
+		at     = now.UnixMicro()
+		locked *shard
+		caller uint64
+	)
 	for i := range facts {
-		hashes = append(hashes, hasher.hash(&facts[i].Key))
-	}
-	m.lock(hasher.shards)
-	for i, hash := range hashes {
 		f := &facts[i]
-		f.Held, f.Full = false, false
-		if e := m.shards[shardOf(hash)].find(&f.Key, hash); e != nil {
-			if set, ok := e.Counter.(*counter.Set); ok {
-				f.Held, f.Full = m.holds(set, f.Value, at), set.Full(at)
+		if i%factsPerLock == 0 || !sameCaller(&f.Key, &facts[i-1].Key) {
+			if locked != nil {
+				locked.Unlock()
 			}
+			caller = m.callerHash(&f.Key)
+			locked = &m.shards[shardOf(caller)]
+			locked.Lock()
+		}
+		f.Held, f.Full, f.Until = false, false, time.Time{}
+		if e := locked.find(&f.Key, m.keyHash(caller, &f.Key)); e != nil {
+			m.answer(f, e, at)
 		}
 	}
-	m.unlock(hasher.shards)
+	if locked != nil {
+		locked.Unlock()
+	}
 	return nil
 }
 
-// holds reports whether a set holds a value, or for "" anything.
-func (m *Memory) holds(set *counter.Set, value string, now int64) bool {
-	if value == "" {
-		return set.Expiry() > now
+func (m *Memory) answer(f *Fact, e *entry, now int64) {
+	set, ok := e.Counter.(*counter.Set)
+	if !ok {
+		return
 	}
-	return set.Has(m.digest(value), now)
+	until := set.Expiry()
+	if f.Value != "" {
+		until = set.Until(m.digest(f.Value))
+	}
+	if until > now {
+		f.Held, f.Until = true, time.UnixMicro(until).UTC()
+	}
+	f.Full = set.Full(now)
 }
 
-func (m *Memory) Remember(_ context.Context, now time.Time, grant string, facts []Fact) error {
+// factsPerLock keeps a caller who sends many values from holding up the others.
+const factsPerLock = 256
+
+// Remember implements [Store].
+func (m *Memory) Remember(_ context.Context, now time.Time, grant string, facts []Fact) (err error) {
 	at := now.UnixMicro()
 	m.sweepIfDue(at)
-	err := m.tryRemember(at, grant, facts)
-	if err != nil && m.purge(at) {
-		return m.tryRemember(at, grant, facts)
+	if m.bound(grant).Values+len(facts) > m.perGrant.Values {
+		m.purge(at) // so that values which have expired keep no new one out
+	}
+	for len(facts) > 0 {
+		n := 1
+		for n < min(len(facts), factsPerLock) && facts[n].Key == facts[0].Key {
+			n++
+		}
+		failure := m.rememberInSet(at, grant, facts[:n])
+		if failure != nil && m.purge(at) {
+			continue
+		}
+		if facts = facts[n:]; failure != nil {
+			err = failure
+		}
 	}
 	return err
 }
 
-func (m *Memory) tryRemember(now int64, grant string, facts []Fact) error {
-	targets, hasher := make([]target, 0, 4), keyHasher{seed: m.seeds[0]}
-	for i := range facts {
-		targets = append(targets, target{hash: hasher.hash(&facts[i].Key)})
-	}
-	m.lock(hasher.shards)
-	defer m.unlock(hasher.shards)
-
-	var added shard // the new sets, since many facts may be for the same one
-	for i := range targets {
-		t, k := &targets[i], &facts[i].Key
-		t.entry = m.shardOf(t).find(k, t.hash)
-		if t.entry == nil {
-			t.entry = added.find(k, t.hash)
-		}
-		if t.entry == nil {
-			t.entry, t.isNew = m.newEntry(k, t.hash, counter.NewSet(counter.NoFloor)), true
-			added.insert(t.entry)
-		}
-	}
-	if added.size > 0 {
-		if err := m.makeRoom(grant, targets, false); err != nil {
+// rememberInSet writes facts that have one key.
+func (m *Memory) rememberInSet(now int64, grant string, facts []Fact) error {
+	k := &facts[0].Key
+	s, hash := m.lockKey(k)
+	defer s.Unlock()
+	e := s.find(k, hash)
+	if e == nil {
+		e = m.newEntry(k, hash, counter.NewSet(counter.NoFloor))
+		if err := m.makeRoom(grant, []target{{entry: e, isNew: true}}, false); err != nil {
 			return err
 		}
+		defer s.insert(e) // once it has its expiry
 	}
-	for i := range targets {
-		t, f := &targets[i], &facts[i]
-		if set, ok := t.entry.Counter.(*counter.Set); ok {
-			set.Remember(m.digest(f.Value), now, now+f.For.Microseconds())
-		}
-		if t.isNew {
-			m.shardOf(t).insert(t.entry)
-		}
+	set, ok := e.Counter.(*counter.Set)
+	if !ok {
+		return nil
+	}
+	most := counter.MaxValues
+	if k.Session != "" {
+		m.ledger.Lock()
+		defer m.ledger.Unlock()
+		m.disown(e.chosen) // and count it anew, with the values that it then has
+		most = m.perGrant.MostValues(m.creatorOf(grant).values)
+		defer func() { m.own(grant, e.chosen, max(0, set.Len(now)-1)) }()
+	}
+	for i := range facts {
+		set.Remember(m.digest(facts[i].Value), now, now+facts[i].For.Microseconds(), most)
 	}
 	return nil
 }
 
+// Forget implements [Store].
 func (m *Memory) Forget(_ context.Context, keys []Key) error {
-	hasher := keyHasher{seed: m.seeds[0]}
 	for i := range keys {
-		hash := hasher.hash(&keys[i])
-		s := &m.shards[shardOf(hash)]
-		s.Lock()
-		if e := s.find(&keys[i], hash); e != nil {
-			s.deleteFrom(s.bucket(hash), func(other *entry) bool { return other == e })
+		k := &keys[i]
+		s, hash := m.lockKey(k)
+		switch {
+		case k.Kind == KindBound:
 			m.ledger.Lock()
-			m.uncount(e)
+			delete(m.created, k.Owner)
 			m.ledger.Unlock()
+		case k.Kind == KindSession && k.Session != "":
+			// All of a session's entries are in this shard. An index would save the
+			// search, and cost memory for each of them.
+			session := shorten(k.Session)
+			for i := range s.buckets {
+				m.deleteFrom(s, &s.buckets[i], func(e *entry) bool { return e.chosen != nil && e.chosen.session == session && e.isOf(k) })
+			}
+		case s.size > 0:
+			m.deleteFrom(s, s.bucket(hash), func(e *entry) bool { return e.hash == hash && e.is(k) })
 		}
 		s.Unlock()
 	}

@@ -19,7 +19,6 @@ import (
 	"github.com/callgate/callgate/internal/test/redistest"
 	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/redisstore"
-	"github.com/callgate/callgate/store/sqlitestore"
 )
 
 func must(t *testing.T, err error) {
@@ -263,45 +262,6 @@ func TestFailedReleaseIsTriedAgain(t *testing.T) {
 	})
 }
 
-// subtractor frees the oldest slot, whichever it is asked to free, and can lose its reply.
-type subtractor struct {
-	callgate.Store
-	held map[store.Key][]store.Reservation
-	lose bool
-}
-
-func (s *subtractor) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
-	receipt, err := s.Store.Reserve(ctx, r)
-	if key := r.Charges[0].Key; receipt.Admitted && !r.Probe {
-		s.held[key] = append(s.held[key], r)
-	}
-	return receipt, err
-}
-
-func (s *subtractor) Release(ctx context.Context, r store.Reservation) (err error) {
-	if key := r.Charges[0].Key; len(s.held[key]) > 0 {
-		err, s.held[key] = s.Store.Release(ctx, s.held[key][0]), s.held[key][1:]
-	}
-	if s.lose {
-		s.lose, err = false, errors.New("the reply was lost")
-	}
-	return err
-}
-
-func TestStoreThatSubtractsGetsNoSecondRelease(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		backend := &subtractor{Store: callgate.NewMemoryStore(nil), held: map[store.Key][]store.Reservation{}, lose: true}
-		g := guardOf(t, `"t": {"limits": [{"counter": "c", "kind": "concurrent", "window": "hour", "max": 1}]}`, callgate.Options{Store: backend})
-		burst(g, 1)
-		must(t, g.Do(t.Context(), callgate.Call{Tool: "t", Caller: callgate.Caller{Grant: "g"}}, func(context.Context) error {
-			if burst(g, 1) != 0 {
-				t.Error("two calls ran at once")
-			}
-			return nil
-		}))
-	})
-}
-
 // lostAdmission makes a reservation, and then fails.
 type lostAdmission struct {
 	callgate.Store
@@ -354,67 +314,4 @@ func TestClockThatWasAheadFreezesNoNewcomer(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestBoundForEachGrant(t *testing.T) {
-	for name, newStore := range map[string]func(*testing.T) callgate.Store{
-		"memory": func(*testing.T) callgate.Store {
-			return callgate.NewMemoryStore(&callgate.MemoryOptions{MaxPerGrant: 3})
-		},
-		"sqlite": func(t *testing.T) callgate.Store {
-			backend, err := sqlitestore.OpenWith(filepath.Join(t.TempDir(), "counters.db"), &sqlitestore.Options{MaxPerGrant: 3})
-			must(t, err)
-			t.Cleanup(func() { backend.Close() })
-			return backend
-		},
-		"redis": func(t *testing.T) callgate.Store {
-			return redisstore.New(redistest.Start(t).Client(), &redisstore.Options{MaxPerGrant: 3})
-		},
-		"cluster": func(t *testing.T) callgate.Store {
-			return redisstore.New(redistest.StartCluster(t).Client(), &redisstore.Options{MaxPerGrant: 3})
-		},
-	} {
-		t.Run(name, func(t *testing.T) { checkBoundOfThree(t, newStore(t)) })
-	}
-}
-
-func checkBoundOfThree(t *testing.T, backend callgate.Store) {
-	now := start
-	key := func(kind callgate.Kind, grant, session string) store.Key {
-		return store.Key{Kind: kind, Window: time.Hour, Counter: "c", Scope: callgate.ScopeSession, Owner: grant, Session: session}
-	}
-	want := func(fits bool, err error) {
-		t.Helper()
-		if fits != (err == nil) || err != nil && !errors.Is(err, store.ErrFull) {
-			t.Fatalf("got %v, want room: %t", err, fits)
-		}
-	}
-	charge := func(keys ...store.Key) error {
-		r := store.Reservation{Time: now, Grant: keys[0].Owner}
-		for _, k := range keys {
-			r.Charges = append(r.Charges, store.Charge{Key: k, Cost: callgate.Unit, Max: 9 * callgate.Unit, Burst: 9 * callgate.Unit})
-		}
-		_, err := backend.Reserve(t.Context(), r)
-		return err
-	}
-	remember := func(session string) error {
-		k := key("memory", "g", session)
-		k.Window = 0
-		return backend.Remember(t.Context(), now, "g", []store.Fact{{Key: k, Value: "a", For: time.Hour}, {Key: k, Value: "b", For: time.Hour}})
-	}
-
-	want(true, charge(key(callgate.Fixed, "g", "1")))
-	want(true, remember("1"))
-	want(false, charge(key(callgate.Fixed, "g", "2"), key(callgate.Distinct, "g", "2")))
-	want(true, charge(key(callgate.Distinct, "g", "1")))
-	want(false, charge(key(callgate.Fixed, "g", "2")))
-	want(false, remember("2"))
-	want(true, errors.Join(remember("1"), charge(key(callgate.Fixed, "g", "1"), key(callgate.Distinct, "g", "1"))))
-	want(true, errors.Join(charge(key(callgate.Fixed, "g", "")), charge(key(callgate.Fixed, "other", "2"))))
-
-	must(t, backend.Forget(t.Context(), []store.Key{key(callgate.Fixed, "g", "1")}))
-	want(true, remember("2"))
-	want(false, remember("3"))
-	now = now.Add(time.Hour)
-	want(true, charge(key(callgate.Fixed, "g", "3"), key(callgate.Fixed, "g", "4"), key(callgate.Fixed, "g", "5")))
 }

@@ -55,9 +55,6 @@ func wantFixtureSpent(t *testing.T, backend callgate.Store) {
 		if got := probe(c.Cost).Wait.Round(time.Second); got != waits[i] {
 			t.Errorf("%+v: got a wait of %v, want %v", c.Key, got, waits[i])
 		}
-		if isBucket(c) {
-			continue
-		}
 		if err := backend.Release(t.Context(), store.Reservation{ID: fixtureID, Time: start, Charges: []store.Charge{c}}); err != nil {
 			t.Fatal(err)
 		}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -12,10 +13,23 @@ import (
 
 // This file keeps the memory store within its bounds, and deletes what has expired.
 
-// A creator counts the live counters whose keys one grant chose.
+// A creator counts what one grant has through sessions and per values.
 type creator struct {
-	grant string
-	live  int
+	grant            string
+	counters, values int
+}
+
+// Bound implements [Store].
+func (m *Memory) Bound(_ context.Context, now time.Time, grant string) (Bound, error) {
+	m.purge(now.UnixMicro())
+	return m.bound(grant), nil
+}
+
+func (m *Memory) bound(grant string) Bound {
+	m.ledger.Lock()
+	defer m.ledger.Unlock()
+	c, most := m.creatorOf(grant), m.perGrant.Stated()
+	return Bound{Counters: c.counters, MaxCounters: most.Counters, Values: c.values, MaxValues: most.Values}
 }
 
 // makeRoom counts the new entries among the targets, or fails if they would pass a bound.
@@ -27,38 +41,49 @@ func (m *Memory) makeRoom(grant string, targets []target, probe bool) error {
 	}
 	m.ledger.Lock()
 	defer m.ledger.Unlock()
-	if m.live+added > m.bounds.MaxCounters {
+	switch {
+	case m.live+added > m.maxCounters:
 		return fmt.Errorf("%w: it has %d live counters (MemoryOptions.MaxCounters)", ErrFull, m.live)
-	}
-	c := m.created[grant]
-	if c == nil && chosen > 0 {
-		c = &creator{grant: strings.Clone(grant)}
-	}
-	if chosen > 0 && c.live+chosen > m.bounds.MaxPerGrant {
-		return fmt.Errorf("%w for this grant: it may have %d counters for sessions and per values (MemoryOptions.MaxPerGrant)", ErrFull, m.bounds.MaxPerGrant)
-	}
-	if probe {
+	case chosen > 0 && m.creatorOf(grant).counters+chosen > m.perGrant.Counters:
+		return m.perGrant.Exceeded(ErrFull)
+	case probe:
 		return nil
 	}
 	m.live += added
 	for _, t := range targets {
 		if t.isNew && t.entry.chosen != nil {
-			t.entry.chosen.creator, m.created[c.grant] = c, c
-			c.live++
+			m.own(grant, t.entry.chosen, 0)
 		}
 	}
 	return nil
 }
 
-// uncount undoes makeRoom for a deleted entry. The caller holds the ledger.
-func (m *Memory) uncount(e *entry) {
-	m.live--
-	if e.chosen == nil {
-		return
+// creatorOf returns a copy of a grant's counts. The caller holds the ledger, as for own and disown.
+func (m *Memory) creatorOf(grant string) creator {
+	if c := m.created[grant]; c != nil {
+		return *c
 	}
-	c := e.chosen.creator
-	c.live--
-	if c.live > 0 {
+	return creator{}
+}
+
+// own counts an entry and that many values towards a grant's bound.
+func (m *Memory) own(grant string, k *chosenKey, values int) {
+	c := m.created[grant]
+	if c == nil {
+		c = &creator{grant: strings.Clone(grant)}
+		m.created[c.grant] = c
+	}
+	k.creator, k.values = c, values
+	c.counters++
+	c.values += values
+}
+
+// disown undoes own.
+func (m *Memory) disown(k *chosenKey) {
+	c := k.creator
+	c.counters--
+	c.values -= k.values
+	if c.counters > 0 || m.created[c.grant] != c { // the bound may have been freed since
 		return
 	}
 	m.mostCreators = max(m.mostCreators, len(m.created))
@@ -66,6 +91,24 @@ func (m *Memory) uncount(e *entry) {
 	if kept := m.created; len(kept) < m.mostCreators/4 { // a map never shrinks by itself
 		m.created, m.mostCreators = make(map[string]*creator, len(kept)), 0
 		maps.Copy(m.created, kept)
+	}
+}
+
+// deleteFrom removes the entries of one bucket for which drop is true.
+func (m *Memory) deleteFrom(s *shard, link **entry, drop func(*entry) bool) {
+	for e := *link; e != nil; e = e.next {
+		if !drop(e) {
+			link = &e.next
+			continue
+		}
+		*link = e.next
+		s.size--
+		m.ledger.Lock()
+		m.live--
+		if e.chosen != nil {
+			m.disown(e.chosen)
+		}
+		m.ledger.Unlock()
 	}
 }
 
@@ -139,14 +182,13 @@ func (m *Memory) sweep(s *shard, now, expiredBy int64) bool {
 		}
 		m.ledger.Lock()
 		defer m.ledger.Unlock()
-		m.uncount(e)
 		if window := e.rule.window; window != 0 {
 			m.floors[window] = max(m.floorLocked(window, now), expiry)
 		}
 		return true
 	}
 	for i := range s.buckets {
-		s.deleteFrom(&s.buckets[i], drop)
+		m.deleteFrom(s, &s.buckets[i], drop)
 	}
 	if s.size < len(s.buckets)/4 {
 		s.resize()

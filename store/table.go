@@ -49,11 +49,6 @@ type entry struct {
 
 // keyRule is the part of a Key that is the same for all callers.
 type keyRule struct {
-	ruleParts
-	name counter.Name
-}
-
-type ruleParts struct {
 	window                     time.Duration
 	kind                       Kind
 	scope                      Scope
@@ -65,10 +60,8 @@ type ruleParts struct {
 type chosenKey struct {
 	session, perValue string // see shorten
 	creator           *creator
+	values            int // as many as count towards the creator's bound
 }
-
-// chosenByClient reports whether a client can make any number of such counters.
-func (k *Key) chosenByClient() bool { return k.Session != "" || k.PerValue != "" }
 
 // shorten replaces a long text with its digest, so that a client cannot make an
 // entry large. No text that is kept as it is has the length of a result.
@@ -87,7 +80,7 @@ func hexDigest(text string) string {
 // newEntry returns an entry, but does not insert it.
 func (m *Memory) newEntry(k *Key, hash uint64, c counter.Counter) *entry {
 	e := &entry{hash: hash, rule: m.ruleOf(k), owner: strings.Clone(k.Owner), Counter: c}
-	if k.chosenByClient() {
+	if k.Session != "" || k.PerValue != "" {
 		e.chosen = &chosenKey{session: strings.Clone(shorten(k.Session)), perValue: strings.Clone(shorten(k.PerValue))}
 	}
 	return e
@@ -98,28 +91,26 @@ const maxSharedRules = 1 << 14
 
 // ruleOf returns a key's rule, and shares it with earlier entries if it can.
 func (m *Memory) ruleOf(k *Key) *keyRule {
-	parts := ruleParts{k.Window, k.Kind, k.Scope, k.Counter, k.Server, k.Per, k.Zone, k.DryRun}
+	parts := keyRule{k.Window, k.Kind, k.Scope, k.Counter, k.Server, k.Per, k.Zone, k.DryRun}
 	m.ledger.Lock()
 	defer m.ledger.Unlock()
 	rule := m.rules[parts]
 	if rule == nil {
 		if m.rules == nil || len(m.rules) == maxSharedRules {
-			m.rules = map[ruleParts]*keyRule{}
+			m.rules = map[keyRule]*keyRule{}
 		}
-		rule = &keyRule{parts, counter.NameOf(string(k.Kind), k.Window, string(k.Scope), k.Counter, k.Per, k.Zone)}
-		m.rules[parts] = rule
+		// Copies, so that no caller's key has to live on the heap.
+		c := strings.Clone
+		rule = &keyRule{k.Window, Kind(c(string(k.Kind))), Scope(c(string(k.Scope))), c(k.Counter), c(k.Server), c(k.Per), c(k.Zone), k.DryRun}
+		m.rules[*rule] = rule
 	}
 	return rule
 }
 
 func (e *entry) is(k *Key) bool {
 	r := e.rule
-	return r.window == k.Window && r.counter == k.Counter && r.kind == k.Kind && r.scope == k.Scope && same(r.per, k.Per) && same(r.zone, k.Zone) && e.isHeldBy(k)
-}
-
-func (e *entry) isHeldBy(k *Key) bool {
 	switch {
-	case e.rule.dryRun != k.DryRun || !same(e.rule.server, k.Server) || !same(e.owner, k.Owner):
+	case r.window != k.Window || r.counter != k.Counter || r.kind != k.Kind || r.scope != k.Scope || !same(r.per, k.Per) || !same(r.zone, k.Zone) || !e.isOf(k):
 		return false
 	case e.chosen == nil:
 		return k.Session == "" && k.PerValue == ""
@@ -127,33 +118,48 @@ func (e *entry) isHeldBy(k *Key) bool {
 	return same(e.chosen.session, shorten(k.Session)) && same(e.chosen.perValue, shorten(k.PerValue))
 }
 
+// isOf reports whether the entry has the key's Server, Owner and DryRun.
+func (e *entry) isOf(k *Key) bool {
+	return e.rule.dryRun == k.DryRun && same(e.rule.server, k.Server) && same(e.owner, k.Owner)
+}
+
 // same is a == b for strings that are often empty, where it saves a call to the runtime.
 func same(a, b string) bool { return len(a) == len(b) && (len(a) == 0 || a == b) }
 
-// A keyHasher hashes the keys of one operation, and notes their shards.
-type keyHasher struct {
-	seed   maphash.Seed
-	shards shardSet
+// sameCaller reports whether two keys have the same callerHash.
+func sameCaller(a, b *Key) bool {
+	return same(a.Owner, b.Owner) && same(a.Server, b.Server) && same(a.Session, b.Session) && same(a.PerValue, b.PerValue)
 }
 
-func (h *keyHasher) hash(k *Key) uint64 {
-	caller := callerHash(h.seed, k.Server, k.Owner, k.Session, k.PerValue)
-	h.shards |= 1 << shardOf(caller)
-	return caller ^ counter.Hash(k.Counter) // which leaves the bits that choose a shard alone
+// callerHash hashes the parts of a key that say whose it is. Its top bits choose the shard.
+func (m *Memory) callerHash(k *Key) uint64 {
+	sum := maphash.String(m.seeds[0], k.Owner)
+	if k.Server != "" {
+		sum = 3*sum + maphash.String(m.seeds[0], k.Server)
+	}
+	if k.Session != "" {
+		sum = 5*sum + maphash.String(m.seeds[0], k.Session)
+	}
+	switch {
+	case k.PerValue == "":
+		return sum
+	case k.Session != "":
+		return sum ^ maphash.String(m.seeds[1], k.PerValue)>>32 // all that a session has stays in one shard
+	}
+	return 7*sum + maphash.String(m.seeds[0], k.PerValue)
 }
 
-func callerHash(seed maphash.Seed, server, owner, session, perValue string) uint64 {
-	sum := maphash.String(seed, owner)
-	if server != "" {
-		sum = 3*sum + maphash.String(seed, server)
-	}
-	if session != "" {
-		sum = 5*sum + maphash.String(seed, session)
-	}
-	if perValue != "" {
-		sum = 7*sum + maphash.String(seed, perValue)
-	}
-	return sum
+// keyHash completes a callerHash, and leaves the bits that choose a shard alone.
+func (m *Memory) keyHash(caller uint64, k *Key) uint64 {
+	return caller ^ maphash.String(m.seeds[0], k.Counter)>>32
+}
+
+// lockKey locks the shard of a key, and returns it with the key's hash.
+func (m *Memory) lockKey(k *Key) (*shard, uint64) {
+	hash := m.keyHash(m.callerHash(k), k)
+	s := &m.shards[shardOf(hash)]
+	s.Lock()
+	return s, hash
 }
 
 // lock locks shards in a fixed order, so that two calls cannot deadlock.
@@ -209,18 +215,6 @@ func (s *shard) resize() {
 			next := e.next
 			s.link(e)
 			e = next
-		}
-	}
-}
-
-// deleteFrom removes the entries of one bucket for which drop is true.
-func (s *shard) deleteFrom(link **entry, drop func(*entry) bool) {
-	for e := *link; e != nil; e = e.next {
-		if drop(e) {
-			*link = e.next
-			s.size--
-		} else {
-			link = &e.next
 		}
 	}
 }

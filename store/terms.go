@@ -27,7 +27,8 @@ const (
 	// other lengths count from the Unix epoch.
 	Fixed Kind = "fixed"
 	// Sliding admits Max in any interval of the window's length. Spent quota is
-	// back after the window, at most 5% late.
+	// back exactly one window later. If a window has calls at more than 20 instants,
+	// it may be up to 5% late.
 	Sliding Kind = "sliding"
 	// Bucket starts with Burst, and refills Max a window.
 	Bucket Kind = "bucket"
@@ -37,6 +38,19 @@ const (
 	// Distinct admits Max different values. Each counts until one window after
 	// its last use, and a value that counts already always passes.
 	Distinct Kind = "distinct"
+)
+
+// The kinds of key that name no counter.
+const (
+	// KindMemory names a set of labels or remembered values.
+	KindMemory Kind = "memory"
+	// KindSession stands, in [Store.Forget], for every counter and set whose key has
+	// this Server, Owner, Session and DryRun. Without a Session it stands for nothing.
+	KindSession Kind = "session"
+	// KindBound frees, in [Store.Forget], the [Bound] of the grant that is its Owner.
+	// Nothing is deleted, so no label is lost and no quota comes back. What the
+	// grant has stops counting, at least until it is written again.
+	KindBound Kind = "bound"
 )
 
 // A Scope says who shares a counter. All but ScopeGlobal lie within a guard's server.

@@ -2,7 +2,6 @@ package store_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -110,21 +109,5 @@ func TestUsageIsExactToAMillionth(t *testing.T) {
 		if u, err := g.Usage(t.Context(), call); err != nil || u.Counters[0].Spent != spent {
 			t.Errorf("after spending %v: got %+v, %v", spent, u.Counters[0], err)
 		}
-	}
-}
-
-func TestStoreWithOnlyTwoMethods(t *testing.T) {
-	g := guardOf(t, `"t": {"rate_limit": "5/day"}, "d": {"limits": [{"counter": "d", "kind": "distinct", "window": "day", "max": 1, "per": "args.x"}]}`,
-		callgate.Options{Store: struct{ callgate.Store }{callgate.NewMemoryStore(nil)}, FailOpen: true})
-	if got := try(g, "g", "d", map[string]any{"x": 1}); got.Outcome != callgate.Error {
-		t.Errorf("a distinct limit gave %+v", got)
-	}
-	burst(g, 2)
-	call := callgate.Call{Tool: "t", Caller: callgate.Caller{Grant: "g"}}
-	if u, err := g.Usage(t.Context(), call); err != nil || u.Counters[0].Spent != 2*callgate.Unit {
-		t.Errorf("got %+v, %v", u, err)
-	}
-	if _, err := g.Reset(t.Context(), call, nil); !errors.Is(err, errors.ErrUnsupported) {
-		t.Errorf("a reset gave %v", err)
 	}
 }

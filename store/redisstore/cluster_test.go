@@ -41,6 +41,14 @@ func TestCluster(t *testing.T) {
 		}
 	})
 
+	t.Run("one master that may evict", func(t *testing.T) {
+		for _, node := range cluster.Nodes {
+			must(t, node.Client().Do(t.Context(), "config", "set", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru").Err())
+			wantUnfit(t, emptyStore(client), node.Addr)
+			must(t, node.Client().ConfigSet(t.Context(), "maxmemory-policy", "noeviction").Err())
+		}
+	})
+
 	t.Run("conformance", func(t *testing.T) {
 		storetest.Run(t, func(*testing.T) callgate.Store { return emptyStore(client) })
 	})
@@ -125,7 +133,7 @@ func TestCluster(t *testing.T) {
 
 	t.Run("the documented ACL, while a slot moves", func(t *testing.T) {
 		for _, node := range cluster.Nodes {
-			restrict(t, node, "Counters", "Memory", "A cluster")
+			restrict(t, node, "Any Redis", "A cluster")
 		}
 		restricted := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{cluster.Nodes[0].Addr}, Username: "guard", Password: "secret"})
 		defer restricted.Close()
@@ -138,7 +146,7 @@ func TestCluster(t *testing.T) {
 		from, to := cluster.Nodes[at].Client(), cluster.Nodes[(at+1)%3].Client()
 		must(t, to.Do(t.Context(), "cluster", "setslot", slot, "importing", from.ClusterMyID(t.Context()).Val()).Err())
 		must(t, from.Do(t.Context(), "cluster", "setslot", slot, "migrating", to.ClusterMyID(t.Context()).Val()).Err())
-		must(t, redisstore.New(restricted, &redisstore.Options{Prefix: prefix}).Remember(t.Context(), start, "a", sessionFacts("a")[:1]))
+		must(t, redisstore.New(restricted, &redisstore.Options{Prefix: prefix}).Recall(t.Context(), start, sessionFacts("a")[:1]))
 	})
 }
 

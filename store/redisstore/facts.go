@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	_ "embed" // for the scripts
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -18,9 +19,15 @@ var (
 	recallSource string
 	//go:embed remember.lua
 	rememberSource string
+	//go:embed bound.lua
+	boundSource string
+	//go:embed forget.lua
+	forgetSource string
 
 	recallScript   = redis.NewScript(recallSource)
-	rememberScript = redis.NewScript(setsSource + rememberSource)
+	rememberScript = redis.NewScript(setsSource + boundSource + rememberSource)
+	forgetScript   = redis.NewScript(setsSource + boundSource + forgetSource)
+	boundScript    = redis.NewScript(setsSource + boundSource + "return {live(chosen, tonumber(ARGV[1])), countedValues(ARGV[1])}")
 )
 
 // A setCommand is one run of a script, for the sets in one slot.
@@ -37,8 +44,8 @@ func (s *Store) Recall(ctx context.Context, now time.Time, facts []store.Fact) e
 	if err := checkTime(now); err != nil {
 		return wrap(err)
 	}
-	return s.attempt(func(together bool) error {
-		commands := s.setCommands(facts, together)
+	return s.attempt(ctx, func(together bool) error {
+		commands := setCommands(facts, together)
 		for _, c := range commands {
 			c.args = append(c.args, now.UnixMicro())
 			for _, group := range c.groups {
@@ -49,31 +56,31 @@ func (s *Store) Recall(ctx context.Context, now time.Time, facts []store.Fact) e
 						digests = append(digests, digest[:]...)
 					}
 				}
-				c.args = append(c.args, digests)
+				c.keys, c.args = append(c.keys, s.keyOf(&group.Key, group.Name)), append(c.args, digests)
 			}
 		}
 		err := s.runAll(ctx, recallScript, commands)
 		for i := 0; i < len(commands) && err == nil; i++ {
-			err = commands[i].readRecall(facts)
+			err = commands[i].readRecall(now.UnixMicro(), facts)
 		}
 		return err
 	})
 }
 
-func (c *setCommand) readRecall(facts []store.Fact) error {
+func (c *setCommand) readRecall(now int64, facts []store.Fact) error {
 	reply, err := c.result.Text()
 	if err != nil {
 		return err
 	}
 	in := replyReader{rest: reply}
 	for _, group := range c.groups {
-		full, anything := in.text(1) == "1", in.text(1) == "1"
+		full, latest := in.text(1) == "\x01", in.number()
 		for _, i := range group.Indexes {
-			f := &facts[i]
-			f.Held, f.Full = anything, full
-			if f.Value != "" {
-				f.Held = in.text(1) == "1"
+			until := latest
+			if facts[i].Value != "" {
+				until = in.number()
 			}
+			values.Answer(&facts[i], now, until, full)
 		}
 	}
 	if in.bad || in.rest != "" {
@@ -87,60 +94,99 @@ func (s *Store) Remember(ctx context.Context, now time.Time, grant string, facts
 	if err := checkTime(now); err != nil {
 		return wrap(err)
 	}
-	return s.attempt(func(together bool) error {
-		commands := s.setCommands(facts, together)
+	return s.attempt(ctx, func(together bool) error {
+		commands := setCommands(facts, together)
 		for _, c := range commands {
-			c.args = append(c.args, now.UnixMicro(), s.bound)
+			c.keys, c.args = s.grantKeys(c.slot, grant), append(c.args, now.UnixMicro(), s.quota.Counters, s.quota.Values)
 			for _, group := range c.groups {
-				packed := appendFlag(make([]byte, 0, 1+24*len(group.Indexes)), values.IsChosen(&group.Key))
+				packed := appendFlag(make([]byte, 0, 1+24*len(group.Indexes)), group.Key.Session != "")
 				for _, i := range group.Indexes {
 					digest := values.Hash(group.Name, facts[i].Value)
 					packed = appendNumbers(append(packed, digest[:]...), now.Add(facts[i].For).UnixMicro())
 				}
-				c.args = append(c.args, packed)
-			}
-			if s.bound > 0 {
-				c.keys = append(c.keys, s.chosenKey(c.slot, grant))
+				c.keys, c.args = append(c.keys, s.keyOf(&group.Key, group.Name)), append(c.args, packed)
+				if group.Key.Session != "" {
+					c.keys = append(c.keys, s.sessionKey(&group.Key))
+				}
 			}
 		}
 		if err := s.runAll(ctx, rememberScript, commands); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(commands, func(c *setCommand) bool { return c.result.Val() != int64(0) }) {
-			return values.GrantFull(s.bound)
+			return s.quota.Exceeded(store.ErrFull)
 		}
 		return nil
 	})
 }
 
-// Forget implements [store.Store].
+// Forget implements [store.Store]. After an error some keys may have been deleted.
 func (s *Store) Forget(ctx context.Context, keys []store.Key) error {
-	_, err := s.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-		for i := range keys {
-			k, name := &keys[i], keys[i].String()
-			pipe.Del(ctx, s.prefix+hashTag(k.Owner)+name)
-			if values.IsChosen(k) {
-				pipe.ZRem(ctx, s.chosenKey("", k.Owner), name)
+	return s.attempt(ctx, func(bool) (err error) {
+		for i := 0; i < len(keys) && err == nil; i++ {
+			err = s.forget(ctx, &keys[i])
+		}
+		return err
+	})
+}
+
+func (s *Store) forget(ctx context.Context, k *store.Key) (err error) {
+	doomed := []string{s.keyOf(k, k.String())}
+	switch k.Kind {
+	case store.KindBound:
+		for _, slot := range boundSlots(k.Owner) {
+			err = errors.Join(err, s.client.Del(ctx, s.grantKeys(slot, k.Owner)...).Err())
+		}
+		return err
+	case store.KindSession:
+		if doomed, err = s.client.ZRange(ctx, s.sessionKey(k), 0, -1).Result(); len(doomed) == 0 {
+			return err
+		}
+		for i, name := range doomed {
+			doomed[i] = s.keyOf(k, name)
+		}
+		doomed = append(doomed, s.sessionKey(k)) // last, so that after an error the rest can still be found
+	}
+	for part := range slices.Chunk(doomed, chargesPerScript) {
+		if err := forgetScript.Run(ctx, s.client, append(s.grantKeys("", k.Owner), part...)).Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// boundSlots returns the slots in which a cluster counts a grant's bound: for
+// its own counters, and for the servers'. Each policy's slot is not known here.
+func boundSlots(grant string) []string { return slices.Compact([]string{hashTag(grant), serverTag}) }
+
+// Bound implements [store.Store]. On a cluster it returns the fullest part.
+func (s *Store) Bound(ctx context.Context, now time.Time, grant string) (store.Bound, error) {
+	var counters, counted int64
+	err := s.attempt(ctx, func(bool) error {
+		for _, slot := range boundSlots(grant) {
+			reply, err := boundScript.Run(ctx, s.client, s.grantKeys(slot, grant), now.UnixMicro()).Int64Slice()
+			if err != nil {
+				return err
 			}
+			counters, counted = max(counters, reply[0]), max(counted, reply[1])
 		}
 		return nil
 	})
-	return wrap(err)
+	return values.BoundOf(s.quota, counters, counted), err
 }
 
 // setCommands sorts the facts' sets into as few commands as Redis allows.
-func (s *Store) setCommands(facts []store.Fact, together bool) (commands []*setCommand) {
+func setCommands(facts []store.Fact, together bool) (commands []*setCommand) {
 	for _, group := range values.Groups(facts) {
-		tag, slot := hashTag(group.Key.Owner), ""
+		slot := ""
 		if !together {
-			slot = tag
+			slot = hashTag(group.Key.Owner)
 		}
 		at := slices.IndexFunc(commands, func(c *setCommand) bool { return c.slot == slot })
 		if at < 0 {
 			at, commands = len(commands), append(commands, &setCommand{slot: slot})
 		}
-		c := commands[at]
-		c.groups, c.keys = append(c.groups, group), append(c.keys, s.prefix+tag+group.Name)
+		commands[at].groups = append(commands[at].groups, group)
 	}
 	return commands
 }

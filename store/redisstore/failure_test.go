@@ -124,6 +124,19 @@ func TestFullServerFails(t *testing.T) {
 	}
 }
 
+func TestFullServerTakesNoValuesAndCanBeFreed(t *testing.T) {
+	client := redistest.Start(t).Client()
+	backend, facts := redisstore.New(client, nil), sessionFacts("a", "a")
+	facts[0].Value = "another"
+	must(t, backend.Remember(t.Context(), start, "a", facts))
+	must(t, client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	if err := backend.Remember(t.Context(), start, "a", facts); !errors.Is(err, store.ErrFull) {
+		t.Errorf("got %v", err)
+	}
+	_, err := backend.Bound(t.Context(), start.Add(time.Hour), "a")
+	must(t, errors.Join(err, backend.Forget(t.Context(), []store.Key{facts[0].Key.WholeSession(), {Kind: store.KindBound, Owner: "a"}})))
+}
+
 // A Rego policy can make a limit for each element of a list, so a caller chooses their number.
 func TestVeryManyCountersAreNoOutage(t *testing.T) {
 	backend := redisstore.New(redistest.Start(t).Client(), nil)

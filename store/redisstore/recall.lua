@@ -3,22 +3,19 @@
 -- KEYS  the sets
 -- ARGV  the time, and for each set the digests of the values to look for
 --
--- It returns a 0 or 1 for each question. For each set these are whether it is
--- full, whether it holds anything, and whether it holds each value.
+-- For each set it returns a byte, 1 if the set is full, and then doubles: the
+-- latest expiry, and each value's. What the set does not have expires at that time.
 
 local MAX_VALUES = 10000
-local call, now, answers = redis.call, tonumber(ARGV[1]), {}
-
-local function holds(set, value)
-  return (tonumber(call('ZSCORE', set, value)) or now) > now
-end
+local call, pack, now, answers = redis.call, struct.pack, tonumber(ARGV[1]), {}
 
 for i, set in ipairs(KEYS) do
-  local digests, live = ARGV[i + 1], call('ZCOUNT', set, now + 0.5, '+inf')
-  answers[#answers + 1] = (live >= MAX_VALUES or live > 0 and holds(set, '')) and '1' or '0'
-  answers[#answers + 1] = live > 0 and '1' or '0'
+  local digests, latest = ARGV[i + 1], tonumber(call('ZRANGE', set, -1, -1, 'WITHSCORES')[2]) or now
+  local live = latest > now
+  local full = live and ((tonumber(call('ZSCORE', set, '')) or now) > now or call('ZCOUNT', set, now + 0.5, '+inf') >= MAX_VALUES)
+  answers[#answers + 1] = pack('<Bd', full and 1 or 0, latest)
   for at = 1, #digests, 16 do
-    answers[#answers + 1] = live > 0 and holds(set, digests:sub(at, at + 15)) and '1' or '0'
+    answers[#answers + 1] = pack('<d', live and tonumber(call('ZSCORE', set, digests:sub(at, at + 15))) or now)
   end
 end
 return table.concat(answers)

@@ -1,8 +1,8 @@
 // Package redisstore keeps a guard's counters and memory in Redis, so that
 // replicas share them. It works with a single server, Sentinel and Redis Cluster.
 //
-// Redis must not evict keys (maxmemory-policy noeviction), since a lost counter
-// is restored quota. See docs/stores.md for the settings.
+// The store refuses a Redis that may evict keys, since a lost counter is restored
+// quota. See docs/stores.md for the settings.
 package redisstore
 
 import (
@@ -13,7 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,9 +21,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/callgate/callgate/internal/core/batch"
+	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/internal/core/punctual"
 	"github.com/callgate/callgate/store"
-	"github.com/callgate/callgate/store/internal/batch"
 	"github.com/callgate/callgate/store/internal/values"
 )
 
@@ -33,10 +34,14 @@ type Options struct {
 	// The default is "callgate:".
 	Prefix string
 
-	// MaxPerGrant is the most live counters that one grant may have through
-	// sessions and per values, which clients choose. Past it, a call that needs a
-	// new one fails with [store.ErrFull]. The default is no bound.
+	// MaxPerGrant is the most counters in each grant's [store.Bound], which has room
+	// for ten times as many values. The default is 10,000. A negative number means no
+	// bound. On a cluster it applies to the counters of each owner separately.
 	MaxPerGrant int
+
+	// AssumeNoEviction lets the store use a Redis that does not say whether it
+	// evicts keys, because it has no INFO command. One that says it does is still refused.
+	AssumeNoEviction bool
 }
 
 // A Store is a [store.Store] in Redis. It is safe for concurrent use.
@@ -44,15 +49,25 @@ type Options struct {
 // On a single server a call is atomic. On a cluster that holds for the counters
 // of one owner: a grant, a policy, or the servers. A call that meets several
 // owners' counters charges them in turn. It never admits too much, and gives
-// back what it took if a later one refuses.
+// back what it took if a later one refuses. That takes three round trips for two
+// owners, and two more for each further one. If the process dies meanwhile, the
+// charges stay until they expire.
+//
+// An endpoint that looks like one server may have a cluster behind it. The store
+// finds that out by itself. To keep all keys in one slot instead, use a prefix
+// with a hash tag, such as "{callgate}:".
 type Store struct {
 	*promise
 	client    redis.UniversalClient
 	prefix    string
-	bound     int
+	quota     counter.Quota
 	oneServer atomic.Bool // a script may have the keys of several owners
 	queue     *batch.Queue[*request]
 	notes     *notePool
+
+	assumeNoEviction bool
+	checked          atomic.Bool            // Check has passed
+	checks           *batch.Queue[struct{}] // the calls that wait for it share one
 }
 
 type promise = punctual.Promise // unexported, so that embedding it adds nothing to the API
@@ -62,28 +77,26 @@ var _ store.Store = (*Store)(nil)
 // New returns a store that uses the client, which stays the caller's to close.
 // The options may be nil.
 //
+// New sends nothing. Call [Store.Check] to learn at the start whether the Redis is
+// fit. Otherwise the first call checks, and every call is refused until it is fit.
+//
 // A guard stops waiting after its StoreTimeout with any client. Set the client's
 // ContextTimeoutEnabled for the command to end then too, which also makes calls
 // faster. The client's hooks must then heed their context.
-//
-// Do not use a [redis.Ring]. While a shard is down it sends that shard's keys to
-// another, where their quota is unspent. New logs a warning if it gets one.
 func New(client redis.UniversalClient, opts *Options) *Store {
 	if opts == nil {
 		opts = &Options{}
 	}
-	s := &Store{client: client, prefix: cmp.Or(opts.Prefix, "callgate:") + "v1:", bound: max(0, opts.MaxPerGrant)}
-	s.queue, s.notes = &batch.Queue[*request]{Workers: scriptsInFlight, Size: reservationsPerScript, Run: s.runReserve}, &notePool{}
-	switch client := client.(type) { // by method, since the client may be embedded
-	case interface{ Options() *redis.Options }:
+	s := &Store{client: client, prefix: cmp.Or(opts.Prefix, "callgate:") + "v1:", quota: counter.PerGrant(opts.MaxPerGrant), assumeNoEviction: opts.AssumeNoEviction}
+	s.queue, s.notes = &batch.Queue[*request]{Workers: scriptsInFlight, Size: chargesPerScript, Run: s.runReserve}, &notePool{}
+	s.checks = &batch.Queue[struct{}]{Workers: 1, Size: math.MaxInt, Run: s.checkServers}
+	if client, ok := client.(interface{ Options() *redis.Options }); ok { // by method, since the client may be embedded
 		s.oneServer.Store(true)
 		// With a negative timeout go-redis sets no deadline. The promise ends if the server turns
 		// out to be a cluster, where undoing a charge may outlast the deadline.
 		if o := client.Options(); o.ContextTimeoutEnabled && o.ReadTimeout >= 0 && o.WriteTimeout >= 0 {
 			s.promise = punctual.Make(s, s.oneServer.Load)
 		}
-	case interface{ Options() *redis.RingOptions }:
-		slog.Warn("callgate: a redis.Ring restores quota and drops labels while a shard is down; use one server, Sentinel or a cluster")
 	}
 	return s
 }
@@ -93,7 +106,7 @@ func (s *Store) Reserve(ctx context.Context, r store.Reservation) (receipt store
 	if err := check(&r); err != nil {
 		return store.Receipt{}, wrap(err)
 	}
-	err = s.attempt(func(together bool) (err error) {
+	err = s.attempt(ctx, func(together bool) (err error) {
 		receipt, err = s.reserveAll(ctx, s.split(&r, together), r.Probe)
 		return err
 	})
@@ -105,16 +118,19 @@ func (s *Store) Release(ctx context.Context, r store.Reservation) error {
 	if err := check(&r); err != nil {
 		return wrap(err)
 	}
-	r.Charges = slices.DeleteFunc(slices.Clone(r.Charges), func(c store.Charge) bool {
-		return c.Key.Kind == store.Bucket || c.Key.Kind == store.Distinct
-	})
-	return s.attempt(func(together bool) error { return s.release(ctx, s.split(&r, together), nameOf(r.ID)) })
+	r.Charges = slices.DeleteFunc(slices.Clone(r.Charges), func(c store.Charge) bool { return c.Key.Kind == store.Distinct })
+	return s.attempt(ctx, func(together bool) error { return s.release(ctx, s.split(&r, together), nameOf(r.ID)) })
 }
 
 // attempt runs an operation, and tells it whether a script may have several
 // owners' keys. An endpoint that looks like one server may have a cluster behind
 // it. It then refuses such a script without running it, and gets none again.
-func (s *Store) attempt(operation func(together bool) error) error {
+func (s *Store) attempt(ctx context.Context, operation func(together bool) error) error {
+	if !s.checked.Load() {
+		if err := s.Check(ctx); err != nil {
+			return err
+		}
+	}
 	together := s.oneServer.Load()
 	err := operation(together)
 	if together && redis.HasErrorPrefix(err, "CROSSSLOT") {
@@ -137,7 +153,7 @@ func wrap(err error) error {
 		return fmt.Errorf("redisstore: %w: %w", err, fs.ErrClosed)
 	case strings.Contains(err.Error(), "OOM command not allowed"): // Redis 6 puts other words before it
 		return fmt.Errorf("redisstore: %w: %w", store.ErrFull, err)
-	case deniedInScript.MatchString(err.Error()): // the guard must not fail open on it, since it would never end
+	case deniedInScript.MatchString(err.Error()), redis.HasErrorPrefix(err, "NOPERM"): // the guard must not fail open on it, since it would never end
 		return fmt.Errorf("redisstore: the user's ACL lacks a command that docs/stores.md lists: %w: %w", err, errors.ErrUnsupported)
 	}
 	return fmt.Errorf("redisstore: %w", err)
@@ -159,24 +175,37 @@ func (s *Store) split(r *store.Reservation, together bool) []part {
 		}
 		at := slices.IndexFunc(parts, func(p part) bool { return p.slot == slot })
 		if at < 0 {
-			at, parts = len(parts), append(parts, part{id: r.ID, slot: slot, charges: make([]charge, 0, len(r.Charges)-i)})
+			at, parts = len(parts), append(parts, part{id: r.ID, grant: r.Grant, slot: slot, charges: make([]charge, 0, len(r.Charges)-i)})
 		}
 		p, name := &parts[at], c.Key.String()
 		p.charges = append(p.charges, charge{Charge: *c, index: i, key: s.prefix + tag + name, time: r.Time})
 		if c.Key.Kind == store.Distinct {
 			p.charges[len(p.charges)-1].value = values.Hash(name, c.Value)
 		}
-		if s.bound > 0 && p.chosenKey == "" && values.IsChosen(&c.Key) {
-			p.chosenKey = s.chosenKey(slot, r.Grant)
+		if p.chosenKey == "" && values.IsChosen(&c.Key) {
+			p.chosenKey = s.grantKeys(slot, r.Grant)[0]
 		}
 	}
 	return parts
 }
 
-// chosenKey returns the key of the set of counters that a grant has chosen. On a
+// keyOf returns the Redis key of a counter or a set that has this name.
+//
+// Every key is PREFIX "v1:" "{" OWNER "}:" NAME, where v1 is the format's version and
+// OWNER is a digest of the key's Owner. NAME is [store.Key.String]. The scripts say
+// what the keys hold. Other NAMEs are those of grantKeys, sessionKey and the notes.
+func (s *Store) keyOf(k *store.Key, name string) string { return s.prefix + hashTag(k.Owner) + name }
+
+// grantKeys returns the three keys that hold a grant's bound; see bound.lua. On a
 // cluster each slot has its own, since a script can reach no other.
-func (s *Store) chosenKey(slot, grant string) string {
-	return s.prefix + cmp.Or(slot, hashTag(grant)) + values.ChosenBy(grant)
+func (s *Store) grantKeys(slot, grant string) []string {
+	key := s.prefix + cmp.Or(slot, hashTag(grant)) + values.ChosenBy(grant)
+	return []string{key, key + ":expiries", key + ":values"}
+}
+
+// sessionKey returns the key of the set that lists the names of a session's counters and sets.
+func (s *Store) sessionKey(k *store.Key) string {
+	return s.keyOf(k, "session:"+k.WholeSession().String())
 }
 
 // hashTag puts one owner's counters in one slot of a cluster, and spreads the owners.

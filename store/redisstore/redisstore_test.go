@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"log/slog"
 	"os"
 	"regexp"
 	"strings"
@@ -68,7 +67,7 @@ func wantRoom(t *testing.T, backend callgate.Store, now time.Time, c store.Charg
 }
 
 func emptyStore(client redis.UniversalClient) *redisstore.Store {
-	return redisstore.New(client, &redisstore.Options{Prefix: rand.Text() + ":"})
+	return redisstore.New(client, &redisstore.Options{Prefix: rand.Text() + ":", MaxPerGrant: 200})
 }
 
 // before is a go-redis hook that sees each command before it is sent.
@@ -191,18 +190,9 @@ func restrict(t *testing.T, server *redistest.Server, labels ...string) {
 	must(t, server.Client().ACLSetUser(t.Context(), "guard", rules...).Err())
 }
 
-func wantCountersToWork(t *testing.T, backend callgate.Store) {
-	own, shared := charge(callgate.Fixed, "a", 1), charge(callgate.Concurrent, "", 1)
-	r := call(start, own, shared)
-	admits(t, backend, r)
-	must(t, backend.Release(t.Context(), r))
-	wantRoom(t, backend, start, own, 1)
-	wantRoom(t, backend, start, shared, 1)
-}
-
 func wantEverythingToWork(t *testing.T, client redis.UniversalClient) {
 	storetest.Run(t, func(*testing.T) callgate.Store {
-		return redisstore.New(client, &redisstore.Options{Prefix: "callgate:" + rand.Text(), MaxPerGrant: 1000})
+		return redisstore.New(client, &redisstore.Options{Prefix: "callgate:" + rand.Text(), MaxPerGrant: 200})
 	})
 }
 
@@ -210,13 +200,12 @@ func TestDocumentedACL(t *testing.T) {
 	server := redistest.Start(t)
 	client := redis.NewClient(&redis.Options{Addr: server.Addr, Username: "guard", Password: "secret", DB: 3})
 	defer client.Close()
-	restrict(t, server, "Counters")
-	wantCountersToWork(t, redisstore.New(client, nil))
+	restrict(t, server, "Any Redis")
+	wantEverythingToWork(t, client)
+	must(t, server.Client().ACLSetUser(t.Context(), "guard", "-zscore").Err())
 	if _, err := redisstore.New(client, nil).Reserve(t.Context(), call(start, charge(callgate.Distinct, "a", 1))); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("without the rights for sets: got %v, want an error on which no guard fails open", err)
 	}
-	restrict(t, server, "Memory")
-	wantEverythingToWork(t, client)
 }
 
 func TestCallsLeaveNoKeysOfTheirOwn(t *testing.T) {
@@ -251,6 +240,8 @@ func sessionFacts(owners ...string) (facts []store.Fact) {
 func TestMemoryTakesOneRoundTripAndExpires(t *testing.T) {
 	client := redistest.Start(t).Client()
 	backend, facts, commands := redisstore.New(client, &redisstore.Options{MaxPerGrant: 9}), sessionFacts("a", "b", ""), 0
+	facts = append(facts, facts[0])
+	facts[0].Value = "a second value, which counts towards the bound"
 	client.AddHook(before(func(redis.Cmder) { commands++ }))
 	for range 2 { // the first round connects, and loads the scripts
 		commands = 0
@@ -267,15 +258,14 @@ func TestMemoryTakesOneRoundTripAndExpires(t *testing.T) {
 	}
 }
 
-func TestRingIsWarnedAbout(t *testing.T) {
-	var log strings.Builder
-	defer slog.SetDefault(slog.Default())
-	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
-	ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": redistest.Start(t).Addr, "b": redistest.Start(t).Addr}})
-	defer ring.Close()
-	wantCountersToWork(t, redisstore.New(ring, nil))
-	if !strings.Contains(log.String(), "Ring restores quota") {
-		t.Errorf("the log has %q", &log)
+func TestEndedSessionLeavesNoKey(t *testing.T) {
+	client := redistest.Start(t).Client()
+	backend, facts := redisstore.New(client, nil), sessionFacts("a", "a")
+	facts[0].Value = "another"
+	must(t, backend.Remember(t.Context(), start, "a", facts))
+	must(t, backend.Forget(t.Context(), []store.Key{facts[0].Key.WholeSession()}))
+	if keys := client.Keys(t.Context(), "*").Val(); len(keys) > 0 {
+		t.Errorf("left %q", keys)
 	}
 }
 

@@ -30,11 +30,10 @@ for i = 1, count do
     end
 
   elseif kind == BUCKET then
-    -- Only to undo a charge just made. What has flowed in since may have paid
-    -- for it already, and must not come back twice.
+    -- What has flowed in since may have paid for it already, and must not come back twice.
     local last, slowUntil, refill, debt = read('<dddd', old)
     local unpaid = math.max(0, cost - math.max(0, last - time) / 1e6 * refill)
-    state = pack('<dddd', last, slowUntil, refill, math.max(0, debt - unpaid))
+    state = pack('<dddd', last, slowUntil, refill, math.max(0, debt - unpaid)) .. old:sub(33)
 
   elseif kind == SLIDING then
     local last, held = read('<dd', old)

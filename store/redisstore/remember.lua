@@ -1,28 +1,22 @@
--- Writes values to the sets of a policy's memory. It follows sets.lua.
+-- Writes values to the sets of a policy's memory. It follows bound.lua.
 --
--- KEYS  the sets; then, if there is a bound, the set of counters that the grant has chosen
--- ARGV  the time, the bound or 0, and for each set: a byte that says whether the
---       client chose its key, then each value's digest and expiry
+-- KEYS  the grant's; then each set, and after it its session if it has one
+-- ARGV  the time, the most counters, the most values, and for each set: a byte
+--       that says whether it has a session, then each value's digest and expiry
 --
--- It returns 0, or 1 if the grant has chosen too many. The empty member holds
--- the latest expiry of a value for which there was no room.
+-- It returns 0, or 1 if the grant had no room for some set. A set's empty member
+-- holds the latest expiry of a value for which there was no room.
 
 local MAX_VALUES = 10000
-local now, bound, count = tonumber(ARGV[1]), tonumber(ARGV[2]), #ARGV - 2
-local chosen = KEYS[count + 1]
+local now, maxCounters, maxValues = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 
-if chosen then
-  local added = 0
-  for i = 1, count do
-    if ARGV[i + 2]:byte() == 1 and call('ZCARD', KEYS[i]) == 0 then added = added + 1 end
-  end
-  if added > 0 and live(chosen, now) + added > bound then return 1 end
+-- Returns how many values a set holds.
+local function size(set)
+  return live(set, now) - ((tonumber(call('ZSCORE', set, '')) or now) > now and 1 or 0)
 end
 
-for i = 1, count do
-  local set, packed = KEYS[i], ARGV[i + 2]
-  local room = MAX_VALUES - live(set, now)
-  if (tonumber(call('ZSCORE', set, '')) or now) > now then room = room + 1 end
+local function write(set, packed, most)
+  local room = most - size(set)
   for at = 2, #packed, 24 do
     local value, expiry = read('<c16d', packed, at)
     local old = tonumber(call('ZSCORE', set, value)) or now
@@ -35,10 +29,34 @@ for i = 1, count do
       put(set, '', expiry)
     end
   end
-  local expiry = tidy(set, now, now)
-  if chosen and packed:byte() == 1 then
-    put(chosen, set:sub(-43), expiry)
-    tidy(chosen, now, now)
+  return tidy(set, now, now)
+end
+
+local function writeInSession(set, session, packed)
+  local name = set:sub(-43)
+  put(session, name, now) -- a full Redis refuses this, and would not refuse once uncount has written
+  uncount(name)
+  local others = countedValues(now)
+  local expiry = write(set, packed, math.min(1 + math.max(0, maxValues - others), MAX_VALUES))
+  list(session, set, expiry, now)
+  list(chosen, set, expiry, now)
+  local count = size(set) - 1
+  if count > 0 then
+    call('ZADD', counts, count, name, others + count, '')
+    call('PEXPIRE', counts, ceil((list(expiries, set, expiry, now) - now + GRACE) / 1000))
   end
 end
-return 0
+
+local at, refused = 4, 0
+for i = 4, #ARGV do
+  local set, packed = KEYS[at], ARGV[i]
+  if packed:byte() == 0 then
+    write(set, packed, MAX_VALUES)
+  elseif live(set, now) > 0 or live(chosen, now) < maxCounters then
+    writeInSession(set, KEYS[at + 1], packed)
+  else
+    refused = 1
+  end
+  at = at + 1 + packed:byte()
+end
+return refused

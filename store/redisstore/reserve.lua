@@ -1,8 +1,9 @@
 -- Makes all of a reservation's charges or none, with the arithmetic of
 -- internal/core/counter, for each of several reservations. It follows sets.lua.
 --
--- KEYS  for each reservation its counters and, if it has a bound, the set of
---       counters that its grant has chosen; then the key of the note
+-- KEYS  for each reservation its counters and, if the bound applies, the set of
+--       counters that its grant has chosen and each counter's session, if it
+--       has one; then the key of the note
 -- ARGV  the reservations (see script.go), and the number of this command among
 --       those that use the note, which is left out if all of them are probes
 --
@@ -13,11 +14,14 @@
 --   F  the grant has chosen too many counters
 --   E  an error; then the charge's index, and a text with its length before it
 --
--- Numbers travel and rest as binary doubles, since Lua's text forms keep only 14 digits.
+-- Numbers travel and rest as little-endian doubles, since Lua's text forms keep only
+-- 14 digits. Times are Unix microseconds, and amounts are millionths. A distinct
+-- counter is a set. The others are strings, and the branch for each lists its numbers.
 -- The kinds are branches of one loop, because Redis would create functions anew on each call.
 
 local FIXED, SLIDING, BUCKET, DISTINCT = 1, 2, 3, 5
 local PARTS, SLACK, HORIZON, NOTE_LIFE = 20, 0.5, 100 * 366 * 86400e6, '15000'
+local SESSION = 2
 local CHARGE_SIZE, CHOSEN_AT = 66, 49 -- in the bytes of a packed charge
 
 local packed, number = ARGV[1], ARGV[2]
@@ -41,7 +45,7 @@ while cursor <= #packed do
     states = call('MGET', unpack(KEYS, base + 1, base + count))
   end
 
-  local longest, slowest, times, failure, added, ahead = 0, 0, 'A', nil, 0, nil
+  local longest, slowest, times, failure, added, sessions, ahead = 0, 0, 'A', nil, 0, 0, nil
   local start = cursor
   for i = 1, count do
     local kind, time, window, windowEnd, cost, max, burst, chosen, value
@@ -50,6 +54,7 @@ while cursor <= #packed do
     -- Each branch sets either fitsAt, or the new state and when it expires.
     local key, old, now, fitsAt, state, expiry = KEYS[base + i], states[i], time, nil, nil, nil
     local isNew = not old
+    if chosen == SESSION then sessions = sessions + 1 end
 
     if kind == DISTINCT then
       local score = redis.pcall('ZSCORE', key, value)
@@ -109,7 +114,7 @@ while cursor <= #packed do
       if short > SLACK then
         fitsAt = now + math.min(ceil((short - SLACK / 2) / oldRefill * 1e6), HORIZON)
       else
-        local slowed = refill > oldRefill and now < slowUntil
+        local slowed = debt > SLACK and refill > oldRefill and now < slowUntil
         heldBack = math.min(heldBack, refill)
         refill = slowed and oldRefill or heldBack
         expiry = now + math.min(ceil((debt + cost) / refill * 1e6), HORIZON)
@@ -159,7 +164,7 @@ while cursor <= #packed do
       -- The table is reused, to spare the collector: state at i, expiry at count + i.
       states[i], states[count + i] = state, expiry
       times = times .. pack('<d', now)
-      if chosen == 1 and isNew then added = added + 1 end
+      if chosen > 0 and isNew then added = added + 1 end
     elseif fitsAt and fitsAt - time > longest then
       longest, slowest = fitsAt - time, i
     end
@@ -174,6 +179,7 @@ while cursor <= #packed do
     answers[#answers + 1] = 'F'
   else
     answers[#answers + 1] = times
+    local sessionAt = base + count + 1
     for i = 1, probe == 1 and 0 or count do
       local key, state, expiry = KEYS[base + i], states[i], states[count + i]
       if type(state) == 'string' then
@@ -182,14 +188,16 @@ while cursor <= #packed do
         put(key, state[1], state[2])
         tidy(key, state[3], time)
       end
-      if grantSet and packed:byte(start + (i - 1) * CHARGE_SIZE + CHOSEN_AT) == 1 then
-        put(grantSet, key:sub(-43), expiry)
-        tidy(grantSet, time, time)
+      local chosen = grantSet and packed:byte(start + (i - 1) * CHARGE_SIZE + CHOSEN_AT) or 0
+      if chosen > 0 then list(grantSet, key, expiry, time) end
+      if chosen == SESSION then
+        sessionAt = sessionAt + 1
+        list(KEYS[sessionAt], key, expiry, time)
       end
       wrote = true
     end
   end
-  base = base + count + (grantSet and 1 or 0)
+  base = base + count + (grantSet and 1 or 0) + sessions
 end
 
 answers = answers[2] and table.concat(answers) or answers[1]

@@ -10,29 +10,30 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/callgate/callgate/internal/core/batch"
 	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/internal/values"
 )
 
 var (
-	//go:embed shortcut.lua
-	shortcutSource string
 	//go:embed sets.lua
 	setsSource string
 	//go:embed reserve.lua
 	reserveSource string
 	//go:embed release.lua
 	releaseSource string
+	//go:embed read.lua
+	readSource string
 
-	reserveScript = redis.NewScript(shortcutSource + setsSource + reserveSource)
+	reserveScript = redis.NewScript(setsSource + reserveSource)
 	releaseScript = redis.NewScript(releaseSource)
+	readScript    = redis.NewScript(readSource)
 )
 
 const (
@@ -40,8 +41,8 @@ const (
 	// network between scripts, and so that one stuck connection stops no other.
 	scriptsInFlight = 4
 
-	// reservationsPerScript keeps a script, during which Redis serves nobody else, near a millisecond.
-	reservationsPerScript = 64
+	// chargesPerScript keeps a script, during which Redis serves nobody else, near a millisecond.
+	chargesPerScript = 128
 
 	// maxCharges keeps a reservation's keys below the 8,000 values that Lua can pass to MGET.
 	// With more the script would fail, and take the other calls in its batch with it.
@@ -58,8 +59,9 @@ var kindCodes = map[store.Kind]byte{store.Fixed: 1, store.Sliding: 2, store.Buck
 // A part is those of a reservation's charges that one script can reach.
 type part struct {
 	id        [16]byte
+	grant     string
 	slot      string // the hash tag that all its keys have, or "" on a single server
-	chosenKey string // set if the grant's bound applies
+	chosenKey string // set if a charge counts towards the grant's bound
 	charges   []charge
 }
 
@@ -111,16 +113,27 @@ func appendFlag(b []byte, set bool) []byte {
 	return append(b, 0)
 }
 
-// packedChargeSize is also known to reserve.lua and shortcut.lua.
+// choiceOf returns what the client chose of a key: 0 for nothing, 1 for a per value only, and 2 for a session.
+func choiceOf(k *store.Key) byte {
+	switch {
+	case k.Session != "":
+		return 2
+	case k.PerValue != "":
+		return 1
+	}
+	return 0
+}
+
+// packedChargeSize is also known to reserve.lua.
 const packedChargeSize = 66
 
-// appendCharges adds each charge as its kind, six numbers, whether the client chose its key, and its value.
+// appendCharges adds each charge as its kind, six numbers, its choiceOf and its value.
 func (p *part) appendCharges(b []byte) []byte {
 	for i := range p.charges {
 		c := &p.charges[i]
 		b = appendNumbers(append(b, kindCodes[c.Key.Kind]),
 			c.time.UnixMicro(), c.Key.Window.Microseconds(), c.Key.WindowEnd(c.time).UnixMicro(), int64(c.Cost), int64(c.Max), int64(c.Burst))
-		b = append(appendFlag(b, values.IsChosen(&c.Key)), c.value[:]...)
+		b = append(append(b, choiceOf(&c.Key)), c.value[:]...)
 	}
 	return b
 }
@@ -132,7 +145,7 @@ type request struct {
 	packed []byte // the number of charges, the bound, whether it is a probe, the ID, and the charges
 
 	receipt store.Receipt
-	times   string // after an admission, when each charge was counted, packed; empty if at its own time
+	times   string // after an admission, when each charge was counted, packed
 	err     error
 }
 
@@ -141,11 +154,11 @@ type request struct {
 func (s *Store) reserve(ctx context.Context, p *part, probe bool) (store.Receipt, error) {
 	var bound int64
 	if p.chosenKey != "" {
-		bound = int64(s.bound)
+		bound = int64(s.quota.Counters)
 	}
 	packed := appendNumbers(make([]byte, 0, 33+len(p.charges)*packedChargeSize), int64(len(p.charges)), bound)
 	r := &request{part: p, probe: probe, packed: p.appendCharges(append(appendFlag(packed, probe), p.id[:]...))}
-	if err := s.queue.Do(ctx, p.slot, r); err != nil {
+	if err := s.queue.Do(ctx, batch.Place{Lane: p.slot, Caller: p.grant, Work: len(p.charges)}, r); err != nil {
 		return store.Receipt{}, err
 	}
 	if r.times != "" && !probe {
@@ -170,19 +183,20 @@ func (s *Store) runReserve(ctx context.Context, requests []*request) error {
 		}
 		if r.chosenKey != "" {
 			keys = append(keys, r.chosenKey)
+			for i := range r.charges {
+				if k := &r.charges[i].Key; k.Session != "" {
+					keys = append(keys, s.sessionKey(k))
+				}
+			}
 		}
 		packed, writes = append(packed, r.packed...), writes || !r.probe
 	}
-	args := append(make([]any, 0, 3), packed)
+	args := append(make([]any, 0, 2), packed)
 	if writes {
 		n := s.notes.take()
 		defer s.notes.put(n)
 		keys = append(keys, s.prefix+cmp.Or(requests[0].slot, serverTag)+n.name)
-		number := appendNumbers(make([]byte, 0, 9), n.number)
-		args = append(args, number)
-		if len(requests) == 1 && requests[0].mayTakeShortcut() {
-			args = append(args, append(number, 'a'))
-		}
+		args = append(args, appendNumbers(nil, n.number))
 	}
 	reply, err := reserveScript.Run(ctx, s.client, keys, args...).Text()
 	if err != nil {
@@ -198,21 +212,15 @@ func (s *Store) runReserve(ctx context.Context, requests []*request) error {
 	return nil
 }
 
-func (p *part) mayTakeShortcut() bool {
-	return p.chosenKey == "" && !slices.ContainsFunc(p.charges, func(c charge) bool { return c.Key.Kind != store.Fixed })
-}
-
 func (s *Store) readAnswer(r *request, in *replyReader) {
 	switch in.text(1) {
-	case "a":
-		r.receipt.Admitted = true
 	case "A":
 		r.receipt.Admitted, r.times = true, in.text(8*len(r.charges))
 	case "R":
 		r.receipt.Index = in.charge(r.part).index
 		r.receipt.Wait = time.Duration(in.number()) * time.Microsecond
 	case "F":
-		r.err = values.GrantFull(s.bound)
+		r.err = s.quota.Exceeded(store.ErrFull)
 	case "E":
 		key := in.charge(r.part).key
 		r.err = fmt.Errorf("the counter %s: %s", key, in.text(int(in.number())))
@@ -297,6 +305,20 @@ func (s *Store) release(ctx context.Context, parts []part, name string) (err err
 		err = errors.Join(err, releaseScript.Run(ctx, s.client, keys, p.appendCharges(nil), p.id[:], releaseNoteLife.Milliseconds()).Err())
 	}
 	return err
+}
+
+// Read implements [store.Store].
+func (s *Store) Read(ctx context.Context, now time.Time, key store.Key) (spent store.Amount, resetsIn time.Duration, err error) {
+	if err := check(&store.Reservation{Time: now, Charges: []store.Charge{{Key: key}}}); err != nil {
+		return 0, 0, wrap(err)
+	}
+	err = s.attempt(ctx, func(bool) error {
+		reply, err := readScript.Run(ctx, s.client, []string{s.keyOf(&key, key.String())}, kindCodes[key.Kind], now.UnixMicro()).Text()
+		in := replyReader{rest: reply}
+		spent, resetsIn = store.Amount(in.number()), time.Duration(in.number())*time.Microsecond
+		return err
+	})
+	return spent, resetsIn, err
 }
 
 func nameOf(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }

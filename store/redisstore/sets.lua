@@ -29,3 +29,9 @@ local function tidy(set, now, time)
   return expiry
 end
 
+-- Lists a key in a set until the expiry, by its name.
+local function list(set, key, expiry, now)
+  put(set, key:sub(-43), expiry)
+  return tidy(set, now, now)
+end
+

@@ -25,12 +25,14 @@ type counterStatements struct {
 
 func (db *database) prepareCounters() error {
 	return db.prepare(map[**sqlite3.Stmt]string{
-		&db.selectRow:   "SELECT state, expiry FROM counters WHERE key = ?1",
-		&db.updateState: "UPDATE counters SET state = ?2 WHERE key = ?1",
-		&db.replaceRow:  "REPLACE INTO counters VALUES (?1, ?2, ?3)",
-		&db.deleteRow:   "DELETE FROM counters WHERE key = ?1",
-		&db.selectSwept: "SELECT expiry FROM swept",
-		&db.raiseSwept:  "UPDATE swept SET expiry = max(expiry, ?1)",
+		&db.selectRow:    "SELECT state, expiry FROM counters WHERE key = ?1",
+		&db.updateState:  "UPDATE counters SET state = ?2 WHERE key = ?1",
+		&db.replaceRow:   "REPLACE INTO counters VALUES (?1, ?2, ?3)",
+		&db.deleteRow:    "DELETE FROM counters WHERE key = ?1",
+		&db.selectSwept:  "SELECT expiry FROM swept",
+		&db.raiseSwept:   "UPDATE swept SET expiry = max(expiry, ?1)",
+		&db.selectFloor:  "SELECT expiry FROM floors WHERE seconds = ?1",
+		&db.replaceFloor: "REPLACE INTO floors VALUES (?1, ?2)",
 		&db.deleteExpired: `DELETE FROM counters
 			WHERE key IN (SELECT key FROM counters WHERE expiry <= ?1 LIMIT ?2) RETURNING expiry`,
 	})
@@ -39,10 +41,11 @@ func (db *database) prepareCounters() error {
 // A claim is a charge, and the counter that it is for once that is loaded.
 type claim struct {
 	counter.Charge
-	name   string
-	kind   store.Kind
-	chosen bool
-	value  values.Digest // for a distinct counter
+	name    string
+	kind    store.Kind
+	chosen  bool
+	session string        // see sessionOf
+	value   values.Digest // for a distinct counter
 
 	counter.Counter
 	stored bool
@@ -58,7 +61,7 @@ func claimsOf(r *store.Reservation) ([]claim, error) {
 		if err != nil {
 			return nil, err
 		}
-		claims[i] = claim{name: c.Key.String(), kind: c.Key.Kind, chosen: values.IsChosen(&c.Key), Charge: counter.Charge{
+		claims[i] = claim{name: c.Key.String(), kind: c.Key.Kind, chosen: values.IsChosen(&c.Key), session: sessionOf(&c.Key), Charge: counter.Charge{
 			ID: r.ID, Time: r.Time.UnixMicro(), Window: c.Key.Window, Zone: zone,
 			Cost: int64(c.Cost), Max: int64(c.Max), Burst: int64(c.Burst),
 		}}
@@ -69,7 +72,7 @@ func claimsOf(r *store.Reservation) ([]claim, error) {
 	return claims, nil
 }
 
-func (db *database) reserve(claims []claim, q quota, probe bool) (store.Receipt, error) {
+func (db *database) reserve(claims []claim, a account, probe bool) (store.Receipt, error) {
 	var (
 		receipt store.Receipt
 		chosen  int64 // new counters
@@ -89,7 +92,7 @@ func (db *database) reserve(claims []claim, q quota, probe bool) (store.Receipt,
 	if receipt.Wait > 0 {
 		return receipt, nil
 	}
-	if err := db.checkQuota(q, chosen); err != nil || probe {
+	if err := db.checkBound(a, chosen); err != nil || probe {
 		return store.Receipt{Admitted: err == nil}, err
 	}
 	for i := range claims {
@@ -97,10 +100,10 @@ func (db *database) reserve(claims []claim, q quota, probe bool) (store.Receipt,
 		c.Take(&c.Charge)
 		db.save(c)
 		if c.chosen {
-			db.countInQuota(q, c.name, c.Expiry())
+			db.count(a, c.name, c.session, c.Expiry())
 		}
 	}
-	db.sweep(q.now)
+	db.sweep(a.now)
 	return store.Receipt{Admitted: true}, nil
 }
 
@@ -147,9 +150,7 @@ func (db *database) save(c *claim) {
 		db.exec(db.updateState, c.name, db.state)
 		return
 	}
-	// The expiry is rounded up to a minute, so that most calls leave the index alone.
-	// Its low digits then hold the window's length in seconds. A sweep needs that,
-	// and a new column would break the earlier releases that share the file.
+	// Rounding the expiry up lets most calls leave the index alone. A sweep needs the window.
 	db.exec(db.replaceRow, c.name, db.state, (expiry+minute-1)/minute*minute+seconds(c.Window))
 }
 
@@ -190,14 +191,4 @@ func (db *database) sweep(now int64) {
 	if deleted < sweepBatch && db.sweepSets(expiredBy) {
 		db.lastSweep = now
 	}
-}
-
-func (db *database) forget(keys []store.Key) error {
-	for i := range keys {
-		name := keys[i].String()
-		db.exec(db.deleteRow, name)
-		db.dropSet(db.loadSet(name))
-		db.loadSet(values.ChosenBy(keys[i].Owner)).remove(values.Hash(name, ""))
-	}
-	return nil
 }

@@ -19,6 +19,7 @@ type database struct {
 	beginRead, beginWrite, commit, rollback *sqlite3.Stmt
 	counterStatements
 	setStatements
+	boundStatements
 
 	// err is the first error of a statement in this transaction. After it no
 	// statement runs, and the transaction is rolled back.
@@ -52,7 +53,7 @@ func (db *database) close() error {
 }
 
 // transact commits the work of all the operations, or of none. An operation
-// that returns an error of its own has written nothing, so the others go on.
+// that returns an error of its own has left the file sound, so the others go on.
 //
 // Only the wait for the lock heeds ctx: the rest is brief, and a rollback must
 // not be interrupted.

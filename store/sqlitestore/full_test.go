@@ -23,6 +23,6 @@ func TestFullDiskIsNoOutage(t *testing.T) {
 		_, err = backend.Reserve(t.Context(), store.Reservation{Time: time.Now(), Charges: []store.Charge{{Key: key, Cost: 1, Max: 1, Burst: 1}}})
 	}
 	if !errors.Is(err, store.ErrFull) {
-		t.Errorf("got %v, want ErrStoreFull", err)
+		t.Errorf("got %v, want ErrFull", err)
 	}
 }

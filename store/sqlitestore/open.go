@@ -16,53 +16,13 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
+	"github.com/callgate/callgate/internal/core/batch"
+	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/store"
-	"github.com/callgate/callgate/store/internal/batch"
 )
 
-const (
-	applicationID    = 0x63676174 // "cgat"
-	schemaVersion    = 1
-	extensionVersion = 1
-
-	// batchSize is the most operations that share a transaction.
-	batchSize = 256
-
-	// lockTimeout is the longest wait for another process, where no context ends it sooner.
-	lockTimeout = 10 * time.Second
-)
-
-const schema = `
-CREATE TABLE counters (
-	key    TEXT PRIMARY KEY,
-	state  BLOB NOT NULL,
-	expiry INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;
-CREATE INDEX counters_by_expiry ON counters (expiry);
-CREATE TABLE swept (expiry INTEGER NOT NULL) STRICT;
-INSERT INTO swept VALUES (-1 << 62);`
-
-// The extension has a version of its own. Releases that do not know its tables
-// can then share the file, since they refuse any other schemaVersion.
-const extension = `
-CREATE TABLE extension (version INTEGER NOT NULL) STRICT;
-INSERT INTO extension VALUES (1);
-CREATE TABLE floors (seconds INTEGER PRIMARY KEY, expiry INTEGER NOT NULL) STRICT;
-CREATE TABLE sets (
-	id      INTEGER PRIMARY KEY,
-	key     TEXT NOT NULL UNIQUE,
-	size    INTEGER NOT NULL,
-	expiry  INTEGER NOT NULL,
-	skipped INTEGER NOT NULL
-) STRICT;
-CREATE INDEX sets_by_expiry ON sets (expiry);
-CREATE TABLE members (
-	set_id INTEGER NOT NULL,
-	value  BLOB NOT NULL,
-	expiry INTEGER NOT NULL,
-	PRIMARY KEY (set_id, value)
-) STRICT, WITHOUT ROWID;
-CREATE INDEX members_by_expiry ON members (set_id, expiry);`
+// lockTimeout is the longest wait for another process, where no context ends it sooner.
+const lockTimeout = 10 * time.Second
 
 var errForeign = errors.New("the file is not a callgate database")
 
@@ -70,16 +30,17 @@ var errForeign = errors.New("the file is not a callgate database")
 // only its owner may read; the folder must exist. The path is never read as a URI.
 //
 // Open leaves a file as it is, and fails, if the file is damaged, is another
-// program's, or comes from a newer release.
+// program's, or comes from a newer release. It upgrades the file of an older
+// release, which that release can then no longer open.
 func Open(path string) (*Store, error) { return OpenWith(path, nil) }
 
 // OpenWith is like [Open], with options, which may be nil.
 func OpenWith(path string, opts *Options) (*Store, error) {
-	s := &Store{path: path}
-	if opts != nil {
-		s.opts = *opts
+	if opts == nil {
+		opts = &Options{}
 	}
-	s.queue = &batch.Queue[*operation]{Workers: 1, Size: batchSize, Run: s.transact}
+	s := &Store{path: path, quota: counter.PerGrant(opts.MaxPerGrant)}
+	s.queue = &batch.Queue[*operation]{Workers: 1, Size: batchWork, Run: s.transact}
 	if path == "" {
 		return nil, s.explain(errors.New("the path is empty"))
 	}
@@ -150,7 +111,7 @@ func checkIdentity(application, version int64) error {
 	switch {
 	case application != applicationID:
 		return errForeign
-	case version != schemaVersion:
+	case version < 1 || version > schemaVersion:
 		return fmt.Errorf("the file has schema version %d and this release reads version %d; upgrade callgate", version, schemaVersion)
 	}
 	return nil
@@ -171,9 +132,9 @@ func connect(path string) (_ *database, err error) {
 		return nil, err
 	}
 	// The schema comes before WAL, so that the file's header names it from the start.
-	// A file is extended only once it has proved sound.
+	// A file is upgraded only once it has proved sound.
 	for _, step := range []func() error{
-		db.createSchema, db.verify, db.useWAL, db.prepareTransactions, db.prepareCounters, db.extend, db.prepareExtension,
+		db.verify, db.migrate, db.useWAL, db.prepareTransactions, db.prepareCounters, db.prepareSets, db.prepareBound,
 		func() error { return db.noteFiles(path) }, db.protectJournal,
 	} {
 		if err := step(); err != nil {
@@ -181,51 +142,6 @@ func connect(path string) (_ *database, err error) {
 		}
 	}
 	return db, nil
-}
-
-func (db *database) createSchema() (err error) {
-	tx, err := db.conn.BeginImmediate()
-	if err != nil {
-		return err
-	}
-	defer tx.End(&err)
-	var application, version, tables int64
-	err = db.queryRow(`SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-		FROM pragma_application_id, pragma_user_version`, func(row *sqlite3.Stmt) {
-		application, version, tables = row.ColumnInt64(0), row.ColumnInt64(1), row.ColumnInt64(2)
-	})
-	switch {
-	case err != nil:
-		return err
-	case application != 0 || version != 0 || tables != 0:
-		return checkIdentity(application, version)
-	}
-	// A process may still hold the log's index of a deleted database of this name. SQLite would trust it.
-	if err := os.Remove(db.conn.Filename("main").String() + "-shm"); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return db.conn.Exec(fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d; %s", applicationID, schemaVersion, schema))
-}
-
-// extend adds the extension's tables, unless the file has them.
-func (db *database) extend() (err error) {
-	tx, err := db.conn.BeginImmediate()
-	if err != nil {
-		return err
-	}
-	defer tx.End(&err)
-	var n int64
-	read := func(row *sqlite3.Stmt) { n = row.ColumnInt64(0) }
-	if err := db.queryRow("SELECT count(*) FROM sqlite_schema WHERE name = 'extension'", read); err != nil {
-		return err
-	}
-	if n == 0 {
-		return db.conn.Exec(extension)
-	}
-	if err := db.queryRow("SELECT max(version) FROM extension", read); err != nil || n == extensionVersion {
-		return err
-	}
-	return fmt.Errorf("the file has extension version %d and this release reads version %d; upgrade callgate", n, extensionVersion)
 }
 
 func (db *database) verify() error {

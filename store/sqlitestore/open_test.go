@@ -93,13 +93,13 @@ func TestUnusableFileIsLeftUntouched(t *testing.T) {
 		name, want string
 		prepare    func(t *testing.T, path string)
 	}{
-		{"newer version", "schema version 2", func(t *testing.T, path string) {
+		{"newer version", "schema version 3", func(t *testing.T, path string) {
 			ours(t, path)
-			execute(t, path, "PRAGMA user_version = 2")
+			execute(t, path, "PRAGMA user_version = 3")
 		}},
-		{"newer extension", "extension version 2", func(t *testing.T, path string) {
-			ours(t, path)
-			execute(t, path, "UPDATE extension SET version = 2")
+		{"an older file with a table dropped", "no such table", func(t *testing.T, path string) {
+			copyFixture(t, "sqlite-v1-sets.db", path)
+			execute(t, path, "DROP TABLE counters")
 		}},
 		{"zeros", "not a callgate database", func(t *testing.T, path string) { must(t, os.WriteFile(path, make([]byte, 8192), 0o600)) }},
 		{"another program's", "not a callgate database", func(t *testing.T, path string) {

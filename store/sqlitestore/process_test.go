@@ -8,7 +8,6 @@ import (
 	"log"
 	"os"
 	"os/exec"
-	"sort"
 	"strconv"
 	"testing"
 
@@ -82,10 +81,19 @@ func (w worker) admitted(t *testing.T) int {
 	return int(n)
 }
 
-func TestEightProcessesOnANewFile(t *testing.T) {
+func copyFixture(t *testing.T, name, path string) {
+	data, err := os.ReadFile("../testdata/" + name)
+	must(t, err)
+	must(t, os.WriteFile(path, data, 0o600))
+}
+
+func TestEightProcessesCreateOrUpgradeOneFile(t *testing.T) {
 	const limit = 100
-	for range 5 {
+	for _, fixture := range []string{"", "", "", "sqlite-v1.db", "sqlite-v1-sets.db"} {
 		path := newPath(t)
+		if fixture != "" {
+			copyFixture(t, fixture, path)
+		}
 		var workers []worker
 		for range 8 {
 			workers = append(workers, startWorker(t, path, limit))
@@ -100,6 +108,9 @@ func TestEightProcessesOnANewFile(t *testing.T) {
 		}
 		if total != limit {
 			t.Fatalf("admitted %d, want %d", total, limit)
+		}
+		if version := queryInt(t, connect(t, path), "PRAGMA user_version"); version != 2 {
+			t.Errorf("%q: the file has version %d", fixture, version)
 		}
 	}
 }
@@ -118,11 +129,9 @@ func TestKilledProcessLosesNothing(t *testing.T) {
 
 		store := open(t, path)
 		spent := func(name string) int {
-			return sort.Search(limit, func(n int) bool {
-				r := call(start, callgate.Amount(n+1), name)
-				r.Probe = true
-				return admits(t, store, r)
-			})
+			amount, _, err := store.Read(t.Context(), start, call(start, 1, name).Charges[0].Key)
+			must(t, err)
+			return int(amount)
 		}
 		// One more may have been committed and not yet reported.
 		counted = spent("a")

@@ -1,8 +1,6 @@
 package sqlitestore
 
 import (
-	"time"
-
 	"github.com/ncruces/go-sqlite3"
 
 	"github.com/callgate/callgate/internal/core/counter"
@@ -27,11 +25,8 @@ type setStatements struct {
 	selectMember, replaceMember, deleteMember, deleteMembers, countExpired, selectLive *sqlite3.Stmt
 }
 
-// prepareExtension prepares the statements that use the tables of the extension.
-func (db *database) prepareExtension() error {
+func (db *database) prepareSets() error {
 	return db.prepare(map[**sqlite3.Stmt]string{
-		&db.selectFloor:      "SELECT expiry FROM floors WHERE seconds = ?1",
-		&db.replaceFloor:     "REPLACE INTO floors VALUES (?1, ?2)",
 		&db.selectSet:        "SELECT id, size, expiry, skipped FROM sets WHERE key = ?1",
 		&db.insertSet:        "INSERT INTO sets VALUES (NULL, ?1, 0, 0, 0) RETURNING id",
 		&db.updateSet:        "UPDATE sets SET size = ?2, expiry = ?3, skipped = ?4 WHERE id = ?1",
@@ -135,40 +130,41 @@ func (db *database) recall(now int64, facts []store.Fact) error {
 		// A memory never has more than MaxValues rows, so it is full if none of those has expired.
 		full := s.skipped > now || s.size >= counter.MaxValues && s.nthExpiry(counter.NoFloor, 0) > now
 		for _, i := range group.Indexes {
-			f := &facts[i]
-			f.Held, f.Full = s.expiry > now, full
-			if f.Held && f.Value != "" {
-				f.Held = s.expiryOf(values.Hash(s.name, f.Value)) > now
+			f, until := &facts[i], s.expiry
+			if until > now && f.Value != "" {
+				until = s.expiryOf(values.Hash(s.name, f.Value))
 			}
+			values.Answer(f, now, until, full)
 		}
 	}
 	return nil
 }
 
-func (db *database) remember(now int64, q quota, facts []store.Fact) error {
-	groups := values.Groups(facts)
-	sets, chosen := make([]*set, len(groups)), int64(0)
-	for i := range groups {
-		sets[i] = db.loadSet(groups[i].Name)
-		if sets[i].id == 0 && values.IsChosen(&groups[i].Key) {
-			chosen++
+// remember writes the sets for which the grant has room.
+func (db *database) remember(a account, facts []store.Fact) (err error) {
+	for _, group := range values.Groups(facts) {
+		s, session, most := db.loadSet(group.Name), sessionOf(&group.Key), counter.MaxValues
+		if session != "" && s.expiry <= a.now {
+			if full := db.checkBound(a, 1); full != nil {
+				err = full
+				continue
+			}
 		}
-	}
-	if err := db.checkQuota(q, chosen); err != nil {
-		return err
-	}
-	for i, s := range sets {
-		s.purge(now)
-		for _, at := range groups[i].Indexes {
-			s.put(values.Hash(s.name, facts[at].Value), now+facts[at].For.Microseconds(), counter.MaxValues)
+		s.purge(a.now)
+		if session != "" && s.size+int64(len(group.Indexes)) > 1 {
+			most = a.MostValues(int(db.valuesOf(a, s.name)))
+		}
+		for _, i := range group.Indexes {
+			s.put(values.Hash(s.name, facts[i].Value), a.now+facts[i].For.Microseconds(), int64(most))
 		}
 		s.save()
-		if values.IsChosen(&groups[i].Key) {
-			db.countInQuota(q, s.name, s.expiry)
+		if session != "" {
+			db.count(a, s.name, session, s.expiry)
+			db.exec(db.updateValues, s.name, values.ChosenBy(a.grant), max(0, s.size-1), s.expiry)
 		}
 	}
-	db.sweep(now)
-	return nil
+	db.sweep(a.now)
+	return err
 }
 
 // distinct is a set as the [counter.Counter] of one value.
@@ -213,30 +209,8 @@ func (d distinct) Take(c *counter.Charge) {
 
 func (distinct) Give(*counter.Charge) {}
 
+func (d distinct) Spent(now int64) (spent, until int64) {
+	return d.live(now) * int64(store.Unit), d.expiry
+}
+
 func (d distinct) Expiry() int64 { return d.expiry }
-
-// A quota is the bound on the counters that the calling grant may choose.
-type quota struct {
-	grant string
-	most  int // 0 if there is no bound
-	now   int64
-}
-
-func (s *Store) quotaOf(grant string, now time.Time) quota {
-	return quota{grant, max(0, s.opts.MaxPerGrant), now.UnixMicro()}
-}
-
-// checkQuota fails unless the grant may choose that many new counters.
-func (db *database) checkQuota(q quota, added int64) error {
-	if q.most > 0 && added > 0 && db.loadSet(values.ChosenBy(q.grant)).live(q.now)+added > int64(q.most) {
-		return values.GrantFull(q.most)
-	}
-	return nil
-}
-
-// countInQuota counts a counter among the grant's until it expires.
-func (db *database) countInQuota(q quota, name string, expiry int64) {
-	if q.most > 0 {
-		db.loadSet(values.ChosenBy(q.grant)).hold(values.Hash(name, ""), q.now, expiry)
-	}
-}

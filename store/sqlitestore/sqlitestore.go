@@ -6,21 +6,24 @@
 package sqlitestore
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io/fs"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/callgate/callgate/internal/core/batch"
+	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/store"
-	"github.com/callgate/callgate/store/internal/batch"
+	"github.com/callgate/callgate/store/internal/values"
 )
 
 // Options configures a [Store].
 type Options struct {
-	// MaxPerGrant is the most live counters that one grant may have through
-	// sessions and per values, which clients choose. Past it, a call that needs a
-	// new one fails with [store.ErrFull]. The default is no bound.
+	// MaxPerGrant is the most counters in each grant's [store.Bound], which has room
+	// for ten times as many values. The default is 10,000. A negative number means no bound.
 	MaxPerGrant int
 }
 
@@ -28,7 +31,7 @@ type Options struct {
 // use, and any number of processes may have the same file open.
 type Store struct {
 	path, absolute string
-	opts           Options
+	quota          counter.Quota
 	queue          *batch.Queue[*operation]
 
 	mu     sync.Mutex
@@ -47,6 +50,13 @@ type operation struct {
 	err    error
 }
 
+// A transaction has the file to itself, so none may take long. Its work is counted in rows, roughly.
+const (
+	batchWork    = 512 // no further operation joins a transaction that has this much
+	factsAtOnce  = 512 // more are split among several transactions
+	forgetAtOnce = 128 // a key's work is not known beforehand, and may be a whole set
+)
+
 // Reserve implements [store.Store].
 func (s *Store) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
 	claims, err := claimsOf(&r)
@@ -54,8 +64,8 @@ func (s *Store) Reserve(ctx context.Context, r store.Reservation) (store.Receipt
 		return store.Receipt{}, s.explain(err)
 	}
 	var receipt store.Receipt
-	err = s.do(ctx, !r.Probe, func(db *database) (err error) {
-		receipt, err = db.reserve(claims, s.quotaOf(r.Grant, r.Time), r.Probe)
+	err = s.do(ctx, r.Grant, len(claims), !r.Probe, func(db *database) (err error) {
+		receipt, err = db.reserve(claims, s.account(r.Grant, r.Time), r.Probe)
 		return err
 	})
 	if err != nil {
@@ -70,29 +80,82 @@ func (s *Store) Release(ctx context.Context, r store.Reservation) error {
 	if err != nil {
 		return s.explain(err)
 	}
-	return s.do(ctx, true, func(db *database) error { return db.release(claims) })
+	return s.do(ctx, r.Grant, len(claims), true, func(db *database) error { return db.release(claims) })
+}
+
+// Read implements [store.Store].
+func (s *Store) Read(ctx context.Context, now time.Time, key store.Key) (store.Amount, time.Duration, error) {
+	claims, err := claimsOf(&store.Reservation{Time: now, Charges: []store.Charge{{Key: key}}})
+	if err != nil {
+		return 0, 0, s.explain(err)
+	}
+	var (
+		spent    int64
+		resetsIn time.Duration
+	)
+	if err := s.do(ctx, key.Owner, 1, false, func(db *database) error {
+		c := &claims[0]
+		err := db.load(c, nil)
+		if err == nil {
+			spent, resetsIn = counter.Read(c.Counter, c.Time)
+		}
+		return err
+	}); err != nil {
+		return 0, 0, err
+	}
+	return store.Amount(spent), resetsIn, nil
 }
 
 // Recall implements [store.Store].
 func (s *Store) Recall(ctx context.Context, now time.Time, facts []store.Fact) error {
-	own := slices.Clone(facts)
-	err := s.do(ctx, false, func(db *database) error { return db.recall(now.UnixMicro(), own) })
-	if err == nil {
-		copy(facts, own)
+	for part := range slices.Chunk(facts, factsAtOnce) {
+		own := slices.Clone(part)
+		if err := s.do(ctx, own[0].Key.Owner, len(own), false, func(db *database) error { return db.recall(now.UnixMicro(), own) }); err != nil {
+			return err
+		}
+		copy(part, own)
+	}
+	return nil
+}
+
+// Remember implements [store.Store]. After an error some values may have been written.
+func (s *Store) Remember(ctx context.Context, now time.Time, grant string, facts []store.Fact) (err error) {
+	for part := range slices.Chunk(facts, factsAtOnce) {
+		own := slices.Clone(part)
+		err = cmp.Or(s.do(ctx, grant, len(own), true, func(db *database) error { return db.remember(s.account(grant, now), own) }), err)
+		if err != nil && !errors.Is(err, store.ErrFull) {
+			break
+		}
 	}
 	return err
 }
 
-// Remember implements [store.Store].
-func (s *Store) Remember(ctx context.Context, now time.Time, grant string, facts []store.Fact) error {
-	own := slices.Clone(facts)
-	return s.do(ctx, true, func(db *database) error { return db.remember(now.UnixMicro(), s.quotaOf(grant, now), own) })
+// Forget implements [store.Store]. After an error some keys may have been deleted.
+func (s *Store) Forget(ctx context.Context, keys []store.Key) error {
+	for _, key := range keys {
+		for done := false; !done; {
+			if err := s.do(ctx, key.Owner, forgetAtOnce, true, func(db *database) error {
+				done = db.forget(&key)
+				return nil
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
-// Forget implements [store.Store].
-func (s *Store) Forget(ctx context.Context, keys []store.Key) error {
-	own := slices.Clone(keys)
-	return s.do(ctx, true, func(db *database) error { return db.forget(own) })
+// Bound implements [store.Store].
+func (s *Store) Bound(ctx context.Context, now time.Time, grant string) (store.Bound, error) {
+	var bound store.Bound
+	if err := s.do(ctx, grant, 1, false, func(db *database) error {
+		a := s.account(grant, now)
+		bound = values.BoundOf(s.quota, db.countersOf(a), db.valuesOf(a, ""))
+		return nil
+	}); err != nil {
+		return store.Bound{}, err
+	}
+	return bound, nil
 }
 
 // Close waits for the transaction in progress and closes the file. Later
@@ -108,9 +171,10 @@ func (s *Store) Close() error {
 	return s.explain(db.close())
 }
 
-func (s *Store) do(ctx context.Context, writes bool, work func(*database) error) error {
+// do runs a grant's work on that many rows in a transaction, which it may share with others.
+func (s *Store) do(ctx context.Context, grant string, rows int, writes bool, work func(*database) error) error {
 	op := &operation{ctx: ctx, writes: writes, work: work}
-	if err := s.queue.Do(ctx, "", op); err != nil {
+	if err := s.queue.Do(ctx, batch.Place{Caller: grant, Work: rows}, op); err != nil {
 		return s.explain(err)
 	}
 	return s.explain(op.err)

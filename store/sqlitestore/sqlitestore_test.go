@@ -75,7 +75,12 @@ func admits(t *testing.T, backend callgate.Store, r store.Reservation) bool {
 }
 
 func TestConformance(t *testing.T) {
-	storetest.Run(t, func(t *testing.T) callgate.Store { return open(t, newPath(t)) })
+	storetest.Run(t, func(t *testing.T) callgate.Store {
+		backend, err := sqlitestore.OpenWith(newPath(t), &sqlitestore.Options{MaxPerGrant: 200})
+		must(t, err)
+		t.Cleanup(func() { must(t, backend.Close()) })
+		return backend
+	})
 }
 
 func TestFileStaysBounded(t *testing.T) {
@@ -187,8 +192,11 @@ func TestExpiredSetsAreDeleted(t *testing.T) {
 			}
 			must(t, backend.Remember(t.Context(), start.Add(time.Duration(hour)*time.Hour), "g", facts))
 		}
-		if sets, members := queryInt(t, conn, "SELECT count(*) FROM sets"), queryInt(t, conn, "SELECT count(*) FROM members"); sets != 5 || members != 500 {
-			t.Fatalf("hour %d: %d sets with %d members, want 5 with 500", hour, sets, members)
+		if sets, members := queryInt(t, conn, "SELECT count(*) FROM sets"), queryInt(t, conn, "SELECT count(*) FROM members"); sets != 5+1 || members != 500+5 {
+			t.Fatalf("hour %d: %d sets with %d members, want 5 with 500 and the grant's list of them", hour, sets, members)
+		}
+		if keys := queryInt(t, conn, "SELECT count(*) FROM session_keys"); keys != 5 {
+			t.Fatalf("hour %d: sessions have %d keys, want 5", hour, keys)
 		}
 	}
 }

@@ -13,7 +13,6 @@ var distinct = []store.Kind{store.Distinct}
 
 // value returns a charge of a value to a distinct counter that admits that many.
 func (t *trial) value(value string, most store.Amount) store.Charge {
-	t.factStore()
 	c := t.charge("c", unit, most*unit)
 	c.Key.Per, c.Value = "args.repo", value
 	return c
@@ -55,6 +54,25 @@ var distinctRules = []rule{
 		t.refuse(t.value("b", 2))
 	}},
 
+	{"read", "Read returns how many values count, and how long the last of them does", distinct, func(t *trial) {
+		t.read(t.value("a", 2), 0, 0)
+		t.admit(t.value("a", 2))
+		t.at(10 * time.Minute)
+		t.admit(t.value("b", 2))
+		t.read(t.value("a", 2), 2*unit, window)
+		t.at(window)
+		t.read(t.value("a", 2), unit, 10*time.Minute)
+		t.at(window + 10*time.Minute)
+		t.read(t.value("a", 2), 0, 0)
+	}},
+
+	{"release", "Release leaves a value that another call has used", distinct, func(t *trial) {
+		r := t.admit(t.value("a", 1))
+		t.admit(t.value("a", 1))
+		t.release(r)
+		t.refuse(t.value("b", 1))
+	}},
+
 	{"clock_back", "a value from a time before the last charge counts from that charge", distinct, func(t *trial) {
 		t.admit(t.value("a", 2))
 		t.at(-30 * time.Minute)
@@ -91,7 +109,6 @@ var distinctRules = []rule{
 			admitted sync.Map
 			errs     [callers]error
 		)
-		t.factStore()
 		for i := range callers {
 			wg.Go(func() {
 				for try := 0; try < values && errs[i] == nil; try++ {

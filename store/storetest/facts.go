@@ -11,52 +11,47 @@ import (
 	"github.com/callgate/callgate/store"
 )
 
-var (
-	memory = []store.Kind{"memory"}
-
-	errNoFactStore = errors.New("the store is no store.Store")
-)
-
-// factStore ends the trial, as one to skip, if the store has only the two methods that all have.
-func (t *trial) factStore() store.Store {
-	return t.backend
-}
+var memory = []store.Kind{store.KindMemory}
 
 // fact returns a value in a set of one grant, to be held for a window.
 func fact(name, value string) store.Fact {
-	key := store.Key{Kind: memory[0], Counter: name, Scope: store.ScopeGrant, Server: "server", Owner: "grant"}
+	key := store.Key{Kind: store.KindMemory, Counter: name, Scope: store.ScopeGrant, Server: "server", Owner: "grant"}
 	return store.Fact{Key: key, Value: value, For: window}
 }
 
 func (t *trial) remember(facts ...store.Fact) {
 	t.steps++
 	lent := slices.Clone(facts)
-	if err := t.factStore().Remember(t.ctx, t.now, "grant", lent); err != nil {
+	if err := t.backend.Remember(t.ctx, t.now, "grant", lent); err != nil {
 		t.failf("unexpected error: %w", err)
 	}
 	clear(lent)
 }
 
-// recall fails unless Held and Full come back as the facts have them.
+// recall fails unless Held and Full come back as the facts have them, and Until too if they have one.
 func (t *trial) recall(want ...store.Fact) {
 	t.steps++
 	got := slices.Clone(want)
 	for i := range got {
-		got[i].Held, got[i].Full = !want[i].Held, !want[i].Full
+		got[i].Held, got[i].Full, got[i].Until = !want[i].Held, !want[i].Full, start
 	}
-	if err := t.factStore().Recall(t.ctx, t.now, got); err != nil {
+	if err := t.backend.Recall(t.ctx, t.now, got); err != nil {
 		t.failf("unexpected error: %w", err)
 	}
 	for i, f := range want {
-		if got[i] != f {
-			t.failf("got Held:%t Full:%t, want Held:%t Full:%t, for Value:%.40q Key:%.400s", got[i].Held, got[i].Full, f.Held, f.Full, f.Value, fmt.Sprintf("%#v", f.Key))
+		if f.Held && f.Until.IsZero() && got[i].Until.After(t.now) {
+			f.Until = got[i].Until
+		}
+		if g := got[i]; g != f {
+			t.failf("got Held:%t Full:%t Until:%v, want Held:%t Full:%t Until:%v, for Value:%.40q Key:%.400s",
+				g.Held, g.Full, g.Until, f.Held, f.Full, f.Until, f.Value, fmt.Sprintf("%#v", f.Key))
 		}
 	}
 }
 
 func (t *trial) forget(keys ...store.Key) {
 	t.steps++
-	if err := t.factStore().Forget(t.ctx, keys); err != nil {
+	if err := t.backend.Forget(t.ctx, keys); err != nil {
 		t.failf("unexpected error: %w", err)
 	}
 }
@@ -84,7 +79,7 @@ var factRules = []rule{
 	{"keys", "different keys are different sets, and one operation may have the sets of many owners", memory, func(t *trial) {
 		var facts, want []store.Fact
 		for i, key := range awkwardKeys(fact("m", "").Key) {
-			if key.Kind == memory[0] && key.Window == 0 {
+			if key.Kind == store.KindMemory && key.Window == 0 {
 				f := store.Fact{Key: key, Value: fmt.Sprint("value ", i), For: window}
 				facts, want = append(facts, f), append(want, held(f), store.Fact{Key: key, Value: "value 0", Held: i == 0})
 			}
@@ -107,6 +102,15 @@ var factRules = []rule{
 		t.recall(a, b, fact("m", ""))
 		t.remember(a)
 		t.recall(held(a), b)
+	}},
+
+	{"until", "a fact that is held says until when, and the empty value until when anything is", memory, func(t *trial) {
+		a, b, anything := held(fact("m", "a")), held(fact("m", "b")), held(fact("m", ""))
+		t.remember(a)
+		t.at(time.Minute + time.Microsecond)
+		t.remember(b)
+		a.Until, b.Until, anything.Until = start.Add(window), t.now.Add(window), t.now.Add(window)
+		t.recall(a, b, anything, fact("m", "c"))
 	}},
 
 	{"full", "a set with 10,000 live values keeps and refreshes them, skips new ones, and is Full while it lacks one", memory, func(t *trial) {
@@ -153,10 +157,9 @@ var factRules = []rule{
 	{"concurrency", "writers at the same moment lose none of one another's values", memory, func(t *trial) {
 		const writers, each = 8, 10
 		var (
-			wg      sync.WaitGroup
-			errs    [writers]error
-			want    []store.Fact
-			backend = t.factStore()
+			wg   sync.WaitGroup
+			errs [writers]error
+			want []store.Fact
 		)
 		for i := range writers * each {
 			want = append(want, held(fact("m", fmt.Sprint(i))))
@@ -164,7 +167,7 @@ var factRules = []rule{
 		for i := range writers {
 			wg.Go(func() {
 				for f := range slices.Chunk(want[i*each:][:each], 1) {
-					errs[i] = errors.Join(errs[i], backend.Remember(t.ctx, t.now, "grant", slices.Clone(f)))
+					errs[i] = errors.Join(errs[i], t.backend.Remember(t.ctx, t.now, "grant", slices.Clone(f)))
 				}
 			})
 		}
@@ -176,7 +179,6 @@ var factRules = []rule{
 	}},
 
 	{"release_by_id", "releasing a concurrent charge that was released already, or was never made, does nothing", concurrent, func(t *trial) {
-		t.factStore()
 		c := t.charge("c", unit, 2*unit)
 		r := t.admit(c)
 		t.admit(c)
@@ -187,7 +189,6 @@ var factRules = []rule{
 	}},
 
 	{"zone", "a fixed window with a Zone ends at Key.WindowEnd, also on a day of 23 hours", fixed, func(t *trial) {
-		t.factStore()
 		c := t.charge("c", unit, unit)
 		c.Key.Window, c.Key.Zone = 24*time.Hour, "America/New_York"
 		if _, err := time.LoadLocation(c.Key.Zone); err != nil {

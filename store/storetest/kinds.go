@@ -114,6 +114,18 @@ var kindRules = []rule{
 		t.fill(5, c)
 	}},
 
+	{"release", "Release gives a bucket back what it has not yet refilled", bucket, func(t *trial) {
+		c := t.charge("c", unit, 3*unit)
+		t.admit(c)
+		t.release(t.admit(c))
+		r := t.admit(c)
+		t.fill(1, c)
+		t.at(window)
+		t.fill(3, c)
+		t.release(r)
+		t.refuse(c)
+	}},
+
 	{"changed_burst", "what a bucket has spent survives a change of Burst", bucket, func(t *trial) {
 		c := t.charge("c", unit, 2*unit)
 		t.fill(2, c)

@@ -104,6 +104,24 @@ var commonRules = []rule{
 		t.fill(1, t.charge("c", unit, 6*unit))
 	}},
 
+	{"read", "Read returns what is spent, to a millionth, and how long until all of it is back", allKinds, func(t *trial) {
+		c := t.charge("c", unit+1, 2*unit+2)
+		t.read(c, 0, 0)
+		t.fill(2, c)
+		t.read(c, 2*unit+2, window)
+		t.read(shared(c), 0, 0)
+		t.at(window / 2)
+		if t.kind == store.Bucket {
+			t.read(c, unit+1, window/2)
+		} else {
+			t.read(c, 2*unit+2, window/2)
+		}
+		t.at(window)
+		t.read(c, 0, 0)
+		t.release(t.admit(c))
+		t.read(c, 0, 0)
+	}},
+
 	{"unknown_kind", "an unknown Kind is answered with errors.ErrUnsupported, and nothing is charged", allKinds, func(t *trial) {
 		known, unknown := t.charge("c", unit, unit), shared(t.charge("c", unit, unit))
 		unknown.Key.Kind = "from-a-later-release"

@@ -18,17 +18,17 @@ import (
 // states the rule that was broken.
 //
 // The subtests are named KIND/RULE, so go test's -skip flag can leave out a kind
-// that a store does not support. Those under "distinct" and "memory", and those
-// named "zone" and "release_by_id", are skipped unless the store is a
-// [store.Store]. None sleeps: time passes in the reservations.
+// that a store does not support. None sleeps: time passes in the reservations.
+// Those under "bound" fill a grant's bound, and are quicker if it has room for only
+// a few hundred counters. They are skipped if the store has no bound.
 func Run(t *testing.T, newStore func(*testing.T) store.Store) {
-	for _, kind := range slices.Concat(allKinds, distinct, memory) {
+	for _, kind := range slices.Concat(allKinds, distinct, memory, session, bound) {
 		t.Run(string(kind), func(t *testing.T) {
 			for _, r := range rulesFor(kind) {
 				t.Run(r.name, func(t *testing.T) {
 					switch err := r.try(t.Context(), newStore(t), kind); {
-					case errors.Is(err, errNoFactStore):
-						t.Skip(errNoFactStore)
+					case errors.Is(err, errNoBound):
+						t.Skip(errNoBound)
 					case err != nil:
 						t.Error(err)
 					}
@@ -38,7 +38,7 @@ func Run(t *testing.T, newStore func(*testing.T) store.Store) {
 	}
 }
 
-// allKinds are those that every store has.
+// allKinds are those that count amounts.
 var allKinds = []store.Kind{store.Fixed, store.Sliding, store.Bucket, store.Concurrent}
 
 type rule struct {
@@ -48,7 +48,7 @@ type rule struct {
 }
 
 func rulesFor(kind store.Kind) []rule {
-	return slices.DeleteFunc(slices.Concat(commonRules, kindRules, distinctRules, factRules), func(r rule) bool {
+	return slices.DeleteFunc(slices.Concat(commonRules, kindRules, distinctRules, factRules, boundRules), func(r rule) bool {
 		return !slices.Contains(r.kinds, kind)
 	})
 }
@@ -169,6 +169,15 @@ func (t *trial) release(r store.Reservation, only ...store.Charge) {
 		r.Charges = only
 	}
 	t.lend(r, func(r store.Reservation) error { return t.backend.Release(t.ctx, r) })
+}
+
+// read fails unless the counter of a charge has spent that much, which is all back after that long.
+func (t *trial) read(c store.Charge, spent store.Amount, resetsIn time.Duration) {
+	t.steps++
+	got, wait, err := t.backend.Read(t.ctx, t.now, c.Key)
+	if err != nil || got != spent || (wait-resetsIn).Abs() > margin {
+		t.failf("Read gave %v, %v and the error %v; want %v and %v", got, wait, err, spent, resetsIn)
+	}
 }
 
 // fill checks that there is room for exactly n more of the charge, and spends it.

@@ -59,10 +59,6 @@ func (b *broken) Release(ctx context.Context, r reservation) error {
 	return b.Store.Release(ctx, b.distort(r))
 }
 
-func TestStoreWithOnlyTwoMethods(t *testing.T) {
-	Run(t, func(*testing.T) callgate.Store { return struct{ callgate.Store }{callgate.NewMemoryStore(nil)} })
-}
-
 // brokenFacts is a memory store that distorts what it is given.
 type brokenFacts struct {
 	callgate.Store
@@ -86,13 +82,16 @@ func (b brokenFacts) Reserve(ctx context.Context, r reservation) (receipt, error
 	return b.Store.Reserve(ctx, r)
 }
 
-func TestBrokenFactStoresFail(t *testing.T) {
+func TestStoresWithBrokenFactsFail(t *testing.T) {
 	for name, backend := range map[string]brokenFacts{
 		"memory/values":   {fact: func(f *store.Fact) { f.Value = strings.ToLower(f.Value) }},
 		"memory/expiry":   {fact: func(f *store.Fact) { f.For *= 2 }},
 		"memory/keys":     {fact: func(f *store.Fact) { f.Key.DryRun = false }},
 		"distinct/max":    {charge: func(c *store.Charge) { c.Max += unit }},
 		"distinct/values": {charge: func(c *store.Charge) { c.Value = strings.TrimSpace(c.Value) }},
+		"memory/until":    {fact: func(f *store.Fact) { f.For += time.Second }},
+		"session/forget":  {charge: func(c *store.Charge) { c.Key.Server += c.Key.PerValue }},
+		"bound/used":      {fact: func(f *store.Fact) { f.Value = "same" }},
 		"fixed/zone":      {charge: func(c *store.Charge) { c.Key.Zone = "" }},
 	} {
 		backend.Store = callgate.NewMemoryStore(nil)
@@ -106,7 +105,7 @@ func wantBroken(t *testing.T, kindAndRule string, backend callgate.Store) {
 	rules := rulesFor(callgate.Kind(kind))
 	r := rules[slices.IndexFunc(rules, func(r rule) bool { return r.name == name })]
 	err := r.try(t.Context(), backend, callgate.Kind(kind))
-	if err == nil || errors.Is(err, errNoFactStore) || !strings.Contains(err.Error(), r.text) {
+	if err == nil || errors.Is(err, errNoBound) || !strings.Contains(err.Error(), r.text) {
 		t.Errorf("got %v, want a failure that states %q", err, r.text)
 	}
 }

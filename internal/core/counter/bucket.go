@@ -56,7 +56,7 @@ func (b *bucket) Wait(c *Charge) int64 {
 func (b *bucket) Take(c *Charge) {
 	b.last = max(c.Time, b.last)
 	debt, refill := b.debt(b.last), refillOf(c)
-	slowed := b.limiter != nil && refill > b.limiter.Limit() && b.last < b.slowUntil
+	slowed := debt > slack && refill > b.limiter.Limit() && b.last < b.slowUntil
 	if b.heldBack > 0 && debt > slack {
 		refill = min(refill, b.heldBack)
 	}
@@ -85,8 +85,20 @@ func (b *bucket) reset(refill rate.Limit, burst int64, debt float64) {
 	}
 }
 
-// Give does nothing: tokens come back with time alone.
-func (*bucket) Give(*Charge) {}
+// Give leaves out what has flowed in since the charge. That may have paid for it
+// already, and must not come back twice.
+func (b *bucket) Give(c *Charge) {
+	if b.limiter == nil {
+		return
+	}
+	refill := b.limiter.Limit()
+	unpaid := max(0, float64(c.Cost)-float64(max(0, b.last-c.Time))/1e6*float64(refill))
+	b.reset(refill, int64(b.limiter.Burst()), max(0, b.debt(b.last)-unpaid))
+}
+
+func (b *bucket) Spent(now int64) (spent, until int64) {
+	return int64(math.Ceil(b.debt(max(now, b.last)) - slack)), b.Expiry()
+}
 
 func (b *bucket) Expiry() int64 {
 	if b.limiter == nil {
@@ -95,6 +107,8 @@ func (b *bucket) Expiry() int64 {
 	return b.last + timeToRefill(b.debt(b.last), b.limiter.Limit())
 }
 
+// words returns last, slowUntil and the burst; then, as the bits of doubles, the
+// refill a second, the debt, and heldBack if there is one.
 func (b *bucket) words() []int64 {
 	if b.limiter == nil {
 		return []int64{b.last}

@@ -50,6 +50,15 @@ func (r *concurrent) Give(c *Charge) {
 	}
 }
 
+func (r *concurrent) Spent(now int64) (spent, until int64) {
+	for _, h := range r.holds {
+		if h.expiry > now {
+			spent, until = spent+h.cost, h.expiry
+		}
+	}
+	return spent, until
+}
+
 func (r *concurrent) Expiry() int64 {
 	if len(r.holds) == 0 {
 		return r.last
@@ -57,6 +66,7 @@ func (r *concurrent) Expiry() int64 {
 	return r.holds[len(r.holds)-1].expiry
 }
 
+// words returns the time of the last charge, then each call's ID in two halves, its expiry and its cost.
 func (r *concurrent) words() []int64 {
 	w := []int64{r.last}
 	for _, h := range r.holds {

@@ -53,6 +53,8 @@ type Counter interface {
 	Take(c *Charge)
 	// Give takes back a charge, unless it has expired.
 	Give(c *Charge)
+	// Spent returns what counts at a time and, if anything does, when all of it is back.
+	Spent(now int64) (spent, until int64)
 	// Expiry returns the time from which the counter is as good as new.
 	Expiry() int64
 }
@@ -72,6 +74,15 @@ func New(kind string, notBefore int64) (Counter, error) {
 		return NewSet(notBefore), nil
 	}
 	return nil, fmt.Errorf("counter kind %q: %w", kind, errors.ErrUnsupported)
+}
+
+// Read returns what a counter has spent at a time, and how long until all of it is back.
+func Read(c Counter, now int64) (spent int64, resetsIn time.Duration) {
+	spent, until := c.Spent(now)
+	if spent <= 0 {
+		return 0, 0
+	}
+	return spent, time.Duration(until-now) * time.Microsecond
 }
 
 // never returns the wait to report for a charge that would not fit even in an empty counter.

@@ -28,32 +28,29 @@ func WindowEnd(window time.Duration, zone *time.Location, t int64) int64 {
 // fixed counts what was spent in the window that ends at end.
 type fixed struct{ end, spent int64 }
 
-// at returns the state as the charge finds it.
-func (f *fixed) at(c *Charge) fixed {
-	if f.spent > 0 && c.Time < f.end {
-		return *f
-	}
+// isCurrent reports whether a charge falls into the window that has been spent in.
+func (f *fixed) isCurrent(c *Charge) bool { return f.spent > 0 && c.Time < f.end }
+
+// next returns the state for a charge that is the first in its window.
+func (f *fixed) next(c *Charge) fixed {
 	return fixed{end: WindowEnd(c.Window, c.Zone, max(c.Time, f.end-1))}
 }
 
-// SpentInWindow returns where a fixed counter keeps what it has spent, if a
-// charge at that time needs only to add to it. Otherwise it returns nil.
-func SpentInWindow(c Counter, now int64) *int64 {
-	if f, ok := c.(*fixed); ok && f.spent > 0 && now < f.end {
-		return &f.spent
-	}
-	return nil
-}
-
 func (f *fixed) Wait(c *Charge) int64 {
-	if now := f.at(c); c.Cost > c.Max-now.spent {
+	now := *f
+	if !f.isCurrent(c) {
+		now = f.next(c)
+	}
+	if c.Cost > c.Max-now.spent {
 		return now.end - c.Time
 	}
 	return 0
 }
 
 func (f *fixed) Take(c *Charge) {
-	*f = f.at(c)
+	if !f.isCurrent(c) {
+		*f = f.next(c)
+	}
 	f.spent += c.Cost
 }
 
@@ -63,8 +60,16 @@ func (f *fixed) Give(c *Charge) {
 	}
 }
 
+func (f *fixed) Spent(now int64) (spent, until int64) {
+	if now >= f.end {
+		return 0, 0
+	}
+	return f.spent, f.end
+}
+
 func (f *fixed) Expiry() int64 { return f.end }
 
+// words returns the window's end and the amount spent.
 func (f *fixed) words() []int64 { return []int64{f.end, f.spent} }
 
 func (f *fixed) setWords(w []int64) bool {

@@ -29,11 +29,19 @@ func NewSet(notBefore int64) *Set {
 	return &Set{values: map[Digest]int64{}, last: notBefore, skipped: math.MinInt64}
 }
 
-// Has reports whether the value is held at the time.
-func (s *Set) Has(value Digest, now int64) bool {
-	expiry, ok := s.values[value]
-	return ok && expiry > max(now, s.last)
+// Until returns when a value expires, or NoFloor if the set does not have it.
+func (s *Set) Until(value Digest) int64 {
+	if expiry, ok := s.values[value]; ok {
+		return expiry
+	}
+	return NoFloor
 }
+
+// Has reports whether the value is held at the time.
+func (s *Set) Has(value Digest, now int64) bool { return s.Until(value) > max(now, s.last) }
+
+// Len returns how many values are held at the time.
+func (s *Set) Len(now int64) int { return len(s.live(now)) }
 
 // Full reports whether a memory may lack a value that it was given: it has no
 // room now, or it had none for a value that would still be held.
@@ -42,9 +50,9 @@ func (s *Set) Full(now int64) bool {
 	return s.skipped > now || n >= MaxValues && s.expiries[n-MaxValues] > now
 }
 
-// Remember holds a value in a memory until the expiry, if there is room for it.
-func (s *Set) Remember(value Digest, now, expiry int64) {
-	if !s.Has(value, now) && len(s.live(now)) >= MaxValues {
+// Remember holds a value in a memory until the expiry, unless it is new and the set has the most that it may.
+func (s *Set) Remember(value Digest, now, expiry int64, most int) {
+	if !s.Has(value, now) && s.Len(now) >= most {
 		s.skipped = max(s.skipped, expiry)
 		return
 	}
@@ -105,6 +113,11 @@ func (s *Set) Take(c *Charge) {
 
 // Give does nothing, because another call may have used the value since.
 func (*Set) Give(*Charge) {}
+
+// Spent implements [Counter] for a distinct counter.
+func (s *Set) Spent(now int64) (spent, until int64) {
+	return int64(s.Len(max(now, s.last))) * unit, s.Expiry()
+}
 
 // Expiry returns the time from which the set holds nothing.
 func (s *Set) Expiry() int64 {

@@ -2,10 +2,13 @@
 package storeclient
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/callgate/callgate/internal/core/batch"
 	"github.com/callgate/callgate/internal/core/contain"
 	"github.com/callgate/callgate/internal/core/punctual"
 	"github.com/callgate/callgate/store"
@@ -19,8 +22,9 @@ import (
 // They keep no reference to their arguments, so the slices may be pooled.
 type Client struct {
 	store  store.Store
-	memory *store.Memory // the same store, if it is the default one; that cannot hang, so it needs no time limit
+	memory *store.Memory // the same store, if it is in memory; that cannot hang, so it needs no time limit
 	limit  time.Duration
+	large  batch.Queue[func(context.Context) error] // with a lane for each grant
 
 	failOpen bool
 	health   storeHealth
@@ -30,7 +34,10 @@ type Client struct {
 // New returns a client that waits for a store up to a limit. With failOpen, it tells an outage from a crowd.
 func New(backend store.Store, limit time.Duration, failOpen bool) *Client {
 	memory, _ := backend.(*store.Memory)
-	return &Client{store: backend, memory: memory, limit: limit, failOpen: failOpen}
+	s := &Client{store: backend, memory: memory, limit: limit, failOpen: failOpen}
+	s.large.Workers, s.large.Size = 1, 1
+	s.large.Run = func(ctx context.Context, one []func(context.Context) error) error { return one[0](ctx) }
+	return s
 }
 
 // Reserve makes all of the charges or none.
@@ -38,7 +45,10 @@ func (s *Client) Reserve(ctx context.Context, r store.Reservation) (store.Receip
 	if s.memory != nil {
 		return s.memory.Reserve(ctx, r)
 	}
-	ctx, own := context.WithoutCancel(ctx), clone(r)
+	return s.reserveElsewhere(context.WithoutCancel(ctx), clone(&r))
+}
+
+func (s *Client) reserveElsewhere(ctx context.Context, own store.Reservation) (store.Receipt, error) {
 	receipt, err := s.reserveOnce(ctx, own)
 	if err == nil && !receipt.Admitted && receipt.Index >= 0 && receipt.Index < len(own.Charges) {
 		// The slots in the way may be those that an outage kept us from freeing.
@@ -81,7 +91,7 @@ func (s *Client) reserveOnce(ctx context.Context, r store.Reservation) (store.Re
 	return receipt, err
 }
 
-// directly is [within] for an f that returns by its context's deadline, and so is never late.
+// directly is [contain.Within] for an f that returns by its context's deadline, and so is never late.
 func directly(ctx context.Context, limit time.Duration, what string, f func(context.Context) (store.Receipt, error), _ func(store.Receipt)) (_ store.Receipt, err error) {
 	defer contain.Catch(what, &err)
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -94,7 +104,7 @@ func (s *Client) Release(ctx context.Context, r store.Reservation) error {
 	if s.memory != nil {
 		return s.memory.Release(ctx, r)
 	}
-	own := clone(r)
+	own := clone(&r)
 	err := s.releaseOnce(ctx, own)
 	if err != nil && isTemporary(err) {
 		s.freeLater(own)
@@ -106,13 +116,37 @@ func (s *Client) releaseOnce(ctx context.Context, r store.Reservation) error {
 	return s.do(ctx, len(r.Charges), func(ctx context.Context) error { return s.store.Release(ctx, r) })
 }
 
+// Read returns what the counter of a charge has spent, and how long until all of it is back.
+func (s *Client) Read(ctx context.Context, now time.Time, charge store.Charge) (store.Amount, time.Duration, error) {
+	var (
+		spent    store.Amount
+		resetsIn time.Duration
+	)
+	if err := s.do(ctx, 1, func(ctx context.Context) (err error) {
+		spent, resetsIn, err = s.store.Read(ctx, now, charge.Key)
+		return err
+	}); err != nil {
+		return 0, 0, err
+	}
+	return spent, resetsIn, nil
+}
+
+// Bound returns how much of its bound a grant uses.
+func (s *Client) Bound(ctx context.Context, now time.Time, grant string) (store.Bound, error) {
+	read := func(ctx context.Context) (store.Bound, error) { return s.store.Bound(ctx, now, grant) }
+	return contain.Within(context.WithoutCancel(ctx), s.limit, "the store", read, nil)
+}
+
 // Recall answers the facts.
 func (s *Client) Recall(ctx context.Context, now time.Time, facts []store.Fact) error {
-	if s.memory != nil {
+	switch {
+	case s.memory != nil:
 		return s.memory.Recall(ctx, now, facts)
+	case len(facts) == 0:
+		return nil
 	}
 	own := slices.Clone(facts)
-	err := s.doFacts(ctx, own, func(ctx context.Context, part []store.Fact) error { return s.store.Recall(ctx, now, part) })
+	err := s.doFacts(ctx, own[len(own)-1].Key.Owner, own, func(ctx context.Context, part []store.Fact) error { return s.store.Recall(ctx, now, part) })
 	if err == nil {
 		copy(facts, own)
 	}
@@ -124,11 +158,14 @@ func (s *Client) Remember(ctx context.Context, now time.Time, grant string, fact
 	if s.memory != nil {
 		return s.memory.Remember(ctx, now, grant, facts)
 	}
-	return s.doFacts(ctx, slices.Clone(facts), func(ctx context.Context, part []store.Fact) error { return s.store.Remember(ctx, now, grant, part) })
+	return s.doFacts(ctx, grant, slices.Clone(facts), func(ctx context.Context, part []store.Fact) error { return s.store.Remember(ctx, now, grant, part) })
 }
 
 // Forget deletes what the keys name.
 func (s *Client) Forget(ctx context.Context, keys []store.Key) error {
+	if s.memory != nil {
+		return s.memory.Forget(ctx, keys)
+	}
 	own := slices.Clone(keys)
 	return s.do(ctx, len(keys), func(ctx context.Context) error { return s.store.Forget(ctx, own) })
 }
@@ -145,29 +182,35 @@ func (s *Client) do(ctx context.Context, size int, operation func(context.Contex
 	return err
 }
 
-// maxFacts is the most facts in one operation. A caller can send any number of
-// values, and a store may serve nobody else while it works through them.
-const maxFacts = 25_000
+// A caller can send any number of values, and a store may serve nobody else while it works through them.
+const (
+	manyFacts = 1000   // a grant's operations on more than these run one at a time
+	maxFacts  = 25_000 // the most that the store gets at once
+)
 
-func (s *Client) doFacts(ctx context.Context, facts []store.Fact, operation func(context.Context, []store.Fact) error) error {
-	return s.do(ctx, len(facts), func(ctx context.Context) error {
+func (s *Client) doFacts(ctx context.Context, grant string, facts []store.Fact, operation func(context.Context, []store.Fact) error) error {
+	inParts := func(ctx context.Context) (err error) {
 		for part := range slices.Chunk(facts, maxFacts) {
-			if err := operation(ctx, part); err != nil {
-				return err
+			if err = cmp.Or(operation(ctx, part), err); err != nil && !errors.Is(err, store.ErrFull) {
+				break
 			}
 		}
-		return nil
-	})
+		return err
+	}
+	if len(facts) <= manyFacts {
+		return s.do(ctx, len(facts), inParts)
+	}
+	return s.do(ctx, len(facts), func(ctx context.Context) error { return s.large.Do(ctx, batch.Place{Lane: grant}, inParts) })
 }
 
 // clone returns a copy that shares no charges with r.
-func clone(r store.Reservation) store.Reservation {
+func clone(r *store.Reservation) store.Reservation {
 	return store.Reservation{ID: r.ID, Time: r.Time, Grant: r.Grant, Charges: slices.Clone(r.Charges), Probe: r.Probe}
 }
 
 // slotsOf returns a copy of r that has only the charges of Concurrent counters.
 func slotsOf(r store.Reservation) store.Reservation {
-	slots := clone(r)
+	slots := clone(&r)
 	slots.Charges = slices.DeleteFunc(slots.Charges, func(c store.Charge) bool { return c.Key.Kind != store.Concurrent })
 	return slots
 }

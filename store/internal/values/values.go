@@ -6,8 +6,9 @@ package values
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"fmt"
+	"time"
 
+	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/store"
 )
 
@@ -29,15 +30,15 @@ type Group struct {
 }
 
 // Groups sorts facts by their set.
-func Groups(facts []store.Fact) []Group {
-	var groups []Group
-	positions := map[store.Key]int{}
+func Groups(facts []store.Fact) (groups []Group) {
+	positions, at := map[store.Key]int{}, 0
 	for i := range facts {
-		key := facts[i].Key
-		at, ok := positions[key]
-		if !ok {
-			at, groups = len(groups), append(groups, Group{Key: key, Name: key.String()})
-			positions[key] = at
+		if key := &facts[i].Key; i == 0 || *key != facts[i-1].Key {
+			var known bool
+			if at, known = positions[*key]; !known {
+				at, groups = len(groups), append(groups, Group{Key: *key, Name: key.String()})
+				positions[*key] = at
+			}
 		}
 		groups[at].Indexes = append(groups[at].Indexes, i)
 	}
@@ -53,7 +54,16 @@ func ChosenBy(grant string) string {
 	return "chosen:" + base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
-// GrantFull is the error for a grant that has chosen as many counters as it may.
-func GrantFull(bound int) error {
-	return fmt.Errorf("%w for this grant: it may have %d counters for sessions and per values (Options.MaxPerGrant)", store.ErrFull, bound)
+// BoundOf returns a grant's bound, as a store reports it.
+func BoundOf(quota counter.Quota, counters, values int64) store.Bound {
+	most := quota.Stated()
+	return store.Bound{Counters: int(counters), MaxCounters: most.Counters, Values: int(values), MaxValues: most.Values}
+}
+
+// Answer fills in a fact that is held until a time, which may have passed.
+func Answer(f *store.Fact, now, until int64, full bool) {
+	f.Held, f.Full, f.Until = until > now, full, time.Time{}
+	if f.Held {
+		f.Until = time.UnixMicro(until).UTC()
+	}
 }

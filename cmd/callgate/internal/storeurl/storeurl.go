@@ -2,6 +2,7 @@
 package storeurl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,9 +23,11 @@ import (
 const (
 	connectTimeout = 5 * time.Second
 
-	boundOption        = "max_per_grant"
-	defaultMaxPerGrant = 10_000
+	boundOption = "max_per_grant"
 )
+
+// variable matches ${NAME}. Any other dollar sign is text, as passwords and paths may have one.
+var variable = regexp.MustCompile(`\$\{(\w+)\}`)
 
 // looksLikeURL also matches a mistyped one, which must not become a file named after its password.
 var looksLikeURL = regexp.MustCompile(`(?i)://|^\W*rediss?:|^[^/\\]{2,}:[^/\\]*@|^:.*@`)
@@ -35,47 +38,29 @@ var errBadURL = errors.New("a store's URL is redis://[USER:PASSWORD@]HOST[:PORT]
 
 // Open returns the store at a location, and the function that closes it:
 //
-//   - "" is a new memory store.
-//   - A redis:// or rediss:// URL is a Redis server, or a node of a cluster, and
-//     must answer. It takes go-redis's options, and "prefix" for the keys.
+//   - "memory" or "" is a new memory store.
+//   - A redis:// or rediss:// URL is a Redis server, or a node of a cluster. It
+//     must answer, and evict no keys. It takes go-redis's options, "prefix" for the
+//     keys, and "assume_no_eviction".
 //   - Any other text that is no URL is the path of a SQLite file.
 //
-// Both kinds take the option max_per_grant, which a path has as its last part:
-// counters.db?max_per_grant=1000. No error holds a password.
-func Open(ctx context.Context, location string) (store callgate.Store, closeStore func() error, err error) {
-	return open(ctx, location, 0)
-}
-
-// OpenBounded is like [Open], for callers who are not trusted. Unless the
-// location says otherwise, SQLite and Redis bound each grant's counters as the
-// memory store does.
-func OpenBounded(ctx context.Context, location string) (store callgate.Store, closeStore func() error, err error) {
-	return open(ctx, location, defaultMaxPerGrant)
-}
-
-// OpenExisting is like [Open], but creates no SQLite file.
-func OpenExisting(ctx context.Context, location string) (store callgate.Store, closeStore func() error, err error) {
-	if !looksLikeURL.MatchString(location) {
-		path, _, _ := strings.Cut(location, "?"+boundOption+"=")
-		if _, err := os.Stat(path); err != nil {
-			return nil, nil, err
-		}
+// Each takes the option max_per_grant, which a path has as its last part:
+// counters.db?max_per_grant=1000. ${NAME} stands for an environment variable. No
+// error holds a password.
+func Open(ctx context.Context, location string) (_ callgate.Store, closeStore func() error, err error) {
+	if location, err = expand(location); err != nil {
+		return nil, nil, err
 	}
-	return Open(ctx, location)
-}
-
-func open(ctx context.Context, location string, bound int) (_ callgate.Store, _ func() error, err error) {
-	switch {
-	case location == "":
-		return callgate.NewMemoryStore(nil), func() error { return nil }, nil
-	case looksLikeURL.MatchString(location):
-		return openRedis(ctx, strings.TrimSpace(location), bound)
+	if looksLikeURL.MatchString(location) {
+		return openRedis(ctx, strings.TrimSpace(location))
 	}
 	path, text, hasBound := strings.Cut(location, "?"+boundOption+"=")
-	if hasBound {
-		if bound, err = parseBound(text); err != nil {
-			return nil, nil, err
-		}
+	bound, err := parseBound(text, hasBound)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case isMemory(path):
+		return callgate.NewMemoryStore(&callgate.MemoryOptions{MaxPerGrant: bound}), func() error { return nil }, nil
 	}
 	file, err := sqlitestore.OpenWith(path, &sqlitestore.Options{MaxPerGrant: bound})
 	if err != nil {
@@ -84,15 +69,76 @@ func open(ctx context.Context, location string, bound int) (_ callgate.Store, _ 
 	return file, file.Close, nil
 }
 
-func parseBound(text string) (int, error) {
+// OpenBounded is [Open].
+var OpenBounded = Open
+
+// OpenExisting is like [Open], but creates no SQLite file.
+func OpenExisting(ctx context.Context, location string) (_ callgate.Store, closeStore func() error, err error) {
+	if path := Path(location); path != "" {
+		if _, err := os.Stat(path); err != nil {
+			return nil, nil, err
+		}
+	}
+	return Open(ctx, location)
+}
+
+// Path returns the SQLite file that a location names, or "" if it names none.
+func Path(location string) string {
+	location, err := expand(location)
+	path, _, _ := strings.Cut(location, "?"+boundOption+"=")
+	if err != nil || looksLikeURL.MatchString(location) || isMemory(path) {
+		return ""
+	}
+	return path
+}
+
+func isMemory(path string) bool { return path == "" || path == "memory" }
+
+// Variables returns the names of the environment variables in a location. They may hold secrets.
+func Variables(location string) (names []string) {
+	for _, match := range variable.FindAllStringSubmatch(location, -1) {
+		names = append(names, match[1])
+	}
+	return names
+}
+
+// expand fills in the variables. Those in a URL's user and password are escaped, so they may hold any text.
+func expand(location string) (_ string, err error) {
+	fill := func(text string, escape bool) string {
+		return variable.ReplaceAllStringFunc(text, func(match string) string {
+			name := match[2 : len(match)-1]
+			value := os.Getenv(name)
+			if value == "" {
+				err = fmt.Errorf("the environment variable %s is empty or not set", name)
+			}
+			if escape {
+				return url.PathEscape(value)
+			}
+			return value
+		})
+	}
+	if scheme, rest, ok := strings.Cut(location, "://"); ok {
+		at := strings.LastIndex(rest, "@") + 1
+		location = fill(scheme, false) + "://" + fill(rest[:at], true) + fill(rest[at:], false)
+	} else {
+		location = fill(location, false)
+	}
+	return location, err
+}
+
+// parseBound returns the option as a store's MaxPerGrant.
+func parseBound(text string, given bool) (int, error) {
+	if !given {
+		return 0, nil
+	}
 	bound, err := strconv.Atoi(text)
 	if err != nil || bound < 0 {
 		return 0, errors.New("the store's option " + boundOption + " must be a whole number, or 0 for no bound")
 	}
-	return bound, nil
+	return cmp.Or(bound, -1), nil
 }
 
-func openRedis(ctx context.Context, location string, bound int) (callgate.Store, func() error, error) {
+func openRedis(ctx context.Context, location string) (callgate.Store, func() error, error) {
 	u, err := url.Parse(location)
 	// An "@" after the host means that a password ended it early.
 	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Hostname() == "" || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") {
@@ -102,23 +148,26 @@ func openRedis(ctx context.Context, location string, bound int) (callgate.Store,
 	if err != nil {
 		return nil, nil, errBadURL
 	}
-	prefix := query.Get("prefix")
-	if query.Has(boundOption) {
-		if bound, err = parseBound(query.Get(boundOption)); err != nil {
-			return nil, nil, err
-		}
+	opts := &redisstore.Options{Prefix: query.Get("prefix"), AssumeNoEviction: query.Get("assume_no_eviction") == "true"}
+	if opts.MaxPerGrant, err = parseBound(query.Get(boundOption), query.Has(boundOption)); err != nil {
+		return nil, nil, err
 	}
-	query.Del("prefix")
-	query.Del(boundOption)
+	for _, own := range []string{"prefix", "assume_no_eviction", boundOption} {
+		query.Del(own)
+	}
 	u.RawQuery = query.Encode()
 
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	client, err := connect(ctx, u)
-	if err != nil {
-		return nil, nil, fmt.Errorf("the store at %s://%s: %w", u.Scheme, u.Host, err)
+	if err == nil {
+		store := redisstore.New(client, opts)
+		if err = store.Check(ctx); err == nil {
+			return store, client.Close, nil
+		}
+		client.Close()
 	}
-	return redisstore.New(client, &redisstore.Options{Prefix: prefix, MaxPerGrant: bound}), client.Close, nil
+	return nil, nil, fmt.Errorf("the store at %s://%s: %w", u.Scheme, u.Host, err)
 }
 
 // connect returns a client for the server, or for the cluster that it is a node of.

@@ -1,11 +1,11 @@
 package storeurl
 
 import (
-	"context"
-	"crypto/rand"
 	"errors"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -47,7 +47,7 @@ func wantKept(t *testing.T, locations ...string) {
 }
 
 func TestMemory(t *testing.T) {
-	if first, second := spend(t, ""), spend(t, ""); !first || !second {
+	if first, second := spend(t, "memory"), spend(t, "memory"); !first || !second {
 		t.Error("a memory store did not start empty")
 	}
 }
@@ -97,31 +97,51 @@ func TestMistypedURL(t *testing.T) {
 }
 
 func TestBoundForEachGrant(t *testing.T) {
-	// room reports whether the store lets one grant have n counters for per values.
-	room := func(open func(context.Context, string) (callgate.Store, func() error, error), location string, n int) bool {
-		backend, closeStore, err := open(t.Context(), location)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer closeStore() //nolint:errcheck // spend checks closing
-		facts := make([]store.Fact, n)
-		for i := range facts {
-			facts[i] = store.Fact{Key: store.Key{Kind: "memory", Session: rand.Text()}, Value: "v", For: time.Hour}
-		}
-		err = backend.Remember(t.Context(), time.Now(), rand.Text(), facts)
-		if err != nil && !errors.Is(err, store.ErrFull) {
-			t.Fatal(err)
-		}
-		return err == nil
-	}
-	for _, location := range []string{filepath.Join(t.TempDir(), "a.db"), redistest.Start(t).URL()} {
-		if !room(Open, location+"?max_per_grant=2", 2) || room(Open, location+"?max_per_grant=2", 3) {
-			t.Errorf("%s: the option is not the bound", location)
-		}
-		if room(OpenBounded, location, 10_001) || !room(OpenBounded, location+"?max_per_grant=0", 10_001) {
-			t.Errorf("%s: the default bound is not on, or cannot be switched off", location)
+	for _, location := range []string{"memory", filepath.Join(t.TempDir(), "a.db"), redistest.Start(t).URL()} {
+		for option, want := range map[string]int{"": 10_000, "?max_per_grant=2": 2, "?max_per_grant=0": 0} {
+			backend, closeStore, err := Open(t.Context(), location+option)
+			if err != nil {
+				t.Fatal(err)
+			}
+			bound, err := backend.Bound(t.Context(), time.Now(), "g")
+			if err = errors.Join(err, closeStore()); err != nil || bound != (store.Bound{MaxCounters: want, MaxValues: 10 * want}) {
+				t.Errorf("%s: got %+v, %v", location+option, bound, err)
+			}
 		}
 		if _, _, err := Open(t.Context(), location+"?max_per_grant=many"); err == nil || !strings.Contains(err.Error(), "max_per_grant") {
+			t.Errorf("%s: got %v", location, err)
+		}
+	}
+}
+
+func TestRedisThatMayEvict(t *testing.T) {
+	server := redistest.Start(t, "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru")
+	if _, _, err := Open(t.Context(), server.URL()); err == nil || !strings.Contains(err.Error(), "set maxmemory-policy to noeviction") {
+		t.Errorf("got %v", err)
+	}
+	wantKept(t, redistest.Start(t, "--rename-command", "INFO", "").URL()+"?assume_no_eviction=true")
+}
+
+func TestVariables(t *testing.T) {
+	const password = "hunter/2@:%41#? ${ADDR}+ü"
+	addr, dir := redistest.Start(t, "--requirepass", password).Addr, t.TempDir()
+	t.Setenv("PASSWORD", password)
+	t.Setenv("ADDR", addr)
+	t.Setenv("URL", "redis://:"+url.PathEscape(password)+"@"+addr+"/1")
+	t.Setenv("DIR", dir)
+	t.Setenv("EMPTY", "")
+	wantKept(t, "redis://:${PASSWORD}@${ADDR}", "${URL}", "${DIR}/$DIR.db")
+
+	if got := Variables("redis://$USER:${PASSWORD}@${ADDR}"); !slices.Equal(got, []string{"PASSWORD", "ADDR"}) {
+		t.Errorf("got the variables %q", got)
+	}
+	for location, want := range map[string]string{"${DIR}/$DIR.db?max_per_grant=1": dir + "/$DIR.db", "${URL}": "", "memory": "", "./memory": "./memory"} {
+		if got := Path(location); got != want {
+			t.Errorf("%s has the path %q, want %q", location, got, want)
+		}
+	}
+	for _, location := range []string{"${EMPTY}", "redis://:${EMPTY}@${ADDR}"} {
+		if _, _, err := OpenExisting(t.Context(), location); err == nil || !strings.Contains(err.Error(), "EMPTY is empty or not set") {
 			t.Errorf("%s: got %v", location, err)
 		}
 	}

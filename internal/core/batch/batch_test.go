@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 )
@@ -24,7 +25,7 @@ func TestWaitersShareTheNextRun(t *testing.T) {
 				ctx, want = impatient, context.Canceled
 			}
 			go func() {
-				if err := q.Do(ctx, "", i); !errors.Is(err, want) {
+				if err := q.Do(ctx, Place{}, i); !errors.Is(err, want) {
 					t.Errorf("item %d: got %v, want %v", i, err, want)
 				}
 			}()
@@ -35,6 +36,28 @@ func TestWaitersShareTheNextRun(t *testing.T) {
 		synctest.Wait()
 		if want := [][]int{{0}, {1, 3, 4}, {5}}; !slices.EqualFunc(runs, want, slices.Equal) || len(q.lanes) != 0 {
 			t.Errorf("got the runs %v and %d lanes, want %v and none", runs, len(q.lanes), want)
+		}
+	})
+}
+
+func TestCallersTakeTurnsAndWorkFillsABatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var runs []string
+		gate := make(chan struct{})
+		q := &Queue[string]{Workers: 1, Size: 10, Run: func(_ context.Context, items []string) error {
+			runs = append(runs, strings.Join(items, " "))
+			<-gate
+			return nil
+		}}
+		for _, item := range []string{"A1", "A2", "A3", "A4", "b1", "b2", "c1"} {
+			place := Place{Caller: item[:1], Work: map[string]int{"A": 10}[item[:1]]}
+			go func() { _ = q.Do(t.Context(), place, item) }()
+			synctest.Wait()
+		}
+		close(gate)
+		synctest.Wait()
+		if want := []string{"A1", "A2", "b1 c1 A3", "b2 A4"}; !slices.Equal(runs, want) {
+			t.Errorf("got the runs %q, want %q", runs, want)
 		}
 	})
 }
@@ -52,11 +75,11 @@ func TestPanicReachesEachCallerAndNoOtherLane(t *testing.T) {
 		for range 3 {
 			go func() {
 				defer func() { panics <- recover() }()
-				_ = q.Do(t.Context(), "stuck", true)
+				_ = q.Do(t.Context(), Place{Lane: "stuck"}, true)
 			}()
 		}
 		synctest.Wait()
-		if err := q.Do(t.Context(), "other", false); err != nil {
+		if err := q.Do(t.Context(), Place{Lane: "other"}, false); err != nil {
 			t.Error(err)
 		}
 		close(gate)

@@ -1,6 +1,7 @@
 // Package batch lets concurrent calls share one transaction or one round trip.
 // It has no timer: a call that finds a worker free runs at once, and a batch is
-// whatever arrived while the workers were busy.
+// taken from whatever arrived while the workers were busy. Callers take turns, so
+// one who sends much work delays the others by about one batch.
 package batch
 
 import (
@@ -16,7 +17,7 @@ const leastTime = time.Second
 // A Queue gathers items into batches. Set its exported fields before its first use.
 type Queue[T any] struct {
 	Workers int // the most batches that run at once in one lane
-	Size    int // the most items in a batch
+	Size    int // the work at which a batch is full
 
 	// Run handles a batch. Its error goes to every item's caller, and so does a panic.
 	Run func(ctx context.Context, items []T) error
@@ -25,15 +26,23 @@ type Queue[T any] struct {
 	lanes map[string]*lane[T] // only those in use
 }
 
-// A lane is for items that may share a batch.
+// A Place says where an item waits.
+type Place struct {
+	Lane   string // only the items of one lane share a batch
+	Caller string // within a lane, callers take turns
+	Work   int    // how much of a batch the item fills; at least 1
+}
+
 type lane[T any] struct {
 	running int
-	waiting []*waiter[T]
+	waiting map[string][]*waiter[T] // by caller, oldest first
+	turns   []string                // the callers who wait, the next one first
 }
 
 type waiter[T any] struct {
 	ctx      context.Context
 	item     T
+	work     int
 	done     chan struct{}
 	err      error
 	panicked any
@@ -41,7 +50,8 @@ type waiter[T any] struct {
 
 // Do runs the item, perhaps together with others of the same lane. If ctx ends
 // first, Do returns its error while Run may still be using the item.
-func (q *Queue[T]) Do(ctx context.Context, name string, item T) error {
+func (q *Queue[T]) Do(ctx context.Context, place Place, item T) error {
+	name := place.Lane
 	q.mu.Lock()
 	l := q.lanes[name]
 	if l == nil {
@@ -57,8 +67,15 @@ func (q *Queue[T]) Do(ctx context.Context, name string, item T) error {
 		defer q.handOver(name, l)
 		return q.Run(ctx, []T{item})
 	}
-	w := &waiter[T]{ctx: ctx, item: item, done: make(chan struct{})}
-	l.waiting = append(l.waiting, w)
+	w := &waiter[T]{ctx: ctx, item: item, work: max(1, place.Work), done: make(chan struct{})}
+	if l.waiting == nil {
+		l.waiting = map[string][]*waiter[T]{}
+	}
+	ahead := l.waiting[place.Caller]
+	if len(ahead) == 0 {
+		l.turns = append(l.turns, place.Caller)
+	}
+	l.waiting[place.Caller] = append(ahead, w)
 	q.mu.Unlock()
 
 	select {
@@ -88,11 +105,10 @@ func (q *Queue[T]) handOver(name string, l *lane[T]) {
 func (q *Queue[T]) take(name string, l *lane[T]) (next []*waiter[T]) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for len(l.waiting) > 0 && len(next) < q.Size {
-		if w := l.waiting[0]; w.ctx.Err() == nil {
-			next = append(next, w)
+	for work := 0; len(l.turns) > 0 && work < q.Size; {
+		if w := l.next(); w.ctx.Err() == nil {
+			next, work = append(next, w), work+w.work
 		}
-		l.waiting[0], l.waiting = nil, l.waiting[1:]
 	}
 	if next == nil {
 		l.running--
@@ -101,6 +117,20 @@ func (q *Queue[T]) take(name string, l *lane[T]) (next []*waiter[T]) {
 		delete(q.lanes, name)
 	}
 	return next
+}
+
+// next removes the oldest item of the caller whose turn it is.
+func (l *lane[T]) next() *waiter[T] {
+	caller := l.turns[0]
+	queue := l.waiting[caller]
+	w := queue[0]
+	queue[0], l.turns = nil, l.turns[1:]
+	if len(queue) == 1 {
+		delete(l.waiting, caller)
+	} else {
+		l.waiting[caller], l.turns = queue[1:], append(l.turns, caller)
+	}
+	return w
 }
 
 func (q *Queue[T]) run(waiters []*waiter[T]) {
