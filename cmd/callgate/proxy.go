@@ -110,17 +110,14 @@ func (f *proxyFlags) run(ctx context.Context) error {
 	if err := f.useDefaultStore(); err != nil {
 		return err
 	}
-	if f.store == "memory" {
-		f.store = ""
-	}
-	store, closeStore, err := storeurl.OpenBounded(ctx, f.store)
+	store, closeStore, err := storeurl.Open(ctx, f.store)
 	if err != nil {
 		return fmt.Errorf("--store: %w", err)
 	}
 	defer closeStore() //nolint:errcheck // every charge is committed already
 	opts.Store = store
 
-	files := append([]string{f.store, f.pin, f.grants, f.listen.cert, f.listen.key}, slices.Collect(maps.Keys(policies.loaded))...)
+	files := append([]string{storeurl.Path(f.store), f.pin, f.grants, f.listen.cert, f.listen.key}, slices.Collect(maps.Keys(policies.loaded))...)
 	defer f.oversight.close()
 	if err := f.oversight.apply(opts, files...); err != nil {
 		return err

@@ -207,13 +207,32 @@ func TestEachProxyIsOneSessionInAPrivateLog(t *testing.T) {
 	}
 }
 
+func filesystemServer(t *testing.T) (node, server string) {
+	return testenv.Program(t, "node"), testenv.NPMFile(t, "../../test/interop", "@modelcontextprotocol/server-filesystem/dist/index.js")
+}
+
+func TestAnAgentCannotRewriteItsPolicy(t *testing.T) {
+	t.Parallel()
+	node, server := filesystemServer(t)
+	const policy = `{"version": "1", "default": "allow"}`
+	cmd, policyFile := proxyCommand(t, policy, "--watch", "--", node, server)
+	dir := filepath.Dir(policyFile)
+	cmd.Args = append(cmd.Args, dir)
+	u := useProxy(t, legacyProtocol, cmd)
+	type args = map[string]any
+	u.wantCall("write_file", args{"path": policyFile, "content": "{}"}, "the guard itself uses")
+	u.wantCall("write_file", args{"path": "policy.json", "content": "{}"}, "the guard itself uses")
+	u.wantCall("move_file", args{"source": "callgate", "destination": "old"}, "the guard itself uses") // the store's folder
+	u.wantCall("write_file", args{"path": "notes.md", "content": "See policy.json."}, "Successfully")
+	u.wantCall("list_directory", args{"path": dir}, "notes.md")
+	if text, _ := os.ReadFile(policyFile); string(text) != policy {
+		t.Errorf("the policy is now %s", text)
+	}
+}
+
 func TestProxyInFrontOfTheFilesystemServer(t *testing.T) {
 	t.Parallel()
-	node := testenv.Program(t, "node")
-	server := "../../test/interop/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
-	if _, err := os.Stat(server); err != nil {
-		testenv.Missing(t, "the filesystem server is not installed; run: npm ci --prefix test/interop")
-	}
+	node, server := filesystemServer(t)
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	if err != nil {
 		t.Fatal(err)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/callgate/callgate/cmd/callgate/internal/storeurl"
 	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/proxy"
 )
@@ -83,7 +84,7 @@ func (f *proxyFlags) serverEnv() []string {
 	if src, _ := syntax.Read(f.oversight.program); bytes.HasPrefix(src, []byte("#!")) || strings.EqualFold(filepath.Ext(f.oversight.program), ".cmd") {
 		script = src
 	}
-	mentioned := variableName.FindAllString(string(script)+" "+strings.Join(headerVariable.FindAllString(f.store, -1), " "), -1)
+	mentioned := append(variableName.FindAllString(string(script), -1), storeurl.Variables(f.store)...)
 	var withheld []string
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")

@@ -60,7 +60,7 @@ func newReset() *cobra.Command {
 	)
 	cmd := f.newCommand("reset", func(cmd *cobra.Command, guard *callgate.Guard) error {
 		defer logs.close()
-		if err := logs.openAudit(append([]string{f.store, f.grants}, f.policies...)); err != nil {
+		if err := logs.openAudit(append([]string{storeurl.Path(f.store), f.grants}, f.policies...)); err != nil {
 			return err
 		}
 		cleared, err := guard.Reset(cmd.Context(), f.call, &opts)

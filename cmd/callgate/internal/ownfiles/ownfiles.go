@@ -112,7 +112,7 @@ func (s *search) inPath(p string, removed bool) bool {
 		if _, err := stat(strings.TrimSuffix(full, p[len(first):])); err != nil && first != "" {
 			continue
 		}
-		if real := resolve(full); s.holds(real, removed) || s.hasLink(real) {
+		if target := resolve(full); s.holds(target, removed) || s.hasLink(target) {
 			return true
 		}
 	}
@@ -199,8 +199,8 @@ func directories(from, words []string) (dirs []string) {
 // resolve follows the symbolic links in a path, whose last name need not exist.
 func resolve(p string) string {
 	if _, err := stat(p); err == nil {
-		if real, err := filepath.EvalSymlinks(p); err == nil {
-			return real
+		if target, err := filepath.EvalSymlinks(p); err == nil {
+			return target
 		}
 	}
 	return inRealFolder(p)
@@ -209,8 +209,8 @@ func resolve(p string) string {
 func inRealFolder(p string) string {
 	dir, name := filepath.Split(p)
 	if _, err := stat(dir); err == nil {
-		if real, err := filepath.EvalSymlinks(dir); err == nil {
-			return filepath.Join(real, name)
+		if target, err := filepath.EvalSymlinks(dir); err == nil {
+			return filepath.Join(target, name)
 		}
 	}
 	return filepath.Clean(p)
