@@ -2,13 +2,10 @@ package scaffold
 
 import (
 	"cmp"
-	"net/url"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/callgate/callgate/internal/core/syntax"
-	"github.com/callgate/callgate/internal/core/uri"
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
@@ -37,37 +34,13 @@ func (p *Policy) addResources(items []toollist.Item, rulesFor func([]toollist.It
 			continue
 		}
 		for _, key := range keys {
-			for _, spelling := range spellings(key) {
-				byKey[spelling] = append(byKey[spelling], i)
-			}
+			byKey[key] = append(byKey[key], i)
 		}
 	}
 	p.Resources = map[string]Rules{}
 	for key, matched := range byKey {
 		p.Resources[key] = rulesFor(matched)
 	}
-}
-
-var (
-	unescaped = regexp.MustCompile(`[^!-~]+`)
-	escaped   = regexp.MustCompile(`(?i)(%20|%[89a-f][0-9a-f])+`)
-)
-
-// spellings returns a pattern as it is, and with its spaces and accents percent-encoded and decoded, since clients send both.
-func spellings(pattern string) []string {
-	all := []string{pattern}
-	decode := func(text string) string {
-		if decoded, _ := url.PathUnescape(text); utf8.ValidString(decoded) {
-			return decoded
-		}
-		return text
-	}
-	for _, other := range []string{unescaped.ReplaceAllStringFunc(pattern, url.PathEscape), escaped.ReplaceAllStringFunc(pattern, decode)} {
-		if _, err := uri.ParsePattern(other); err == nil && other != pattern {
-			all = append(all, other)
-		}
-	}
-	return all
 }
 
 // folder returns a resource's URI up to the last slash of its path, or without one up to its last colon, as in urn:note:1.

@@ -103,7 +103,7 @@ func (p *Policy) protect(versions []toollist.Tool, traits risk.Traits) Rules {
 	}
 	r.askAboutForce(roles)
 	if p.writesFiles && len(roles.Files) > 0 {
-		r.askAboutGit(roles.Files)
+		r.askAboutSettings(roles.Files)
 	}
 	p.followData(&r, traits, whenSending(selectors, roles, forReal))
 	return r
@@ -194,18 +194,20 @@ func (r *Rules) askAboutForce(roles risk.Roles) {
 	}
 }
 
-// askAboutGit keeps an agent from turning a harmless "git status" into any program it likes.
-func (r *Rules) askAboutGit(files []toollist.Argument) {
-	inGit := Condition{Op: "glob", Value: ".git"}
+// settings decide what runs: git's, which could turn "git status" into any program, the policies of other servers, and a client's list of servers.
+var settings = []string{".git", ".callgate", "mcp.json", ".mcp.json"}
+
+func (r *Rules) askAboutSettings(files []toollist.Argument) {
+	matches := Condition{Op: "glob", Value: settings}
 	var sent []Condition
 	for _, a := range files {
-		inGit.Paths, sent = append(inGit.Paths, a.Path), append(sent, isSent(a.Path))
+		matches.Paths, sent = append(matches.Paths, a.Path), append(sent, isSent(a.Path))
 	}
-	conditions := []Condition{inGit}
+	conditions := []Condition{matches}
 	if !slices.ContainsFunc(files, func(a toollist.Argument) bool { return a.Required }) {
-		conditions = []Condition{anyOf(sent...), inGit}
+		conditions = []Condition{anyOf(sent...), matches}
 	}
-	r.ask("This may change a file in .git, which can make git run any program.", conditions...)
+	r.ask("This may change the settings of git, of the client or of callgate.", conditions...)
 }
 
 // whenSending returns the conditions under which a call sends something: it is neither a listing nor a dry run, or it has a URL.
