@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -59,7 +60,7 @@ func scanSource(cmd *cobra.Command, src *source) (scanreport.Report, error) {
 	}
 	report := scanreport.New(all)
 	drifted, failed := driftOf(cmd, scan.servers)
-	report.Drifted, report.Failed, report.Disabled = drifted, append(scan.failed, failed...), scan.disabled
+	report.Drifted, report.Failed, report.Disabled = drifted, slices.Concat(scan.failed, failed), scan.disabled
 	return report, err
 }
 

@@ -90,12 +90,6 @@ func Of(all ...Item) Listing {
 	return l
 }
 
-// Has reports whether the server offers "resources" or "prompts".
-func (l Listing) Has(capability string) bool {
-	return slices.Contains(l.Offers, capability) ||
-		slices.ContainsFunc(l.Items, func(i Item) bool { return i.Kind.Capability == capability })
-}
-
 // Add appends what another server lists.
 func (l *Listing) Add(other Listing) {
 	l.Tools, l.Items = append(l.Tools, other.Tools...), append(l.Items, other.Items...)

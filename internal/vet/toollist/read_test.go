@@ -76,7 +76,7 @@ func TestSchema(t *testing.T) {
 func TestParseAScan(t *testing.T) {
 	page, err := toollist.Parse("f", []byte(`{"callgate": 1, "offers": ["prompts"], "tools": [{"name": "a", "server": "x"}],
 		"resourceTemplates": [{"uriTemplate": "a://{b}", "server": "y", "risk": {}}], "instructions": [{"text": "Hi.", "server": "y"}]}`))
-	if err != nil || !page.Has("prompts") || !page.Has("resources") || !slices.Equal(page.Servers(), []string{"x", "y"}) {
+	if err != nil || !slices.Contains(page.Offers, "prompts") || !slices.Equal(page.Servers(), []string{"x", "y"}) {
 		t.Fatalf("got %v, %v", page, err)
 	}
 	if y, err := page.Only("y"); err != nil || len(y.Tools) != 0 || len(y.Items) != 2 || toollist.Compact(y.Items[0].Definition) != `{"uriTemplate":"a://{b}"}` {

@@ -104,10 +104,13 @@ func (m Masker) Definition(definition map[string]any) map[string]any {
 	return masked
 }
 
-// Like returns a definition from a server, masked as a saved one is, if both have the same text behind
-// the marks. It needs no detector, so a release that finds other secrets breaks nobody's pin.
+// Like returns a definition from a server, masked in the places where a saved one is, so that the two
+// are equal unless something changed. It needs no detector, so a release that finds other secrets breaks no pin.
 func (m Masker) Like(saved, live map[string]any) map[string]any {
-	want, hasDigest := saved[toollist.DigestKey]
+	if live[toollist.DigestKey] != nil { // it comes from a saved scan too
+		return live
+	}
+	hasDigest := saved[toollist.DigestKey] != nil
 	var originals []string
 	like := mapStrings("", live, saved, func(_, text, savedText string) string {
 		// A scan from before there were digests masked only values that the server was given.
@@ -118,10 +121,7 @@ func (m Masker) Like(saved, live map[string]any) map[string]any {
 		return savedText
 	}).(map[string]any)
 	if hasDigest {
-		if want != digest(originals) {
-			return live
-		}
-		like[toollist.DigestKey] = want
+		like[toollist.DigestKey] = digest(originals)
 	}
 	return like
 }
@@ -178,6 +178,12 @@ func findGiven(v any, isSecret, isValue bool, given map[string]bool) {
 	case map[string]any:
 		isSecret = isSecret || v["format"] == "password"
 		for key, member := range v {
+			schema, _ := member.(map[string]any)
+			for _, value := range []any{member, schema["default"], schema["const"]} {
+				if text, ok := value.(string); ok && detect.IsSecret(key, text) { // it knows more names, and judges the value too
+					given[text] = true
+				}
+			}
 			findGiven(member, IsSecretName(key) || isSecret && key != "properties", isValue || slices.Contains(valueKeywords, key), given)
 		}
 	}

@@ -21,6 +21,7 @@ func TestSecretsGoAndAllElseStays(t *testing.T) {
 	token := "ghp_" + strings.Repeat("hunter2Ab", 4)
 	for properties, isSecret := range map[string]bool{
 		`"password": {"default": "hunter2"}`:                                               true,
+		`"STRIPE_KEY": {"default": "hunter2Xk9fQ27bLm0Zr"}`:                                true,
 		`"apiKey": {"examples": ["hunter2"]}`:                                              true,
 		`"client_secret": {"anyOf": [{"const": "hunter2"}]}`:                               true,
 		`"access-token": {"enum": ["hunter2"]}`:                                            true,

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/callgate/callgate/cmd/callgate/internal/mask"
 	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
@@ -24,6 +25,9 @@ func (p *Policy) addResources(items []toollist.Item, rulesFor func([]toollist.It
 	for _, i := range items {
 		if i.Kind.Capability != "resources" {
 			continue
+		}
+		if i.Definition[toollist.DigestKey] != nil { // a part of its URI may be secret, and so is left open
+			i.Kind, i.Name = toollist.Template, strings.ReplaceAll(i.Name, mask.Mark, "{masked}")
 		}
 		keys := keysOf(i)
 		if i.Kind == toollist.Resource && inFolder[folder(i)] > maxPerFolder && folder(i) != "" {

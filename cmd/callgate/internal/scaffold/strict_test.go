@@ -186,7 +186,7 @@ func TestListedResourcesAndPromptsPassAndNoOthers(t *testing.T) {
 		many += fmt.Sprintf(`{"uri": "log://all/%d"}, {"uri": "urn:note:%[1]d"}, {"uri": "find://h/all?path=/%[1]d"},`, i)
 	}
 	l := listing(t, `{"tools": [], "prompts": [{"name": "review"}, {"name": "any*"}],
-		"resources": [`+many+`{"uri": "file:///docs/a.md"}, {"uri": "DB://Host/a%20b"}, {"uri": "db://h/t?rows=1"}, {"uri": "star://*"},
+		"resources": [`+many+`{"uri": "file:///docs/a.md"}, {"uri": "DB://Host/a%20b"}, {"uri": "db://h/t?rows=1"}, {"uri": "star://*"}, {"uri": "pg://***/users", "masked_digest": "0"},
 			{"uri": "file:///my docs/é.md"}, {"uri": "file:///caf%C3%A9/a%20b"}],
 		"resourceTemplates": [{"uriTemplate": "repo://{owner}/issues{/id}"}, {"uriTemplate": "find://notes{?q}"}, {"uriTemplate": "wiki://h/über uns/{page}"}]}`)
 	for _, p := range []scaffold.Policy{scaffold.New(l), scaffold.Strict(l, "/work/app")} {
@@ -198,7 +198,7 @@ func TestListedResourcesAndPromptsPassAndNoOthers(t *testing.T) {
 			step{"resource urn:note:99", callgate.Allowed}, step{"resource urn:key:1", callgate.Denied}, step{"resource find://h/all?path=/1", callgate.Allowed},
 			step{"resource file:///my%20docs/%c3%a9.md", callgate.Allowed}, step{"resource file:///my docs/é.md", callgate.Allowed},
 			step{"resource file:///café/a b", callgate.Allowed}, step{"resource wiki://h/%C3%BCber%20uns/a%20b", callgate.Allowed},
-			step{"resource file:///my%20docs/e.md", callgate.Denied},
+			step{"resource file:///my%20docs/e.md", callgate.Denied}, step{"resource pg://localhost/users", callgate.Allowed},
 			step{"resource repo://me/issues/1", callgate.Allowed}, step{"resource repo://me/secrets", callgate.Denied})
 		if len(p.Warnings) != 2 {
 			t.Errorf("warnings are %q", p.Warnings)

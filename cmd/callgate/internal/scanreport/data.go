@@ -8,7 +8,11 @@ import (
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
-// Data is a report for encoding as JSON, in a form that [toollist.Parse] reads.
+// Data is a saved scan: a report for encoding as JSON, in a form that [toollist.Parse] reads.
+//
+// Each list holds whole definitions. A definition gains "risk", and "server" if it came from a
+// configuration, and [toollist.DigestKey] if secrets were masked in it. Instructions stand under "text".
+// Offers is there if more than the tools is known. A file without a version holds only tools.
 type Data struct {
 	Version      int              `json:"callgate"`
 	Grades       []grade.Grade    `json:"grades"`
@@ -25,7 +29,7 @@ type Data struct {
 }
 
 // A rating is all that scan concludes from a definition. It stands under the
-// one key "risk", which every release leaves out when it compares definitions.
+// one key "risk", which is left out when definitions are compared.
 type rating struct {
 	Category    string       `json:"category,omitempty"`
 	Level       string       `json:"level,omitempty"`

@@ -34,6 +34,10 @@ type config struct {
 
 // ReadConfig returns every server of a client's configuration, also those that are
 // disabled. A fault in one entry becomes the error of that server's List.
+//
+// A project's servers start in the project: the parent of .vscode and its like, the folder of .mcp.json,
+// or the path under Claude Code's "projects". A client's own tool filters and OAuth settings are not read,
+// nor is a switch that the client keeps outside these files.
 func ReadConfig(path string) ([]Server, error) {
 	root, err := parseConfig(path)
 	if err != nil {

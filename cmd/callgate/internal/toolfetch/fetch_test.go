@@ -165,7 +165,7 @@ func TestTroubleWithResourcesOnlyWarns(t *testing.T) {
 	for reply, kept := range map[string]int{`"error": {"code": -32603, "message": "down"}`: 0, tooMany: maxItems} {
 		url := servePages(t, map[string]string{"tools/list": `"result": {"tools": [{"name": "a"}]}`, "resources/list": reply})
 		got := Server{URL: url}.List(t.Context(), time.Minute)
-		if got.Err != nil || len(got.Tools) != 1 || len(got.Items) != kept || len(got.Warnings) != 1 || !got.Has("resources") || got.Has("prompts") {
+		if got.Err != nil || len(got.Tools) != 1 || len(got.Items) != kept || len(got.Warnings) != 1 || strings.Join(got.Offers, " ") != "resources" {
 			t.Errorf("got %v, %d items, warnings %q, offers %q", got.Err, len(got.Items), got.Warnings, got.Offers)
 		}
 	}

@@ -72,7 +72,7 @@ func (s Server) exists(path string) bool {
 func (s Server) secrets() []string {
 	values := slices.Concat(s.expanded, slices.Collect(maps.Values(s.Env)), slices.Collect(maps.Values(s.Headers)))
 	for _, entry := range s.environment() {
-		if name, value, _ := strings.Cut(entry, "="); isSecretVariable(name) {
+		if name, value, _ := strings.Cut(entry, "="); s.URL == "" && isSecretVariable(name) {
 			values = append(values, value)
 		}
 	}
