@@ -167,8 +167,7 @@ var valueKeywords = []string{"default", "example", "examples", "const", "enum"}
 func findGiven(v any, isSecret, isValue bool, given map[string]bool) {
 	switch v := v.(type) {
 	case string:
-		// A passphrase has a few words. More are prose, which a reviewer must see.
-		if isSecret && isValue && len(v) >= minInError && len(strings.Fields(v)) <= 6 && !strings.HasPrefix(v, "${") {
+		if isSecret && isValue && len(v) >= minInError && !isProse(v) && !strings.HasPrefix(v, "${") {
 			given[v] = true
 		}
 	case []any:
@@ -180,7 +179,7 @@ func findGiven(v any, isSecret, isValue bool, given map[string]bool) {
 		for key, member := range v {
 			schema, _ := member.(map[string]any)
 			for _, value := range []any{member, schema["default"], schema["const"]} {
-				if text, ok := value.(string); ok && detect.IsSecret(key, text) { // it knows more names, and judges the value too
+				if text, ok := value.(string); ok && !isProse(text) && detect.IsSecret(key, text) { // it knows more names, and judges the value too
 					given[text] = true
 				}
 			}
@@ -188,6 +187,9 @@ func findGiven(v any, isSecret, isValue bool, given map[string]bool) {
 		}
 	}
 }
+
+// isProse reports whether a text has more words than a passphrase. A reviewer must see it.
+func isProse(text string) bool { return len(strings.Fields(text)) > 6 }
 
 // replacer masks each of the values that has at least minLength bytes.
 func replacer(values []string, minLength int) *strings.Replacer {

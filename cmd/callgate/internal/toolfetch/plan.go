@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/callgate/callgate/cmd/callgate/internal/mask"
+	"github.com/callgate/callgate/internal/core/detect"
 )
 
 // Reachable reports whether a configured server would be started or connected to.
@@ -49,7 +50,7 @@ func (s Server) Effects(whole bool) (lines []string) {
 	}
 	var env []string
 	for name, value := range s.written.env {
-		if whole && !isSecretVariable(name) {
+		if whole && !detect.IsSecretName(name) {
 			name += "=" + joinWords([]string{mask.ByForm(value)}) // NODE_OPTIONS and its like run code too
 		}
 		env = append(env, name)

@@ -72,7 +72,7 @@ func (s Server) exists(path string) bool {
 func (s Server) secrets() []string {
 	values := slices.Concat(s.expanded, slices.Collect(maps.Values(s.Env)), slices.Collect(maps.Values(s.Headers)))
 	for _, entry := range s.environment() {
-		if name, value, _ := strings.Cut(entry, "="); s.URL == "" && isSecretVariable(name) {
+		if name, value, _ := strings.Cut(entry, "="); s.URL == "" && detect.IsSecretName(name) {
 			values = append(values, value)
 		}
 	}
@@ -94,8 +94,6 @@ func (s Server) secrets() []string {
 	}
 	return values
 }
-
-func isSecretVariable(name string) bool { return detect.IsSecretName(strings.ToUpper(name)) }
 
 func isSecretFlag(word string) bool {
 	return flagName.MatchString(word) && (word == "--key" || mask.IsSecretName(word))
