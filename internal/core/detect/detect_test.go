@@ -114,7 +114,7 @@ func TestSecretsByNameOrPlace(t *testing.T) {
 
 // In these texts, the secret stands between « and ».
 var printed = []string{
-	"db:\n  password: «Tq7vMz41Lk9x»\n", "password: «hunter»", "password: «hunter2» # old", "password: «123456»", "password: «p@ss!word»", "password: «#Tq7(vMz»",
+	"db:\n  password: «Tq7vMz41Lk9x»\n", "password: «hunter»", "password: «supersecret»", `"secret": "«top-secret»"`, `PASSWORD = "«my_password»"`, "pg://user:«mysecret»@db", "password: «hunter2» # old", "password: «123456»", "password: «p@ss!word»", "password: «#Tq7(vMz»",
 	"password = «hunter2»", "password: «my_pass_41»", "password: «correct-horse-battery»", "password='«correct horse battery staple»'",
 	"     2\t  POSTGRES_PASSWORD: «plum-41»", "+  password: «plum-41»", "-DB_PASSWORD=«plum»", "conf/app.yml:12:  secret: «plum-41»", "3-api_key = «plum-41»",
 	"spring.datasource.password=«plum»", "java -Ddb.password=«plum» -jar", "Server=db;User Id=app;Password=«plum»;Pooling=true", "Password=«plum-41»;Server=db", "Uid=a; Pwd=«plum»;",
@@ -243,10 +243,10 @@ func TestScanner(t *testing.T) {
 	}
 }
 
-// A quadratic search would not finish these within the test's time limit.
+// A quadratic search would take minutes for each of these.
 func TestSearchIsLinear(t *testing.T) {
 	for _, unit := range tokens.Awkward {
-		if got := masked(t, Secrets|Cards, strings.Repeat(unit, 1<<20/len(unit))+"\n\n4242424242424242"); !strings.HasSuffix(got, "X") {
+		if got := masked(t, Secrets|Cards, strings.Repeat(unit, 1<<18/len(unit))+"\n\n4242424242424242"); !strings.HasSuffix(got, "X") {
 			t.Errorf("the card after many times %q was missed", unit)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 // A Name says how likely a variable, a header or a member is to hold a secret. The zero Name holds none.
 type Name struct {
+	text     string
 	hint     hint
 	password bool // people choose it, so it may be a word or a number
 	upper    bool // it is in upper case, like an environment variable
@@ -50,7 +51,7 @@ func nameOf(name string) Name {
 	if len(name) > longestName || !mentionsSecret(name) {
 		return Name{}
 	}
-	n := Name{upper: !lower.within(name[strings.LastIndexByte(name, '.')+1:])}
+	n := Name{text: name, upper: !lower.within(name[strings.LastIndexByte(name, '.')+1:])}
 	var buffer [longestName]byte
 	for i := range len(name) {
 		buffer[i] = name[i] | 0x20 // lower case, for a letter
@@ -129,8 +130,11 @@ func lastWord(name string, end int) Span {
 	return Span{start, end}
 }
 
-// IsSecretName reports whether a name may be that of a secret, whatever its value.
-func IsSecretName(name string) bool { return nameOf(name).hint != none }
+// IsSecretName reports whether a name by itself speaks of a secret, as DB_PASSWORD and STRIPE_KEY do.
+func IsSecretName(name string) bool {
+	n, last := nameOf(name), lastWord(name, len(name))
+	return n.hint == strong || n.hint == weak && mentionsSecret(name[last.Start:])
+}
 
 // IsSecret reports whether the value of an argument, a member or a variable of that name is a secret.
 // It goes by the name and the look of the value. [Set.Find] finds what is a secret under any name.

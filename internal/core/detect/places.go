@@ -8,6 +8,9 @@ var webhooks = []string{
 	"discord.com/api/webhooks/", "discordapp.com/api/webhooks/",
 }
 
+// samples are how manuals show the place of a password.
+var samples = set("user:pass user:password username:password")
+
 // findInURLs finds the password in scheme://user:password@host, and the paths of webhooks.
 func findInURLs(spans []Span, text string) []Span {
 	for next := index(text, 0, "://"); next < len(text); {
@@ -47,7 +50,7 @@ func passwordIn(url string) Span {
 		// What follows the colon is no port, so it is a password with a slash that nobody escaped.
 		at = strings.IndexByte(url, '@')
 	}
-	if at < colon || strings.HasPrefix(url, "user") && describes(url[colon+1:at]) { // user:password is how manuals show the form
+	if at < colon || samples[url[:at]] {
 		return Span{}
 	}
 	return Span{colon + 1, at}

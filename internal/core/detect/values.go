@@ -22,7 +22,7 @@ func (n Name) hides(value string) bool {
 	case n.hint == weak:
 		return looksGenerated(value)
 	}
-	return (n.upper || len(value) >= 4) && !describes(value)
+	return (n.upper || len(value) >= 4) && !n.describes(value)
 }
 
 // schemeEnd returns where the credentials start in a value such as "Bearer abc", or 0.
@@ -64,17 +64,30 @@ func isPath(value string) bool {
 	return isURL && afterScheme != "" || strings.HasPrefix(rest, "/") && (nameChar|plusOrSlash).fills(rest) && !looksRandom(rest)
 }
 
-// describes reports whether a value is the name of a field, such as "access_token", or a sentence.
-func describes(value string) bool {
-	if digit.within(value) && strings.Count(value, " ") < 3 {
+// describes reports whether a value is a sentence, or the name of a field, as in ACCESS_TOKEN = "access_token".
+func (n Name) describes(value string) bool {
+	spaces := strings.Count(value, " ")
+	switch {
+	case digit.within(value) && spaces < 3:
 		return false
+	case spaces > 0 && upper.at(value, 0):
+		return spaces > 1 || mentionsSecret(value)
+	case spaces > 2 && mentionsSecret(value):
+		return true
 	}
-	for word := range strings.FieldsSeq(value) {
-		if nameOf(word).hint != none {
-			return true
+	letters := onlyLetters(value)
+	return letters != "" && strings.HasSuffix(onlyLetters(n.text), letters) ||
+		!n.password && IsSecretName(value) && (strings.HasSuffix(letters, "key") || strings.HasSuffix(letters, "token"))
+}
+
+// onlyLetters returns the ASCII letters of a name, in lower case.
+func onlyLetters(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r |= 0x20; 'a' <= r && r <= 'z' {
+			return r
 		}
-	}
-	return upper.at(value, 0) && strings.Count(value, " ") >= 2
+		return -1
+	}, name)
 }
 
 // looksRandom reports whether a text without spaces changes between digits, small
@@ -103,5 +116,5 @@ func looksGenerated(value string) bool {
 			digits++
 		}
 	}
-	return len(value) >= 12 && digits >= 2 && letter.within(value) && (base64 | hyphen).fills(value) && (digits >= 5 || (lower|digit).fills(value))
+	return len(value) >= 12 && digits >= 2 && letter.within(value) && (base64 | hyphen).fills(value) && (digits >= 5 || (lower | digit).fills(value))
 }
