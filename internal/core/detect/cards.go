@@ -26,10 +26,11 @@ var issuers = []struct {
 const shortestCard, longestCard = 13, 19
 
 func findCards(spans []Span, text string) []Span {
-	for i := 0; i < len(text); i++ {
+	for i := 3; i < len(text); i += 4 { // A card starts with at least four digits.
 		if !digit.at(text, i) {
 			continue
 		}
+		i = digit.start(text, i)
 		end := digit.end(text, i)
 		isFraction := dot.at(text, i-1) && digit.at(text, i-2)
 		if length := end - i; (length == 4 || length >= shortestCard) && !isFraction && startsWord(text, i) {

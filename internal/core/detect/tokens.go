@@ -111,6 +111,20 @@ func (x *tokenIndex) next(text string, i int) int {
 	return len(text)
 }
 
+// longWord returns the next run of characters that could hold a token, or an empty span at the end
+// of text. It looks backwards from where such a run could end, and so reads little of ordinary text.
+func longWord(text string, from int) Span {
+	const shortest, tokenChar = 18, base64 | nameChar | tilde | dollar
+	for end := from + shortest; end <= len(text); {
+		start := tokenChar.start(text[end-shortest:], shortest)
+		if start == 0 {
+			return Span{end - shortest, tokenChar.end(text, end)}
+		}
+		end += start
+	}
+	return Span{len(text), len(text)}
+}
+
 var loadIndex = sync.OnceValue(func() *tokenIndex {
 	x := &tokenIndex{groups: make([][]recogniser, 1)}
 	add := func(r recogniser) {
@@ -126,7 +140,6 @@ var loadIndex = sync.OnceValue(func() *tokenIndex {
 		}
 	}
 	add(recogniser{"eyJ", webToken})
-	add(recogniser{"Bearer ", bearerToken})
 	add(recogniser{":AA", telegramToken})
 	add(recogniser{"-us", mailchimpKey})
 	add(recogniser{"Q~", entraSecret})
@@ -142,7 +155,18 @@ const overlap = 12
 
 func findTokens(spans []Span, text string) []Span {
 	x := loadIndex()
-	for i := x.next(text, 0); i < len(text); i = x.next(text, i+1) {
+	for word := longWord(text, 0); word.Start < word.End; word = longWord(text, word.End) {
+		if before := text[:word.Start]; strings.HasSuffix(before, "Bearer ") && looksRandom(text[word.Start:word.End]) {
+			spans = append(spans, word) // a credential of any form
+		}
+		spans = x.find(spans, text, word)
+	}
+	return spans
+}
+
+// find appends the tokens whose marker is in a word, or starts with the colon before it.
+func (x *tokenIndex) find(spans []Span, text string, word Span) []Span {
+	for i := x.next(text[:word.End], max(0, word.Start-1)); i < word.End; i = x.next(text[:word.End], i+1) {
 		resume := i
 		for _, r := range x.groups[x.slots[slot(text[i], text[i+1])]] {
 			// Testing the last byte first spares most places the full comparison.
@@ -194,15 +218,6 @@ func webToken(text string, marker Span) Span {
 		return Span{header, header}
 	}
 	return Span{marker.Start, end}
-}
-
-// bearerToken recognises a credential of any form after the word Bearer.
-func bearerToken(text string, marker Span) Span {
-	end := (urlSafe | base64 | dot | tilde).end(text, marker.End)
-	if end-marker.End < 20 || !looksRandom(text[marker.End:end]) {
-		return Span{}
-	}
-	return Span{marker.End, end}
 }
 
 // telegramToken recognises a bot's number, a colon, and 35 characters that start with AA.

@@ -23,18 +23,35 @@ type editor struct {
 
 	outer      *editor // nil unless text is the contents of the string at outer.text[start:end]
 	start, end int
+	memo       *memo   // may be nil
 	inner      *editor // kept for reuse, since a result may have millions of strings
 }
 
-// edited returns JSON text as edit leaves it, which is the same slice if nothing changed.
-func edited(text jsonval.Text, edit func(*editor)) jsonval.Text {
-	e := &editor{text: text}
+// edit returns the result's text as the function leaves it, which is the same slice if nothing changed.
+func (o Output) edit(edit func(*editor)) jsonval.Text {
+	e := &editor{text: o.text, memo: o.memo}
 	e.asJSON(func() { edit(e) })
 	return e.finish()
 }
 
 // contents is Unquote for a string that does not outlive the inspection. It copies only if there are escapes.
 func contents(v jsonval.Text) string { return jsonval.Frozen(v.UnquoteBytes()) }
+
+// A memo keeps the contents of the last large string, which several rules read one after another.
+type memo struct {
+	quoted jsonval.Text
+	text   string
+}
+
+func (m *memo) contents(v jsonval.Text) string {
+	if m == nil || len(v) <= small {
+		return contents(v)
+	}
+	if len(v) != len(m.quoted) || &v[0] != &m.quoted[0] {
+		m.quoted, m.text = v, contents(v)
+	}
+	return m.text
+}
 
 // asJSON lets read go through the text, which must be valid JSON after any byte-order mark.
 func (e *editor) asJSON(read func()) {
@@ -70,7 +87,7 @@ func (e *editor) spare() *editor {
 // inString edits the contents of the string v, which has just been read.
 func (e *editor) inString(v jsonval.Text, edit func(*editor)) {
 	inner := e.spare()
-	inner.text, inner.outer, inner.start, inner.end = v.UnquoteBytes(), e, e.offset()-len(v), e.offset()
+	inner.text, inner.outer, inner.start, inner.end = jsonval.View(e.memo.contents(v)), e, e.offset()-len(v), e.offset()
 	edit(inner)
 	inner.finish()
 	inner.text = nil // It may be a large copy.

@@ -47,19 +47,23 @@ type Withheld struct {
 	Cause error  // the fault behind it, if any; it may quote the result
 }
 
-// Output is one result.
+// Output is one result. It is not safe for concurrent use.
 type Output struct {
 	shape  Shape
 	text   jsonval.Text // nil unless it is a JSON object
 	failed bool
-	asks   bool // it is a request for input
-	edited bool // text is no longer what the server sent
+	memo   *memo // nil for a small result
+	asks   bool  // it is a request for input
+	edited bool  // text is no longer what the server sent
 }
 
 // Parse reads a result, without copying it. One that is not a JSON object has no value, and any rule withholds it.
 func Parse(shape Shape, text string, failed bool) Output {
 	o := Output{shape: shape, failed: failed || shape == Error}
 	v := jsonval.View(strings.Trim(text, " \t\r\n"))
+	if len(v) > small {
+		o.memo = new(memo)
+	}
 	r := jsonval.NewReader(v)
 	defer r.Close()
 	isError := false

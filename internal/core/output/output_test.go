@@ -294,6 +294,17 @@ func TestALargeResultIsCheckedBySample(t *testing.T) {
 	})
 }
 
+func TestTextsApart(t *testing.T) {
+	const frame = `{"content":[{"type":"text","text":""},{"data":"AA=="},{"text":"","_meta":{"text":"c"}}],"structuredContent":{"text":"d"}}`
+	whole := WithTexts([]byte(frame), []string{"a\n<", "", "b"})
+	if want := strings.Replace(strings.Replace(frame, `""`, `"a\n<"`, 1), `""`, `"b"`, 1); whole != want {
+		t.Errorf("got %s, want %s", whole, want)
+	}
+	if rest, texts := CutTexts(whole); string(rest) != frame || strings.Join(texts, "|") != "a\n<||b" {
+		t.Errorf("got %s and %q", rest, texts)
+	}
+}
+
 func TestDroppingContents(t *testing.T) {
 	o := Parse(Resource, `{"contents":[{"uri":"a"},{"uri":"b"},{"URI":"b","uri":"a"},{"uri":["b"]}]}`, false)
 	if got := strings.Join(o.URIs(), " "); got != `a b ["b"]` {

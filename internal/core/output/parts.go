@@ -34,7 +34,7 @@ type part struct {
 //
 // Keys are compared as encoding/json does, without regard to case, since a client may use that.
 func (o Output) editParts(edit func(part) (keep bool)) jsonval.Text {
-	return edited(o.text, func(e *editor) {
+	return o.edit(func(e *editor) {
 		isMessage := o.shape == Error || o.shape == Notice
 		for key := range e.Items {
 			switch name, next := foldKey(key), e.Peek(); {

@@ -37,7 +37,7 @@ func (r *redactor) redact(o Output) jsonval.Text {
 	if i := slices.IndexFunc(r.searches, func(rule Rule) bool { return rule.Detect&detect.Secrets != 0 }); i >= 0 {
 		r.secrets = &r.searches[i]
 	}
-	return edited(o.text, func(e *editor) { r.envelope(e, 0) })
+	return o.edit(func(e *editor) { r.envelope(e, 0) })
 }
 
 func (r *redactor) record(rule string, places int) {

@@ -67,7 +67,7 @@ func sample(content jsonval.Text) jsonval.Text {
 			return true
 		})
 	}
-	return edited(content, thin)
+	return Output{text: content}.edit(thin)
 }
 
 func compile(outputSchema map[string]any, draft *jsonschema.Draft) (*jsonschema.Schema, error) {

@@ -75,7 +75,7 @@ func (o Output) cutText(m *measure, room int, note string) (_ Output, notes int)
 		case wrapper != "" && isTwin:
 			p.editor.set(p.value, wrapped)
 		case p.kind == plainText && !isTwin:
-			text := contents(p.value)
+			text := o.memo.contents(p.value)
 			if containerIn(text) != nil {
 				break
 			}
@@ -152,7 +152,7 @@ func (o Output) measure(limit int) (m measure) {
 			m.rigid += len(v)
 			return
 		}
-		text := contents(v)
+		text := o.memo.contents(v)
 		inner := containerIn(text)
 		if k == plainText && m.twin == nil && (wraps && text == wrapped || inner != nil && len(text) <= len(inner)+allowance && repeats(inner)) {
 			if m.twin = v; m.wrapper == nil {

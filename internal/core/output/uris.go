@@ -27,7 +27,7 @@ func (o Output) Without(denied func(uri string) bool) Output {
 		}
 		return true
 	}
-	text := edited(o.text, func(e *editor) {
+	text := o.edit(func(e *editor) {
 		e.filter(func(key jsonval.Text) bool {
 			if foldKey(key) != "contents" {
 				return true

@@ -20,7 +20,7 @@ func (o Output) Value() (any, bool) {
 	case count[structured] == 1:
 		source = last[structured]
 	case count[structured] == 0 && count[plainText] == 1:
-		text := last[plainText].Unquote()
+		text := o.memo.contents(last[plainText])
 		if source = containerIn(text); source == nil {
 			return text, true
 		}
