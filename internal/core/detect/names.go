@@ -132,8 +132,8 @@ func lastWord(name string, end int) Span {
 
 // IsSecretName reports whether a name by itself speaks of a secret, as DB_PASSWORD and STRIPE_KEY do.
 func IsSecretName(name string) bool {
-	n, last := nameOf(name), lastWord(name, len(name))
-	return n.hint == strong || n.hint == weak && mentionsSecret(name[last.Start:])
+	n, last := nameOf(name), strings.TrimSuffix(onlyLetters(name), "s")
+	return n.hint == strong || n.hint == weak && (strings.HasSuffix(last, "key") || strings.HasSuffix(last, "token"))
 }
 
 // IsSecret reports whether the value of an argument, a member or a variable of that name is a secret.

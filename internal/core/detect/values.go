@@ -77,7 +77,7 @@ func (n Name) describes(value string) bool {
 	}
 	letters := onlyLetters(value)
 	return letters != "" && strings.HasSuffix(onlyLetters(n.text), letters) ||
-		!n.password && IsSecretName(value) && (strings.HasSuffix(letters, "key") || strings.HasSuffix(letters, "token"))
+		!n.password && nameOf(value).hint != none && (strings.HasSuffix(letters, "key") || strings.HasSuffix(letters, "token"))
 }
 
 // onlyLetters returns the ASCII letters of a name, in lower case.
