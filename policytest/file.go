@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -17,91 +18,124 @@ import (
 	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/vet/stage"
 	"github.com/callgate/callgate/internal/vet/toollist"
+	"github.com/callgate/callgate/internal/vet/witness"
 )
 
 // maxTimes bounds a step of a test file, so that a slip cannot run for hours.
 const maxTimes = 1_000_000
 
+// ErrNoTests is the error of [ReadFile] for a file that has no tests, and no other fault.
+var ErrNoTests = errors.New(`"tests" is empty, so it would test nothing`)
+
 // ReadFile reads a test file, and loads the policies that it names. Its error
 // lists every fault as file:line:column. The options may be nil.
 func ReadFile(path string, opts *Options) ([]Test, error) {
-	src, err := syntax.Read(path)
-	if err != nil {
-		return nil, err
+	f, err := (&reader{path: path, load: cmp.Or(opts, &Options{}).Load}).read()
+	if err == nil && len(f.tests) == 0 {
+		return nil, fmt.Errorf("%s: %w", f.at, ErrNoTests)
 	}
-	root, err := syntax.Parse(path, src)
-	if err != nil {
-		return nil, err
-	}
-	r := &reader{path: path, loaded: map[string]callgate.Evaluator{}}
-	if opts != nil {
-		r.load = opts.Load
-	}
+	return f.tests, err
+}
 
+type file struct {
+	shared Test // the policy and the tools of each test that has none of its own
+	tests  []Test
+	at     syntax.Position // of the tests
+}
+
+// A source is the text of a JSON policy.
+type source struct {
+	id, name string
+	text     []byte
+	spelling json.RawMessage // the "policy" that a test needs to get it, if the file's is another
+}
+
+func (r *reader) read() (f file, _ error) {
+	src, err := syntax.Read(r.path)
+	if err != nil {
+		return f, err
+	}
+	root, err := syntax.Parse(r.path, src)
+	if err != nil {
+		return f, err
+	}
+	r.loaded = map[string]Test{}
 	top := root.Object("version", "policy", "tools", "tests", "description", "$schema")
 	policyfile.CheckVersion(top.Get("version"))
-	policy, tools := r.policy(top.Get("policy")), r.tools(top.Get("tools"))
-	var tests []Test
-	for i, n := range nonEmpty(top.Need("tests"), "tests") {
+	f.shared, f.at = r.policy(top.Get("policy")), cmp.Or(top.Get("tests").Position(), root.Position())
+	f.shared.Tools = r.tools(top.Get("tools"))
+	for i, n := range top.Get("tests").Optional().Elements() {
 		o := n.Object("name", "policy", "tools", "steps", "description")
-		test := Test{Name: "test " + strconv.Itoa(i+1), Policy: policy, Tools: tools}
-		if name := o.Get("name").Optional().Text(); name != "" {
-			test.Name = name
-		}
+		test := f.shared
 		if own := o.Get("policy"); !own.Absent() || top.Get("policy").Absent() {
-			test.Policy = r.policy(o.Need("policy"))
+			if test = r.policy(o.Need("policy")); !own.Absent() {
+				test.Tools, test.source.spelling = f.shared.Tools, own.JSON()
+			}
 		}
+		test.Name = cmp.Or(o.Get("name").Optional().Text(), "test "+strconv.Itoa(i+1))
 		if own := o.Get("tools"); !own.Absent() {
 			test.Tools = r.tools(own)
 		}
-		for _, step := range nonEmpty(o.Need("steps"), "steps") {
+		steps := o.Need("steps")
+		for _, step := range steps.Elements() {
 			test.Steps = append(test.Steps, readStep(step))
 		}
-		tests = append(tests, test)
+		if test.Steps == nil && steps.Kind() == syntax.List {
+			steps.Errorf(`"steps" is empty, so it would test nothing`)
+		}
+		f.tests = append(f.tests, test)
 	}
 	if err := errors.Join(root.Err(), r.policyFaults); err != nil {
-		return nil, err
+		return file{}, err
 	}
-	return tests, nil
+	return f, nil
 }
 
 type reader struct {
 	path         string
 	load         func(string) (callgate.Evaluator, error)
-	loaded       map[string]callgate.Evaluator // by path
+	needsJSON    bool
+	loaded       map[string]Test // by path
 	policyFaults error
 }
 
-// policy reads a policy that stands in the file, or loads one that it names.
-func (r *reader) policy(n syntax.Node) callgate.Evaluator {
+// policy returns a test that has only a policy: one that stands in the file, or one that it names.
+func (r *reader) policy(n syntax.Node) (test Test) {
 	if n.Absent() {
-		return nil
-	}
-	if n.Kind() != syntax.String {
-		policy, err := callgate.Parse(r.path, n.InPlace())
-		r.policyFaults = errors.Join(r.policyFaults, err)
-		return policy
-	}
-	path := r.resolve(n.Text())
-	policy, seen := r.loaded[path]
-	if seen {
-		return policy
+		return test
 	}
 	var err error
+	if n.Kind() != syntax.String {
+		test.source = source{id: string(n.JSON()), name: r.path, text: n.InPlace()}
+		test.Policy, err = callgate.Parse(r.path, test.source.text)
+		r.policyFaults = errors.Join(r.policyFaults, err)
+		return test
+	}
+	path := r.resolve(n.Text())
+	test, seen := r.loaded[path]
+	if seen {
+		return test
+	}
 	switch ext := strings.ToLower(filepath.Ext(path)); {
+	case r.needsJSON && witness.IsRego(path):
+		err = witness.ErrRego
 	case r.load != nil && ext != ".json":
-		policy, err = r.load(path)
+		test.Policy, err = r.load(path)
 	case ext == ".rego":
 		err = errors.New("a Rego policy needs Options.Load")
 	default:
-		policy, err = callgate.Load(path)
+		test.source.name = path
+		test.source.id, _ = filepath.Abs(path)
+		if test.source.text, err = syntax.Read(path); err == nil {
+			test.Policy, err = callgate.Parse(path, test.source.text)
+		}
 	}
 	if err != nil {
 		n.Errorf("cannot load the policy %s", syntax.Quote(n.Text()))
 		r.policyFaults = errors.Join(r.policyFaults, err)
 	}
-	r.loaded[path] = policy
-	return policy
+	r.loaded[path] = test
+	return test
 }
 
 // resolve returns the path of a file that the test file names.
@@ -112,14 +146,6 @@ func (r *reader) resolve(name string) string {
 		return path
 	}
 	return filepath.Join(filepath.Dir(r.path), path)
-}
-
-func nonEmpty(n syntax.Node, key string) []syntax.Node {
-	elements := n.Elements()
-	if len(elements) == 0 && n.Kind() == syntax.List {
-		n.Errorf("%q is empty, so it would test nothing", key)
-	}
-	return elements
 }
 
 // tools reads a list of tool definitions, or the saved list that it names.
@@ -144,14 +170,14 @@ func readTool(at syntax.Node, text []byte) mcp.Tool {
 	var definition struct {
 		Name                      string
 		InputSchema, OutputSchema json.RawMessage
-		Annotations               mcp.ToolAnnotation
 	}
 	if err := json.Unmarshal(text, &definition); err != nil || definition.Name == "" {
 		at.Errorf(`a tool must be an MCP tool definition, with a "name" and an "inputSchema"`)
 	}
-	tool := mcp.Tool{Name: definition.Name, RawInputSchema: definition.InputSchema, RawOutputSchema: definition.OutputSchema, Annotations: definition.Annotations}
-	// mcp.ToolAnnotation has no room for a server's own annotations.
+	tool := mcp.Tool{Name: definition.Name, RawInputSchema: definition.InputSchema, RawOutputSchema: definition.OutputSchema}
 	if annotations, _ := jsonval.Decode(jsonval.Text(text).Get("annotations")); annotations != nil {
+		// mcp.ToolAnnotation has no room for a server's own annotations, nor for one of another type.
+		_ = json.Unmarshal(jsonval.Encode(annotations), &tool.Annotations)
 		tool.Meta = &mcp.Meta{AdditionalFields: map[string]any{metaAnnotations: annotations}}
 	}
 	return tool

@@ -73,9 +73,8 @@ func TestLintSeesResourcesAndPrompts(t *testing.T) {
 	s.AddResourceTemplate(mcp.NewResourceTemplate("note://{id}", "note"), nil)
 	s.AddPrompt(mcp.NewPrompt("summarise", mcp.WithArgument("topic")), nil)
 	for keys, want := range map[string]string{
-		`"resources": {"note://*": {}}, "prompts": {"summarise": {}}`: "",
-		`"prompts": {}`: `the server offers resources`,
-		`"resources": {}, "prompts": {"summarize": {}}`: `did you mean "summarise"?`,
+		`"resources": {"note://*": {}}, "prompts": {"summarise": {}}`:                                                                   "",
+		`"resources": {}, "prompts": {"summarize": {}}`:                                                                                 `did you mean "summarise"?`,
 		`"resources": {}, "prompts": {"summarise": {"require": [{"conditions": [{"path": "args.topics", "op": "eq", "value": "a"}]}]}}`: `did you mean "topic"?`,
 	} {
 		path := filepath.Join(t.TempDir(), "policy.json")

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -23,12 +22,12 @@ type player struct {
 	tools  map[string]*stage.Tool
 }
 
-func newPlayer(test Test, opts *Options) *player {
+func newPlayer(policy callgate.Evaluator, tools map[string]*stage.Tool, opts *Options) *player {
 	var store callgate.Store
 	if opts.NewStore != nil {
 		store = opts.NewStore()
 	}
-	return &player{test.Policy, stage.New(test.Policy, store, opts.Observe), byName(slices.Concat(opts.Tools, test.Tools))}
+	return &player{policy, stage.New(policy, store, opts.Observe), tools}
 }
 
 // byName prepares tools. Of two with one name, the later counts.
@@ -48,6 +47,15 @@ func byName(tools []mcp.Tool) map[string]*stage.Tool {
 		prepared[tool.Name] = stage.NewTool(definition)
 	}
 	return prepared
+}
+
+func (p *player) playAll(steps []Step) error {
+	for i, step := range steps {
+		if err := p.play(step); err != nil {
+			return fmt.Errorf("%sstep %d: %w", step.place, i+1, err)
+		}
+	}
+	return nil
 }
 
 func (p *player) play(step Step) error {

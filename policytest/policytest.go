@@ -11,7 +11,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -75,6 +75,9 @@ type Options struct {
 
 	// Observe gets the event of each call.
 	Observe func(context.Context, callgate.Event)
+
+	// Progress is told how far a comparison or a mutation has come.
+	Progress func(done, total int)
 }
 
 // Run plays the steps in order, and fails t at the first whose expectations
@@ -108,6 +111,8 @@ type Test struct {
 	Policy callgate.Evaluator
 	Tools  []mcp.Tool // added to Options.Tools, and preferred where a name is in both
 	Steps  []Step
+
+	source source
 }
 
 // Play runs the test without package testing. Its error describes the first
@@ -116,11 +121,6 @@ func (test Test) Play(opts *Options) error {
 	if len(test.Steps) == 0 {
 		return errors.New("the test has no steps")
 	}
-	p := newPlayer(test, cmp.Or(opts, &Options{}))
-	for i, step := range test.Steps {
-		if err := p.play(step); err != nil {
-			return fmt.Errorf("%sstep %d: %w", step.place, i+1, err)
-		}
-	}
-	return nil
+	opts = cmp.Or(opts, &Options{})
+	return newPlayer(test.Policy, byName(slices.Concat(opts.Tools, test.Tools)), opts).playAll(test.Steps)
 }

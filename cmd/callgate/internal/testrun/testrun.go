@@ -104,6 +104,23 @@ func (r *Run) addRules(policy *callgate.Policy, fired map[string]bool) {
 	}
 }
 
+// MutationText returns the survivors, each with its test, and the totals.
+func MutationText(m *policytest.Mutation) string {
+	var b strings.Builder
+	if len(m.Survivors) > 0 {
+		b.WriteString("\nNo test notices these changes. Below each is a test that would, to paste into \"tests\".\n\n")
+	}
+	for _, mutant := range slices.Concat(m.Survivors, m.Undecided) {
+		// As a comment, so that all of it can be pasted at once.
+		b.WriteString("// " + mutant.String() + "\n")
+	}
+	fmt.Fprintf(&b, "\n%s, %d survived", termtext.Count(m.Mutants, "mutant"), len(m.Survivors))
+	if len(m.Undecided) > 0 {
+		fmt.Fprintf(&b, "; %d more undecided", len(m.Undecided))
+	}
+	return b.String() + "\n"
+}
+
 // Coverage says how many rules of the JSON policies refused a call, asked about one, or acted on a result.
 type Coverage struct {
 	Rules   int    `json:"rules"`

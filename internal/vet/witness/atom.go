@@ -1,0 +1,201 @@
+package witness
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/core/args"
+	"github.com/callgate/callgate/internal/core/cond"
+	"github.com/callgate/callgate/internal/core/jsonval"
+	"github.com/callgate/callgate/internal/core/memory"
+)
+
+// An atom says that a condition is surely true, if it permits, or else surely false.
+// Either way a call passes more easily if the atom holds, and under [*] it must hold for each element.
+type atom struct {
+	*cond.Condition
+	permits bool
+	policy  *Policy
+	key     string // atoms with one key give one answer, given the same memory
+	grasp   grasp
+
+	variable *variable
+	index    int // among its variable's atoms
+}
+
+// These stand in place of an operator, for what a limit needs of a call.
+const (
+	opPer  = "(per)"  // the value can choose a counter
+	opCost = "(cost)" // the value is a cost of at most Value millionths
+)
+
+// A grasp says what a sample tells of the other values in its region.
+type grasp int
+
+const (
+	exact  grasp = iota // they all get its answer
+	opaque              // nothing, unless the region has no other
+	remote              // nothing, since the answer depends on more than the value
+)
+
+var comparisons = []string{"eq", "neq", "lt", "lte", "gt", "gte", "in", "not_in", "exists"}
+
+// atoms returns the atoms of one of an entry's conditions, which are several if it has "any".
+func (d *side) atoms(entry []cond.Condition, i int, permits bool) (atoms []*atom) {
+	for c := range cond.Leaves(entry[i : i+1]) {
+		atoms = append(atoms, d.newAtom(c, permits, entry))
+	}
+	return atoms
+}
+
+func (d *side) newAtom(c *cond.Condition, permits bool, entry []cond.Condition) *atom {
+	s := d.scope
+	a := &atom{Condition: c, permits: permits, policy: d.Policy}
+	subject := textOf(c.Places()...)
+	a.key = fmt.Sprintf("%s %s %s %t %t %t", subject, c.Op, jsonval.Encode(c.Value), c.Not, permits, c.AllTools && c.Paths != nil)
+	if c.Memory == nil {
+		a.key += textOf(c.From)
+	}
+	if c.Op == "exists" && !permits { // whether it sees a default depends on what the entry tests
+		for other := range cond.Leaves(entry) {
+			a.key += fmt.Sprint(" ", other.Op == "exists", textOf(other.Places()...), textOf(other.From))
+		}
+	}
+	readsTime := c.Reads(args.FromHour, args.FromWeekday)
+	if readsTime {
+		a.key += d.doc.Zone.String()
+	}
+	isURI := s.target == callgate.TargetResource && c.Reads(args.FromArgs, args.FromToolName)
+	constants := elements(c.Value)
+	isList := jsonval.Of(c.Value).Kind == jsonval.List
+	switch {
+	case isURI, c.Op == opPer, c.Op == opCost, c.From != nil && c.Memory == nil, c.Op == "exists" && c.Paths != nil,
+		readsTime && s.basePolicy.doc.Zone.String() != s.nextPolicy.doc.Zone.String(),
+		slices.ContainsFunc(c.Places(), hasLargeIndex):
+		a.grasp = remote
+	case c.Memory != nil:
+	case !slices.Contains(comparisons, c.Op) && c.Op != "contains":
+		a.grasp = opaque
+	case isList && c.Op != "in" && c.Op != "not_in", slices.ContainsFunc(constants, isAwkward):
+		a.grasp = remote
+	case c.Op == "contains":
+		a.grasp = opaque
+	}
+	if isURI {
+		subject = "tool.name"
+	} else if c.Path.From(args.FromHour, args.FromWeekday) {
+		subject = "time"
+	}
+	s.variableFor(subject).add(a)
+	return a
+}
+
+func textOf(paths ...*args.Path) string {
+	var texts []string
+	for _, path := range paths {
+		if path != nil {
+			texts = append(texts, path.Text)
+		}
+	}
+	slices.Sort(texts)
+	return strings.Join(texts, ", ")
+}
+
+// elements returns the elements of a list, or any other value alone.
+func elements(value any) []any {
+	if list, ok := value.([]any); ok || value == nil {
+		return list
+	}
+	return []any{value}
+}
+
+// isAwkward reports whether a constant is a list, an object, or a number that not every handler reads alike.
+func isAwkward(constant any) bool {
+	v := jsonval.Of(constant)
+	if v.Kind != jsonval.Number {
+		return v.Kind >= jsonval.List
+	}
+	order, known := jsonval.Compare(v, jsonval.Value{Kind: jsonval.Number, Float: v.Float})
+	return order != 0 || !known || math.Abs(v.Float) >= 1e15
+}
+
+// holds judges one version of a call. Held is the answer to whatever it asks of memory.
+func (a *atom) holds(in args.Input, held bool) bool {
+	in.Time = in.Time.In(a.policy.doc.Zone)
+	switch {
+	case a.Op == opPer:
+		_, ok := a.Path.Value(&in).Identity()
+		return ok || a.Path.Steps == nil
+	case a.Op == opCost:
+		room := a.Value.(int64)
+		a.Path.Visit(&in, func(v jsonval.Value) {
+			cost, ok := v.Cost()
+			if room -= cost; !ok {
+				room = -1
+			}
+		})
+		return room >= 0
+	case a.Memory != nil:
+		in.Memory = new(memory.View)
+		a.AskMemory(&in)
+		for i := range in.Memory.Unanswered() {
+			in.Memory.Unanswered()[i].Held = held
+		}
+		in.Memory.Answered()
+	}
+	return a.Eval(&in, a.permits) == jsonval.Is(a.permits)
+}
+
+// wantsMatch reports whether the atom holds for the values that its constants describe, or for the others.
+func (a *atom) wantsMatch() bool {
+	return a.permits != a.Not != (a.Op == "neq" || a.Op == "not_in" || a.Op == "exists" && a.Value == false)
+}
+
+// implies reports whether b holds wherever a does, for a value whose region settles neither.
+// It may say no when it is unsure.
+func (c *comparison) implies(a, b *atom) bool {
+	inner, outer := a, b
+	if !a.wantsMatch() {
+		inner, outer = b, a
+	}
+	switch {
+	case a.Op == opCost && b.Op == opCost:
+		return a.Value.(int64) <= b.Value.(int64) && a.Path.Text == b.Path.Text
+	case a.wantsMatch() != b.wantsMatch(), (a.Memory == nil) != (b.Memory == nil):
+		return false
+	case a.Memory != nil && (a.From == nil) != (b.From == nil), a.Memory != nil && !c.holdsAllOf(outer.Memory, inner.Memory):
+		return false
+	case a.grasp == remote || b.grasp == remote:
+		return a.key == b.key
+	case a.Memory != nil:
+		return true
+	}
+	return a.Op == b.Op && c.describesMore(a.Op, outer.Value, inner.Value)
+}
+
+// describesMore reports whether an operator matches with the outer value all that it matches with the inner one.
+func (c *comparison) describesMore(op string, outer, inner any) bool {
+	switch op {
+	case "max_size":
+		return jsonval.Of(outer).Float >= jsonval.Of(inner).Float
+	case "glob", "command_in", "detect":
+		return !slices.ContainsFunc(elements(inner), func(e any) bool { return !slices.ContainsFunc(elements(outer), sameAs(e)) })
+	case "under", "host_in", "links_in":
+		// What matches a directory matches all below it, and what matches a new subdomain matches all.
+		path, _ := args.ParsePath("args.value")
+		test := cond.Condition{Path: path, Op: op, Value: outer}
+		return test.Compile() == nil && !slices.ContainsFunc(elements(inner), func(e any) bool {
+			sent := object{"value": c.matching(op, e)[0]}
+			return test.Eval(&args.Input{Reading: args.Reading{Sent: sent, Args: sent}}, true) != jsonval.True
+		})
+	}
+	return sameAs(outer)(inner)
+}
+
+func sameAs(value any) func(any) bool {
+	text := string(jsonval.Encode(value))
+	return func(other any) bool { return string(jsonval.Encode(other)) == text }
+}
