@@ -22,8 +22,8 @@ type Policy struct {
 	Hide      []string          `json:"hide,omitempty"`
 	AllTools  *Rules            `json:"all_tools,omitempty"`
 	Tools     map[string]Rules  `json:"tools"`
-	Resources map[string]Rules  `json:"resources,omitempty"`
-	Prompts   map[string]Rules  `json:"prompts,omitempty"`
+	Resources map[string]Rules  `json:"resources,omitzero"`
+	Prompts   map[string]Rules  `json:"prompts,omitzero"`
 
 	Warnings    []string `json:"-"`
 	project     []string // the ways to write the project's folder
@@ -76,8 +76,10 @@ type Memory struct {
 func New(l toollist.Listing) Policy {
 	p := Policy{Version: "1", Default: "deny"}
 	p.addTools(l.Tools, func(versions []toollist.Tool) Rules { return recommended(worstCategory(versions)) })
-	p.addResources(l.Items, func([]toollist.Item) Rules { return Rules{} })
-	p.addPrompts(l.Items, func([]toollist.Item) Rules { return Rules{} })
+	if len(l.Items)+len(l.Offers) > 0 {
+		p.addResources(l.Items, func([]toollist.Item) Rules { return Rules{} })
+		p.addPrompts(l.Items, func([]toollist.Item) Rules { return Rules{} })
+	}
 	return p
 }
 
