@@ -79,7 +79,7 @@ func TestOtherHostsAreRefused(t *testing.T) {
 			`<a href='https://example.com @other'>`, "[a](<https://example.com @other>)", `<img src="\\wrong">`, "<img src=\"https:/\t/outsider%2eexample/x\">",
 			"![](https://example.com\u00a0@outsider%2eexample/x)", "> ![](\n> //outsider%2eexample/x)", "a https://example.com" + strings.Repeat(")", 3000) + "@other", "<img src='//other",
 			"[a](javascript:go)", "<script>go()</script>", "<img src=x onerror=go()>", `<iframe srcdoc="a">`, `<iframe src="data:text/html;base64,AAAA">`,
-			`<meta http-equiv=refresh content="0;url=/\other">`, `<p style="background:u\72l(a)">`, `<style>@import "//other"</style>`,
+			`<meta http-equiv=refresh content="0;url=/\wrong">`, `<p style="background:u\72l(a)">`, `<style>@import "//other"</style>`,
 		},
 	} {
 		for _, text := range texts {
