@@ -3,7 +3,7 @@ package detect
 import "strings"
 
 // These bound what is read around each sign, which keeps the search linear.
-const longestName, longestLook = 96, 200
+const longestName, longestLook = 96, 96
 
 // findNamed finds the values that are given to a secret's name: NAME=value, name: value,
 // "name": "value" and their like, --name value, and <name>value</name>.
@@ -34,14 +34,7 @@ type assignment struct {
 // assigned returns the secret after the = or : at sign, or an empty span.
 func assigned(text string, sign int) Span {
 	a := assignment{text: text, name: nameBefore(text, sign), sign: sign}
-	if text[a.name.Start:a.name.End] == "value" { // It may be Kubernetes' "name: DB_PASSWORD", and on the next line "value: …".
-		before := strings.TrimRight(text[max(0, a.name.Start-longestLook):a.name.Start], " \t\r\n\"',+-")
-		if at := nameBefore(before, len(before)); strings.HasSuffix(strings.Trim(before[:at.Start], ` "':`), "name") {
-			a.Name = nameOf(before[at.Start:at.End])
-		}
-	} else {
-		a.Name = nameOf(text[a.name.Start:a.name.End])
-	}
+	a.Name = a.fullName()
 	if a.hint == none {
 		return Span{}
 	}
@@ -53,6 +46,8 @@ func assigned(text string, sign int) Span {
 		return Span{}
 	case strings.HasPrefix(rest, ":="), strings.HasPrefix(rest, "=>"):
 		start++
+	case strings.HasPrefix(rest, ":** "): // bold, in Markdown
+		start += len("**")
 	}
 	start = skipBlanks(text, start)
 	if end := word.end(text, start); text[sign] == ':' && end > start && strings.HasPrefix(text[end:], " = ") {
@@ -65,6 +60,24 @@ func assigned(text string, sign int) Span {
 		return cookies(text, start)
 	}
 	return a.unquoted(start)
+}
+
+// fullName judges the name, with the word before it where it says too little by itself.
+func (a *assignment) fullName() Name {
+	name, before := a.text[a.name.Start:a.name.End], a.text[max(0, a.name.Start-longestLook):a.name.Start]
+	switch {
+	case name == "value": // Kubernetes has "name: DB_PASSWORD" on the line before, and .NET has key="ApiKey".
+		at := nameBefore(before, len(strings.TrimRight(before, " \t\r\n\"',+-")))
+		if label := strings.TrimRight(before[:at.Start], ` "':=`); strings.HasSuffix(label, "name") || strings.HasSuffix(label, "key") {
+			return nameOf(before[at.Start:at.End])
+		}
+	case (name == "key" || name == "Key") && a.text[a.sign] == ':' && strings.HasSuffix(before, " "): // as in "API key: …"
+		if n := nameOf(a.text[a.name.Start-len(before)+letter.start(before, len(before)-1) : a.name.End]); n.hint == strong {
+			n.hint = weak // It is prose.
+			return n
+		}
+	}
+	return nameOf(name)
 }
 
 // nameBefore returns the name that stands before a sign, perhaps in quotes or brackets.
@@ -130,7 +143,8 @@ func (a *assignment) unquoted(start int) Span {
 	case variable && a.hint == strong:
 		return Span{start, a.phraseEnd(wordEnd(a.text, end, stops))}
 	case variable && len(value) >= 6 && digit.within(value) && letter.within(value) && !underscore.within(value):
-	case scheme > 0 && a.hint == strong && upper.within(value) && lower.within(value) && base64.fills(value):
+	case scheme > 0 && a.hint == strong && base64.fills(value) && a.hides(value):
+	case a.upper && a.hint == strong && at == inSetting && word.fills(value) && !upper.within(value): // as in a compose file
 	case !a.hides(value) || !isLiteral(value, at):
 		return Span{}
 	}
@@ -161,7 +175,7 @@ func (a *assignment) place(start int) (stops string, _ place) {
 		return ";", inSetting
 	case !endsLine(rest, 0) && rest[0] != '#' || end == start || strings.IndexByte(",;:)}", near[end-1]) >= 0:
 		return ",;&)}]<", inLine
-	case tight && !strings.HasSuffix(before, " "), a.password && strings.HasPrefix(a.text[a.sign:], ": "):
+	case tight && !strings.HasSuffix(before, " "), a.hint == strong && strings.HasPrefix(a.text[a.sign:], ": "):
 		return "", inSetting
 	}
 	return "", atLineEnd
@@ -177,7 +191,12 @@ func isExpression(value string) bool {
 	}
 	for _, operator := range [...]string{"(", "[", "{", "<", "->", "::", "?.", "||", "&&", "=>"} {
 		if strings.HasPrefix(rest, operator) {
-			return dot.within(head) || !looksRandom(head) && (!digit.within(head) || len(rest) == 1 || strings.ContainsAny(rest, `)]"',`))
+			closing := strings.IndexAny(rest, `)]"',`)
+			runsOn := closing > 0 && rest[closing] == ')' && alnum.at(rest, closing+1) // no code has a letter after )
+			if end == 0 && alnum.fills(strings.Trim(rest, "([{<>}])")) {
+				return !looksRandom(rest)
+			}
+			return dot.within(head) || !runsOn && !looksRandom(head) && (!digit.within(head) || len(rest) == 1 || closing > 0)
 		}
 	}
 	return false
@@ -192,7 +211,9 @@ func isLiteral(value string, at place) bool {
 	case looksRandom(value) && (at != inLine || !strings.ContainsAny(value, "?:|")):
 		return true
 	case isName && at == inSetting:
-		return !dot.within(value) && (digit.within(value) || lower.fills(value))
+		return digit.within(value) || lower.fills(value[1:])
+	case isName && lower.fills(value):
+		return len(value) >= 16
 	case isName:
 		return len(value) >= 6 && digit.within(value) && alnum.fills(value) && nameOf(value).hint == none && !strings.Contains(strings.ToLower(value), "int")
 	case at == inSetting:
@@ -266,7 +287,7 @@ func elementText(text string, closing int) Span {
 
 // wordEnd returns the offset of the next white space or one of stops, or of a quote that closes the text around the word.
 func wordEnd(text string, i int, stops string) int {
-	for i < len(text) && text[i] > ' ' && !isClosingQuote(text, i) && strings.IndexByte(stops, text[i]) < 0 {
+	for (nameChar|base64).at(text, i) || i < len(text) && text[i] > ' ' && !isClosingQuote(text, i) && strings.IndexByte(stops, text[i]) < 0 {
 		i++
 	}
 	return i

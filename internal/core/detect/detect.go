@@ -152,11 +152,14 @@ func JSONIn(text string) jsonval.Text {
 }
 
 // Within reports whether a value has a match in any string, key or number.
-// A string that holds JSON is searched decoded.
+// A string that holds JSON is searched decoded. A value with a method JSON is searched in that text.
 func (s Set) Within(v any, extra Scanner) (bool, error) {
 	search := search{s, extra}
 	if text, ok := v.(string); ok {
 		return search.text(text, 0)
+	}
+	if undecoded, ok := v.(interface{ JSON() jsonval.Text }); ok {
+		return search.value(undecoded.JSON(), Name{}, 0)
 	}
 	encoded := jsonval.Encode(v)
 	if encoded == nil {

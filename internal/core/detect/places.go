@@ -9,7 +9,7 @@ var webhooks = []string{
 }
 
 // samples are how manuals show the place of a password.
-var samples = set("user:pass user:password username:password")
+var samples = set("user:pass user:password username:password REDACTED:REDACTED")
 
 // findInURLs finds the password in scheme://user:password@host, and the paths of webhooks.
 func findInURLs(spans []Span, text string) []Span {

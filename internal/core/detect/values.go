@@ -42,7 +42,7 @@ func isReference(value string) bool {
 	case '$':
 		return rest[0] == '{' || rest[0] == '(' || word.fills(rest) && (!lower.within(rest) || !digit.within(rest))
 	case '{', '<', '[':
-		return last == first+2 || rest[0] == first // the closing brackets follow the opening ones by two
+		return last == first+2 && !looksRandom(rest) || rest[0] == first // the closing brackets follow the opening ones by two
 	case '%':
 		return len(rest) == 1 || last == '%' || rest[0] == '('
 	}
@@ -59,9 +59,11 @@ func isPlaceholder(value string) bool {
 }
 
 func isPath(value string) bool {
-	_, afterScheme, isURL := strings.Cut(value[:min(len(value), 16)], "://")
 	rest := strings.TrimLeft(value, "~.")
-	return isURL && afterScheme != "" || strings.HasPrefix(rest, "/") && (nameChar|plusOrSlash).fills(rest) && !looksRandom(rest)
+	if i := strings.Index(value[:min(len(value), 16)], "://"); i > 0 {
+		return !looksRandom(value[strings.LastIndexByte(value, '/')+1:])
+	}
+	return strings.HasPrefix(rest, "/") && (nameChar | plusOrSlash).fills(rest) && !looksRandom(rest)
 }
 
 // describes reports whether a value is a sentence, or the name of a field, as in ACCESS_TOKEN = "access_token".
@@ -71,7 +73,7 @@ func (n Name) describes(value string) bool {
 	case digit.within(value) && spaces < 3:
 		return false
 	case spaces > 0 && upper.at(value, 0):
-		return spaces > 1 || mentionsSecret(value)
+		return mentionsSecret(value) || spaces > 1 && strings.HasSuffix(value, ".")
 	case spaces > 2 && mentionsSecret(value):
 		return true
 	}
@@ -94,7 +96,7 @@ func onlyLetters(name string) string {
 // letters and capitals more often than names do, or is a long hexadecimal number.
 func looksRandom(text string) bool {
 	text = text[:min(len(text), 256)]
-	if len(text) < 8 || strings.IndexByte(text, ' ') >= 0 {
+	if len(text) < 8 || strings.IndexByte(text, ' ') >= 0 || strings.Count(text, `\`) > 1 { // escapes, as in a pattern
 		return false
 	}
 	changes := 0
@@ -108,7 +110,7 @@ func looksRandom(text string) bool {
 	return changes >= 4 && changes*5 >= len(text) || len(text) >= 20 && (hex|hyphen).fills(text) && changes > 0
 }
 
-// looksGenerated reports whether a value is long, has letters and several digits, and is no name.
+// looksGenerated reports whether a value is too long for a word, or mixes letters and digits as no name does.
 func looksGenerated(value string) bool {
 	digits := 0
 	for i := range len(value) {
@@ -116,5 +118,5 @@ func looksGenerated(value string) bool {
 			digits++
 		}
 	}
-	return len(value) >= 12 && digits >= 2 && letter.within(value) && (base64 | hyphen).fills(value) && (digits >= 5 || (lower | digit).fills(value))
+	return len(value) >= 24 && lower.fills(value) || len(value) >= 12 && digits >= 2 && letter.within(value) && (base64|hyphen).fills(value) && (digits >= 5 || (lower|digit).fills(value))
 }

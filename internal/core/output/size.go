@@ -154,13 +154,14 @@ func (o Output) measure(limit int) (m measure) {
 		}
 		text := o.memo.contents(v)
 		inner := containerIn(text)
-		if k == plainText && m.twin == nil && (wraps && text == wrapped || inner != nil && len(text) <= len(inner)+allowance && repeats(inner)) {
+		switch {
+		case k == plainText && m.twin == nil && (wraps && text == wrapped || inner != nil && len(text) <= len(inner)+allowance && repeats(inner)):
 			if m.twin = v; m.wrapper == nil {
 				m.rigid += len(text) - len(value)
 			}
-		} else if k == plainText && inner == nil {
+		case k == plainText && inner == nil:
 			m.plain += len(text)
-		} else {
+		default:
 			m.rigid += len(text)
 		}
 	})

@@ -33,6 +33,9 @@ type undecoded struct{ jsonval.Text }
 
 var _ args.Walker = undecoded{}
 
+// JSON lets the detectors search the whole result in place.
+func (u undecoded) JSON() jsonval.Text { return u.Text }
+
 // Walk finds the values that a path would find in the decoded result.
 func (u undecoded) Walk(steps []args.Step, doubtNulls bool, f func(jsonval.Value)) {
 	r := jsonval.NewReader(u.Text)
