@@ -122,10 +122,13 @@ func (m *Memory) Forget(_ context.Context, keys []Key) error {
 			// search, and cost memory for each of them.
 			session := shorten(k.Session)
 			for i := range s.buckets {
-				m.deleteFrom(s, &s.buckets[i], func(e *entry) bool { return e.chosen != nil && e.chosen.session == session && e.isOf(k) })
+				m.deleteFrom(s, &s.buckets[i], func(e *entry) bool {
+					return e.chosen != nil && e.chosen.session == session && e.owner == k.Owner && e.rule.server == k.Server && e.rule.dryRun == k.DryRun
+				})
 			}
 		case s.size > 0:
-			m.deleteFrom(s, s.bucket(hash), func(e *entry) bool { return e.hash == hash && e.is(k) })
+			doomed := s.find(k, hash)
+			m.deleteFrom(s, s.bucket(hash), func(e *entry) bool { return e == doomed })
 		}
 		s.Unlock()
 	}

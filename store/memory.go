@@ -69,19 +69,22 @@ type Memory struct {
 	floors       map[time.Duration]int64 // by window, the latest expiry swept
 }
 
-// A target is the entry that one charge is for.
+// A target is one charge as counters take it, and the entry that it is for.
 type target struct {
-	hash  uint64
+	counter.Charge
 	entry *entry
 	isNew bool // the entry is not yet in the table
 }
 
 // Reserve implements [Store].
 func (m *Memory) Reserve(_ context.Context, r Reservation) (Receipt, error) {
+	if len(r.Charges) == 0 {
+		return Receipt{Admitted: true}, nil
+	}
 	now := r.Time.UnixMicro()
 	m.sweepIfDue(now)
-	targets := make([]target, 0, 4)
 	var (
+		hashes = make([]uint64, 0, 8)
 		shards shardSet
 		caller uint64
 	)
@@ -91,11 +94,11 @@ func (m *Memory) Reserve(_ context.Context, r Reservation) (Receipt, error) {
 			caller = m.callerHash(k)
 			shards |= 1 << shardOf(caller)
 		}
-		targets = append(targets, target{hash: m.keyHash(caller, k)})
+		hashes = append(hashes, m.keyHash(caller, k))
 	}
 	for {
 		m.lock(shards)
-		receipt, err := m.reserveLocked(&r, targets, now)
+		receipt, err := m.reserveLocked(&r, hashes, now)
 		m.unlock(shards)
 		if err == nil || !m.purge(now) {
 			return receipt, err
@@ -103,23 +106,22 @@ func (m *Memory) Reserve(_ context.Context, r Reservation) (Receipt, error) {
 	}
 }
 
-func (m *Memory) reserveLocked(r *Reservation, targets []target, now int64) (receipt Receipt, err error) {
-	anyNew := false
+func (m *Memory) reserveLocked(r *Reservation, hashes []uint64, now int64) (receipt Receipt, err error) {
+	targets, anyNew := m.shards[shardOf(hashes[0])].scratch(len(hashes)), false
 	for i := range targets {
 		t, c := &targets[i], &r.Charges[i]
-		s := &m.shards[shardOf(t.hash)]
-		charge := m.describe(s, r, c, now)
-		t.entry, t.isNew = s.find(&c.Key, t.hash), false
+		t.set(r, c, now)
+		t.entry, t.isNew = m.shards[shardOf(hashes[i])].find(&c.Key, hashes[i]), false
 		if c.Key.Kind == Distinct {
-			t.entry, charge.Ahead = m.valuesAhead(r.Charges[:i+1], targets, now)
+			m.addValue(r.Charges[:i+1], targets)
 		}
 		if t.entry == nil {
-			if t.entry, err = m.newCounter(&c.Key, t.hash, now); err != nil {
+			if t.entry, err = m.newCounter(&c.Key, hashes[i], now); err != nil {
 				return Receipt{}, err
 			}
 			t.isNew, anyNew = true, true
 		}
-		if wait := time.Duration(t.entry.Wait(charge)) * time.Microsecond; wait > receipt.Wait {
+		if wait := time.Duration(t.entry.Wait(&t.Charge)) * time.Microsecond; wait > receipt.Wait {
 			receipt = Receipt{Index: i, Wait: wait}
 		}
 	}
@@ -133,27 +135,32 @@ func (m *Memory) reserveLocked(r *Reservation, targets []target, now int64) (rec
 	}
 	for i := 0; i < len(targets) && !r.Probe; i++ {
 		t := &targets[i]
-		s := &m.shards[shardOf(t.hash)]
-		t.entry.Take(m.describe(s, r, &r.Charges[i], now))
+		t.entry.Take(&t.Charge)
 		if t.isNew {
-			s.insert(t.entry)
+			m.shards[shardOf(t.entry.hash)].insert(t.entry)
 		}
 	}
 	return Receipt{Admitted: true}, nil
 }
 
-// valuesAhead looks for earlier charges to the distinct counter of the last one. It
-// returns the counter's entry, which they may have made, and how many new values they bring.
-func (m *Memory) valuesAhead(charges []Charge, targets []target, now int64) (e *entry, ahead int64) {
+func (t *target) set(r *Reservation, c *Charge, now int64) {
+	t.ID, t.Time, t.Window = r.ID, now, c.Key.Window
+	t.Cost, t.Max, t.Burst = int64(c.Cost), int64(c.Max), int64(c.Burst)
+	t.Zone = c.Key.Zone
+}
+
+// addValue completes the target of the last charge, which is to a distinct counter.
+// Earlier charges may have made that counter's entry, and bring new values to it.
+func (m *Memory) addValue(charges []Charge, targets []target) {
 	last := len(charges) - 1
-	e = targets[last].entry
+	t := &targets[last]
+	t.Value, t.Ahead = m.digest(charges[last].Value), 0
 	for i := range last {
 		if charges[i].Key == charges[last].Key {
-			e = targets[i].entry
-			ahead += int64(bit(!e.Counter.(*counter.Set).Has(m.digest(charges[i].Value), now)))
+			t.entry = targets[i].entry
+			t.Ahead += int64(bit(!t.entry.Counter.(*counter.Set).Has(targets[i].Value, t.Time)))
 		}
 	}
-	return e, ahead
 }
 
 func (m *Memory) newCounter(k *Key, hash uint64, now int64) (*entry, error) {
@@ -165,20 +172,6 @@ func (m *Memory) newCounter(k *Key, hash uint64, now int64) (*entry, error) {
 		return nil, err
 	}
 	return m.newEntry(k, hash, c), nil
-}
-
-// describe returns a charge as counters take it. The result is valid until the shard's next one.
-func (m *Memory) describe(s *shard, r *Reservation, c *Charge, now int64) *counter.Charge {
-	d := &s.charge
-	d.ID, d.Time, d.Window, d.Zone = r.ID, now, c.Key.Window, nil
-	d.Cost, d.Max, d.Burst = int64(c.Cost), int64(c.Max), int64(c.Burst)
-	if c.Key.Zone != "" {
-		d.Zone, _ = counter.Zone(c.Key.Zone) // newCounter reports the error
-	}
-	if c.Key.Kind == Distinct {
-		d.Value = m.digest(c.Value)
-	}
-	return d
 }
 
 // digest hashes a value to 128 bits. The seeds are random and never leave the
@@ -193,7 +186,9 @@ func (m *Memory) Release(_ context.Context, r Reservation) error {
 		c := &r.Charges[i]
 		s, hash := m.lockKey(&c.Key)
 		if e := s.find(&c.Key, hash); e != nil {
-			e.Give(m.describe(s, &r, c, r.Time.UnixMicro()))
+			t := &s.scratch(1)[0]
+			t.set(&r, c, r.Time.UnixMicro())
+			e.Give(&t.Charge)
 			s.due = min(s.due, e.Expiry())
 		}
 		s.Unlock()

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/callgate/callgate/internal/core/counter"
 )
@@ -24,9 +25,9 @@ type shard struct {
 	sync.Mutex
 	buckets []*entry // the length is 0 or a power of two
 	size    int
-	due     int64          // no entry expires before it
-	charge  counter.Charge // scratch space, because an argument to an interface's method would be allocated
-	_       [64]byte       // keeps two shards out of one cache line
+	due     int64     // no entry expires before it
+	targets [4]target // scratch space, because an argument to an interface's method would be allocated
+	_       [64]byte  // keeps two shards out of one cache line
 }
 
 // shardCount is the number of bits in a shardSet.
@@ -91,7 +92,7 @@ const maxSharedRules = 1 << 14
 
 // ruleOf returns a key's rule, and shares it with earlier entries if it can.
 func (m *Memory) ruleOf(k *Key) *keyRule {
-	parts := keyRule{k.Window, k.Kind, k.Scope, k.Counter, k.Server, k.Per, k.Zone, k.DryRun}
+	parts := ruleIn(k)
 	m.ledger.Lock()
 	defer m.ledger.Unlock()
 	rule := m.rules[parts]
@@ -99,36 +100,31 @@ func (m *Memory) ruleOf(k *Key) *keyRule {
 		if m.rules == nil || len(m.rules) == maxSharedRules {
 			m.rules = map[keyRule]*keyRule{}
 		}
-		// Copies, so that no caller's key has to live on the heap.
-		c := strings.Clone
-		rule = &keyRule{k.Window, Kind(c(string(k.Kind))), Scope(c(string(k.Scope))), c(k.Counter), c(k.Server), c(k.Per), c(k.Zone), k.DryRun}
-		m.rules[*rule] = rule
+		rule = new(parts)
+		m.rules[parts] = rule
 	}
 	return rule
 }
 
-func (e *entry) is(k *Key) bool {
-	r := e.rule
-	switch {
-	case r.window != k.Window || r.counter != k.Counter || r.kind != k.Kind || r.scope != k.Scope || !same(r.per, k.Per) || !same(r.zone, k.Zone) || !e.isOf(k):
-		return false
-	case e.chosen == nil:
-		return k.Session == "" && k.PerValue == ""
-	}
-	return same(e.chosen.session, shorten(k.Session)) && same(e.chosen.perValue, shorten(k.PerValue))
+func ruleIn(k *Key) keyRule {
+	return keyRule{k.Window, k.Kind, k.Scope, k.Counter, k.Server, k.Per, k.Zone, k.DryRun}
 }
 
-// isOf reports whether the entry has the key's Server, Owner and DryRun.
-func (e *entry) isOf(k *Key) bool {
-	return e.rule.dryRun == k.DryRun && same(e.rule.server, k.Server) && same(e.owner, k.Owner)
+// isFrom is a quick test for the usual key, which has the very strings that its
+// policy gave before. The rule may be the key's although it returns false.
+func (r *keyRule) isFrom(k *Key) bool {
+	return r.window == k.Window && r.dryRun == k.DryRun && identical(r.counter, k.Counter) && identical(r.server, k.Server) &&
+		identical(string(r.kind), string(k.Kind)) && identical(string(r.scope), string(k.Scope)) && identical(r.per, k.Per) && identical(r.zone, k.Zone)
 }
 
-// same is a == b for strings that are often empty, where it saves a call to the runtime.
-func same(a, b string) bool { return len(a) == len(b) && (len(a) == 0 || a == b) }
+// identical reports whether two strings are the same bytes in memory. Unlike ==, it makes no call to the runtime.
+func identical(a, b string) bool {
+	return len(a) == len(b) && unsafe.StringData(a) == unsafe.StringData(b)
+}
 
-// sameCaller reports whether two keys have the same callerHash.
+// sameCaller is a quick test that two keys have one callerHash. They may although it returns false.
 func sameCaller(a, b *Key) bool {
-	return same(a.Owner, b.Owner) && same(a.Server, b.Server) && same(a.Session, b.Session) && same(a.PerValue, b.PerValue)
+	return identical(a.Owner, b.Owner) && identical(a.Server, b.Server) && identical(a.Session, b.Session) && identical(a.PerValue, b.PerValue)
 }
 
 // callerHash hashes the parts of a key that say whose it is. Its top bits choose the shard.
@@ -175,6 +171,14 @@ func (m *Memory) unlock(set shardSet) {
 	}
 }
 
+// scratch returns room for that many targets, which is the caller's while it holds the lock.
+func (s *shard) scratch(n int) []target {
+	if n > len(s.targets) {
+		return make([]target, n)
+	}
+	return s.targets[:n]
+}
+
 func (s *shard) bucket(hash uint64) **entry { return &s.buckets[hash&uint64(len(s.buckets)-1)] }
 
 // find returns the key's entry, or nil.
@@ -182,11 +186,16 @@ func (s *shard) find(k *Key, hash uint64) *entry {
 	if s.size == 0 {
 		return nil
 	}
-	e := *s.bucket(hash)
-	for e != nil && (e.hash != hash || !e.is(k)) {
-		e = e.next
+	for e := *s.bucket(hash); e != nil; e = e.next {
+		switch {
+		case e.hash != hash, !e.rule.isFrom(k) && *e.rule != ruleIn(k), e.owner != k.Owner:
+		case e.chosen == nil && k.Session == "" && k.PerValue == "":
+			return e
+		case e.chosen != nil && e.chosen.session == shorten(k.Session) && e.chosen.perValue == shorten(k.PerValue):
+			return e
+		}
 	}
-	return e
+	return nil
 }
 
 func (s *shard) insert(e *entry) {

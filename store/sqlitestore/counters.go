@@ -57,12 +57,11 @@ func claimsOf(r *store.Reservation) ([]claim, error) {
 	claims := make([]claim, len(r.Charges))
 	for i := range r.Charges {
 		c := &r.Charges[i]
-		zone, err := counter.Zone(c.Key.Zone)
-		if err != nil {
+		if _, err := counter.Zone(c.Key.Zone); err != nil {
 			return nil, err
 		}
 		claims[i] = claim{name: c.Key.String(), kind: c.Key.Kind, chosen: values.IsChosen(&c.Key), session: sessionOf(&c.Key), Charge: counter.Charge{
-			ID: r.ID, Time: r.Time.UnixMicro(), Window: c.Key.Window, Zone: zone,
+			ID: r.ID, Time: r.Time.UnixMicro(), Window: c.Key.Window, Zone: c.Key.Zone,
 			Cost: int64(c.Cost), Max: int64(c.Max), Burst: int64(c.Burst),
 		}}
 		if c.Key.Kind == store.Distinct {

@@ -38,7 +38,7 @@ type Charge struct {
 	Time             int64
 	Window           time.Duration
 	Cost, Max, Burst int64
-	Zone             *time.Location // for a fixed counter; nil is UTC
+	Zone             string // for a fixed counter, a name that [Zone] knows
 
 	Value Digest // for a distinct counter
 	Ahead int64  // how many new values the reservation's earlier charges bring to that counter

@@ -25,6 +25,11 @@ func WindowEnd(window time.Duration, zone *time.Location, t int64) int64 {
 	return origin + (floorDiv(t-origin, length)+1)*length
 }
 
+func (c *Charge) windowEnd(t int64) int64 {
+	zone, _ := Zone(c.Zone)
+	return WindowEnd(c.Window, zone, t)
+}
+
 // fixed counts what was spent in the window that ends at end.
 type fixed struct{ end, spent int64 }
 
@@ -33,7 +38,7 @@ func (f *fixed) isCurrent(c *Charge) bool { return f.spent > 0 && c.Time < f.end
 
 // next returns the state for a charge that is the first in its window.
 func (f *fixed) next(c *Charge) fixed {
-	return fixed{end: WindowEnd(c.Window, c.Zone, max(c.Time, f.end-1))}
+	return fixed{end: c.windowEnd(max(c.Time, f.end-1))}
 }
 
 func (f *fixed) Wait(c *Charge) int64 {
@@ -55,7 +60,7 @@ func (f *fixed) Take(c *Charge) {
 }
 
 func (f *fixed) Give(c *Charge) {
-	if WindowEnd(c.Window, c.Zone, c.Time) == f.end {
+	if c.windowEnd(c.Time) == f.end {
 		f.spent = max(0, f.spent-c.Cost)
 	}
 }

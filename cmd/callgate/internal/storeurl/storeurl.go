@@ -69,9 +69,6 @@ func Open(ctx context.Context, location string) (_ callgate.Store, closeStore fu
 	return file, file.Close, nil
 }
 
-// OpenBounded is [Open].
-var OpenBounded = Open
-
 // OpenExisting is like [Open], but creates no SQLite file.
 func OpenExisting(ctx context.Context, location string) (_ callgate.Store, closeStore func() error, err error) {
 	if path := Path(location); path != "" {
