@@ -51,6 +51,7 @@ type Withheld struct {
 type Output struct {
 	shape  Shape
 	text   jsonval.Text // nil unless it is a JSON object
+	texts  []string     // see Beside
 	failed bool
 	memo   *memo // nil for a small result
 	asks   bool  // it is a request for input
@@ -124,8 +125,8 @@ func (o Output) Apply(rules Rules, extra detect.Scanner, outputSchema map[string
 			limit = &rules[i]
 		}
 	}
-	after := o
-	if after.text = r.redact(o); r.withheld != nil {
+	after := r.redact(o)
+	if r.withheld != nil {
 		return "", Changes{}, r.withheld
 	}
 	if limit != nil {
@@ -134,7 +135,7 @@ func (o Output) Apply(rules Rules, extra detect.Scanner, outputSchema map[string
 			return "", Changes{}, w
 		}
 		if cut != nil {
-			after.text, r.rules = cut, append(r.rules, limit.Name)
+			after.text, after.texts, r.rules = cut, nil, append(r.rules, limit.Name)
 		}
 	}
 	if len(r.rules) == 0 && !o.edited {
@@ -145,7 +146,10 @@ func (o Output) Apply(rules Rules, extra detect.Scanner, outputSchema map[string
 			return "", Changes{}, &Withheld{r.rules[0], "Once redacted, the result would not fit the tool's output schema.", err}
 		}
 	}
-	return jsonval.Frozen(after.text), Changes{r.count, r.rules}, nil
+	if o.texts != nil && after.texts == nil {
+		after.text, after.texts = CutTexts(jsonval.Frozen(after.text))
+	}
+	return jsonval.Frozen(after.text), Changes{r.count, r.rules, after.texts}, nil
 }
 
 // HasContent reports whether a result has a text, a blob or structured content.
@@ -178,6 +182,7 @@ func (o Output) OnlyElicits() bool {
 type Changes struct {
 	Redactions int
 	Rules      []string // those that redacted or cut something
+	Texts      []string // the new texts of a result that had them beside it; later blocks have none
 }
 
 func uninspectable(rule string, cause error) *Withheld {

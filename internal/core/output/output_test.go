@@ -305,6 +305,24 @@ func TestTextsApart(t *testing.T) {
 	}
 }
 
+func TestTextsBesideGiveTheSameResult(t *testing.T) {
+	in := texts("a EMP-1 bcdefgh", `{"a":"bcde","password":"plum"}`, "", "the end")
+	frame, apart := CutTexts(in)
+	for _, rules := range []Rules{{staff}, {secrets, maxSize(1000)}, {path(".a")}, {staff, maxSize(35)}, {maxSize(5)}, {maxSize(60)}, {regex("none")}} {
+		want, _, wantWithheld := Parse(Tool, in, false).Apply(rules, nil, nil)
+		got, changes, withheld := Parse(Tool, string(frame), false).Beside(apart).Apply(rules, nil, nil)
+		if got != "" {
+			got = WithTexts([]byte(got), changes.Texts)
+		}
+		if got != want || (withheld == nil) != (wantWithheld == nil) {
+			t.Errorf("%v: got %s, want %s", rules, got, want)
+		}
+	}
+	if v, _ := Parse(Tool, texts(""), false).Beside([]string{"a"}).Value(); v != "a" {
+		t.Errorf("the value is %v", v)
+	}
+}
+
 func TestDroppingContents(t *testing.T) {
 	o := Parse(Resource, `{"contents":[{"uri":"a"},{"uri":"b"},{"URI":"b","uri":"a"},{"uri":["b"]}]}`, false)
 	if got := strings.Join(o.URIs(), " "); got != `a b ["b"]` {

@@ -26,18 +26,26 @@ type redactor struct {
 	withheld *Withheld
 }
 
-func (r *redactor) redact(o Output) jsonval.Text {
+func (r *redactor) redact(o Output) Output {
 	if len(r.paths) > 0 {
+		o = o.whole()
 		o.text = r.applyPaths(o)
 		r.taken.prepare(len(o.text))
 	}
 	if r.withheld != nil || len(r.searches) == 0 && r.count == 0 {
-		return o.text
+		return o
 	}
 	if i := slices.IndexFunc(r.searches, func(rule Rule) bool { return rule.Detect&detect.Secrets != 0 }); i >= 0 {
 		r.secrets = &r.searches[i]
 	}
-	return o.edit(func(e *editor) { r.envelope(e, 0) })
+	o.texts = slices.Clone(o.texts)
+	for i, text := range o.texts {
+		e := &editor{text: jsonval.View(text)}
+		r.text(e, 3) // as deep as in content[i].text
+		o.texts[i] = jsonval.Frozen(e.finish())
+	}
+	o.text = o.edit(func(e *editor) { r.envelope(e, 0) })
+	return o
 }
 
 func (r *redactor) record(rule string, places int) {

@@ -31,9 +31,10 @@ func (m *measure) total() int { return m.plain + m.rigid + m.beside }
 // cut applies max_size. It returns nil if the result fits. What cannot be cut is
 // counted first, and plain text gets the room that is left.
 func (o Output) cut(limit *Rule) (jsonval.Text, *Withheld) {
-	if len(o.text) <= limit.MaxSize {
+	if o.size() <= limit.MaxSize {
 		return nil, nil
 	}
+	o = o.whole()
 	m := o.measure(limit.MaxSize)
 	if m.total() <= limit.MaxSize {
 		return nil, nil

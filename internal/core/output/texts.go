@@ -6,10 +6,34 @@ import (
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
-// WithTexts completes a tool's result that was encoded with empty text blocks. It takes one string for each block.
+// Beside returns a tool's result that was encoded with empty text blocks, together with their
+// texts: one string for each block. [Output.Apply] then gives the new texts apart too.
 //
-// The SDKs' encoders and decoders go over a long text several times, which takes
-// longer than all the rules. With this and [CutTexts], they see only the rest.
+// Encoding and decoding a long text take several times as long as searching it. This way
+// a text is encoded only for a rule that reads a path, or to be cut.
+func (o Output) Beside(texts []string) Output {
+	o.texts = texts
+	return o
+}
+
+// whole returns the result with its texts in their places.
+func (o Output) whole() Output {
+	if o.texts != nil && o.text != nil {
+		o.text, o.texts, o.memo = jsonval.View(WithTexts(o.text, o.texts)), nil, new(memo)
+	}
+	return o
+}
+
+// size is no less than what max_size counts.
+func (o Output) size() int {
+	size := len(o.text)
+	for _, text := range o.texts {
+		size += len(text)
+	}
+	return size
+}
+
+// WithTexts completes a tool's result that was encoded with empty text blocks. It takes one string for each block.
 func WithTexts(result []byte, texts []string) string {
 	return jsonval.Frozen(editTexts(result, func(e *editor, block int, v jsonval.Text) {
 		if text := texts[block]; text != "" {

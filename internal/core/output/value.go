@@ -12,6 +12,7 @@ func (o Output) Value() (any, bool) {
 	if !o.succeeded() {
 		return nil, false
 	}
+	o = o.whole()
 	var last [kinds]jsonval.Text
 	var count [kinds]int
 	o.eachPart(func(k kind, v jsonval.Text) { last[k], count[k] = v, count[k]+1 })
