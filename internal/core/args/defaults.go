@@ -201,7 +201,7 @@ func (f *filler) object(given map[string]any, at view, from origin) (object map[
 	if at.whole {
 		for _, key := range f.keysOf(given, at.schema) {
 			// Of an object that was not sent, only members that the policy names can matter.
-			if place, _ := own.member(key); place == nil && (from != invented || f.reads.words.has(key)) {
+			if own.member(key) == nil && (from != invented || f.reads.words.has(key)) {
 				visit(key, nil)
 			}
 		}

@@ -3,6 +3,7 @@ package args
 import (
 	"iter"
 	"time"
+	"unique"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
@@ -32,7 +33,7 @@ type Input struct {
 // Version returns the input with just one version of the arguments.
 func (in *Input) Version(args map[string]any) Input {
 	version := *in
-	version.Args, version.Others = args, nil
+	version.Args, version.Others, version.plain.count = args, nil, 0
 	return version
 }
 
@@ -81,20 +82,31 @@ func (p *Path) Collect(in *Input, f func(jsonval.Value)) {
 
 // Value returns the value that a path without a star names.
 func (p *Path) Value(in *Input) (value jsonval.Value) {
-	if p.key != "" {
-		return jsonval.Of(in.Args[p.key])
+	if v := p.Plain(in); v != nil {
+		return *v
 	}
 	p.Visit(in, func(v jsonval.Value) { value = v })
 	return value
 }
 
+// Plain returns the path's value if reading the arguments has already found it, and else nil.
+// Such a value was sent, and is beyond doubt. p may be nil.
+func (p *Path) Plain(in *Input) *jsonval.Value {
+	for i := 0; p != nil && i < len(in.plain.keys) && i < in.plain.count; i++ {
+		if in.plain.keys[i] == p.key {
+			return &in.plain.values[i]
+		}
+	}
+	return nil
+}
+
 // Direct returns the argument that a path like args.key names, and nil for any
 // other path. It lets the common cases skip [Path.Visit].
 func (p *Path) Direct(args map[string]any) any {
-	if p.key == "" {
+	if p.key == (unique.Handle[string]{}) {
 		return nil
 	}
-	return args[p.key]
+	return args[p.key.Value()]
 }
 
 // SmallInteger returns v if it is a float64 that holds a small integer. No getter reads that otherwise.

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unique"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/syntax"
@@ -43,7 +44,7 @@ type Path struct {
 	Root  Root
 	Steps []Step
 
-	key string // set if the path is just args.key
+	key unique.Handle[string] // set if the path is just args.key
 }
 
 // Step is one move into an object or a list.
@@ -100,7 +101,7 @@ func ParsePath(text string) (*Path, error) {
 	case p.From(FromMemory) && len(p.Steps) > 1:
 		return nil, errors.New("a memory has no parts")
 	case p.From(FromArgs) && len(p.Steps) == 1:
-		p.key = p.Steps[0].Key
+		p.key = unique.Make(p.Steps[0].Key)
 	}
 	return p, nil
 }

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/schema"
@@ -39,6 +40,41 @@ type Reading struct {
 
 	// Schema describes the arguments. It is nil if the tool gives none.
 	Schema schema.Schema
+
+	plain plainArguments
+}
+
+// plainArguments holds the first few top-level strings and small integers that
+// reading came across and found no doubt about, so that no rule looks them up again.
+type plainArguments struct {
+	count  int
+	keys   [4]unique.Handle[string]
+	values [4]jsonval.Value
+}
+
+// add keeps an argument, unless there is no room, or it may be in doubt. p may be nil.
+func (p *plainArguments) add(at *Place, sent any, parent schema.Schema) bool {
+	if p == nil || p.count >= len(p.keys) {
+		return false
+	}
+	v := &p.values[p.count]
+	switch sent := sent.(type) {
+	case string:
+		v.Kind, v.Text, v.Float = jsonval.String, sent, 0
+	case float64:
+		if sent != float64(int32(sent)) {
+			return false
+		}
+		v.Kind, v.Text, v.Float = jsonval.Number, "", sent
+	default:
+		return false
+	}
+	if parent != nil && !parent.Property(at.step.Key).IsOnly(v.Kind) {
+		return false
+	}
+	p.keys[p.count] = at.key
+	p.count++
+	return true
 }
 
 // OfURI returns the reading of a resource's one argument, with a version for each spelling.
@@ -81,23 +117,24 @@ func (r *Reading) Clone() Reading {
 // neither args nor the schema, and allocates only if it finds a doubt or a default.
 func (r *Reads) Read(into *Reading, args map[string]any, s schema.Schema) error {
 	c := checker{reads: r}
-	top := view{&r.root, true, r.root.use == Whole, s}
 	if r.any {
-		args, _ = c.object(args, top, 0)
+		args, _ = c.object(args, r.top(s), 0, &into.plain)
 	}
 	into.Sent, into.Args, into.Doubt, into.Schema = args, args, c.doubt, s
 	if c.err != nil || !c.gaps {
 		return c.err
 	}
-	return fillIn(into, r, top)
+	return fillIn(into, r, *r.top(s))
 }
 
 // Check is [Reads.Read] for rules that take the arguments as they were sent. It returns only [Reading.Doubt].
 func (r *Reads) Check(args map[string]any, s schema.Schema) (doubt string, err error) {
 	c := checker{reads: r}
-	c.object(args, view{&r.root, true, r.root.use == Whole, s}, 0)
+	c.object(args, r.top(s), 0, nil)
 	return c.doubt, c.err
 }
+
+func (r *Reads) top(s schema.Schema) *view { return &view{&r.root, true, r.root.use == Whole, s} }
 
 // A checker walks the arguments that were sent, and marks those that a handler may read as something else.
 type checker struct {
@@ -123,7 +160,7 @@ func (c *checker) value(sent any, at view, depth int) (_ any, marked bool) {
 	case depth >= MaxDepth:
 		c.err = ErrTooDeep
 	case v.Kind == jsonval.Object && (at.whole || at.own().members != nil):
-		if object, marked := c.object(v.Object(), at, depth); marked {
+		if object, marked := c.object(v.Object(), &at, depth, nil); marked {
 			return object, true
 		}
 	case v.Kind == jsonval.List && (at.whole || at.own().items != nil):
@@ -183,44 +220,72 @@ func readsAsJSON(text string, s schema.Schema) bool {
 	return false
 }
 
-// object returns the object, or a copy of it if it has doubts to mark.
-func (c *checker) object(sent map[string]any, at view, depth int) (object map[string]any, marked bool) {
-	object, own, given := sent, at.own(), 0
+// object returns the object, or a copy of it if it has doubts to mark. It narrows the view's schema,
+// and notes the members that are read and plain, if plain is not nil.
+func (c *checker) object(sent map[string]any, at *view, depth int, plain *plainArguments) (object map[string]any, marked bool) {
+	own, given := at.own(), 0
 	if len(at.schema) > 1 {
-		at.schema = c.narrow(sent, &at)
+		at.schema = c.narrow(sent, at)
 	}
+	var doubted map[string]any
 	for key, member := range sent {
-		place, alike := own.member(key)
-		if alike || at.whole {
-			c.checkCase(key, &at)
+		var place *Place
+		if near := own.near(key); len(near) == 1 && near[0].step.Key == key {
+			place = near[0]
+		} else if near != nil {
+			place = c.among(near, key, at.schema)
 		}
-		if c.err != nil {
-			break
-		}
-		if place == nil && !at.whole {
-			continue
-		}
-		if !c.isPlain(key, member, at.schema) {
-			if isNull(member) {
-				c.gaps = c.gaps || at.schema.Known()
-				continue
-			}
-			var differs bool
-			if member, differs = c.value(member, at.to(place, at.schema.Property(key)), depth+1); differs {
-				if !marked {
-					object, marked = maps.Clone(sent), true
-				}
-				object[key] = member
-			}
-		}
-		if place != nil {
+		switch {
+		case c.err != nil:
+			return sent, false
+		case place == nil && !at.whole:
+		case !at.whole && c.reads.Doubt == nil && plain.add(place, member, at.schema):
 			given++
+		default:
+			if c.member(key, member, place, at, depth, &doubted) && place != nil {
+				given++
+			}
 		}
 	}
 	if at.schema.Known() && !c.gaps {
 		c.gaps = given < len(own.members) && own.defaults || at.whole && (lacksAny(sent, at.schema.Names()) || at.schema.IsCutOff())
 	}
-	return object, marked
+	if doubted == nil {
+		return sent, false
+	}
+	object = maps.Clone(sent)
+	maps.Copy(object, doubted)
+	return object, true
+}
+
+// among returns the place of a key, or nil. It fails if a handler could take the key for another that is read.
+func (c *checker) among(places []*Place, key string, s schema.Schema) (found *Place) {
+	for _, read := range places {
+		if read.step.Key == key {
+			found = read
+		} else if mistakable(key, read.step.Key, s) {
+			c.err = fmt.Errorf("a key differs from %s only by letter case", read.path)
+		}
+	}
+	return found
+}
+
+// member checks an object's member, adds it to doubted if it has doubts to mark, and reports whether it has a value.
+func (c *checker) member(key string, member any, place *Place, parent *view, depth int, doubted *map[string]any) bool {
+	if parent.whole {
+		c.checkCase(key, parent)
+	}
+	if isNull(member) {
+		c.gaps = c.gaps || parent.schema.Known()
+		return false
+	}
+	if checked, differs := c.value(member, parent.to(place, parent.schema.Property(key)), depth+1); differs {
+		if *doubted == nil {
+			*doubted = map[string]any{}
+		}
+		(*doubted)[key] = checked
+	}
+	return true
 }
 
 // narrow returns the branches of a union that an object can match, and checks the keys that those do not declare.
@@ -241,31 +306,11 @@ func (c *checker) narrow(sent map[string]any, at *view) schema.Schema {
 	return matched
 }
 
-// isPlain reports that there is nothing to check in an object's member.
-func (c *checker) isPlain(key string, member any, parent schema.Schema) bool {
-	if c.reads.Doubt != nil {
-		return false
-	}
-	switch member := member.(type) {
-	case string:
-		return parent == nil || parent.Property(key).IsOnly(jsonval.String)
-	case bool:
-		return parent == nil || parent.Property(key).IsOnly(jsonval.Bool)
-	case float64:
-		return parent == nil || member == float64(int32(member)) && parent.Property(key).IsOnly(jsonval.Number)
-	}
-	return false
-}
-
-// checkCase fails if a handler could take key for another that the rules may read.
+// checkCase fails if a handler could take a key, in an object that is read whole, for another that the rules may read.
 func (c *checker) checkCase(key string, at *view) {
 	s := at.schema
-	if other := at.own().lookalike(key, s); other != nil {
-		c.err = fmt.Errorf("a key differs from %s only by letter case", other.path)
-		return
-	}
 	isTaken := func(other string) bool { return mistakable(key, other, s) }
-	if at.whole && (slices.ContainsFunc(c.reads.words.like(key), isTaken) || !s.Declares(key) && slices.ContainsFunc(s.Names(), isTaken)) {
+	if slices.ContainsFunc(c.reads.words.like(key), isTaken) || !s.Declares(key) && slices.ContainsFunc(s.Names(), isTaken) {
 		c.err = fmt.Errorf("a key in %s differs only by letter case from one that the policy may read", at.place.path)
 	}
 }

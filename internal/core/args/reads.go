@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+	"unique"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/schema"
@@ -46,12 +47,12 @@ type Place struct {
 
 	path     string // for messages
 	step     Step
+	key      unique.Handle[string] // of the step
 	use      Use
 	defaults bool // a default here or below would be judged
 	members  []*Place
-	byFold   map[string][]*Place // the members, by folded key
-	byEnds   *[endCodes]*Place   // the one member with each code, or several
-	items    []*Place            // each has all that the one for [*] has
+	buckets  *[buckets][]*Place // the members, by the bucket of their keys
+	items    []*Place           // each has all that the one for [*] has
 }
 
 // Empty reports whether no argument is read.
@@ -109,9 +110,9 @@ func (p *Place) add(steps []Step, use Use) *Place {
 }
 
 func (p *Place) child(step Step) *Place {
-	siblings, folded := p.items, string(jsonval.Fold(nil, step.Key))
+	siblings := p.items
 	if step.Index == ByKey {
-		siblings = p.byFold[folded]
+		siblings = p.near(step.Key)
 	}
 	if i := slices.IndexFunc(siblings, func(sibling *Place) bool { return sibling.step == step }); i >= 0 {
 		return siblings[i]
@@ -122,19 +123,11 @@ func (p *Place) child(step Step) *Place {
 		p.items, p.Entered = append(p.items, child), true
 		return child
 	}
-	if p.byFold == nil {
-		p.byFold, p.byEnds = map[string][]*Place{}, new([endCodes]*Place)
+	if p.buckets == nil {
+		p.buckets = new([buckets][]*Place)
 	}
-	own := endCode(step.Key)
-	for code, taken := range p.byEnds {
-		switch {
-		case own == noEndCode, own == code && taken != nil:
-			p.byEnds[code] = several
-		case own == code:
-			p.byEnds[code] = child
-		}
-	}
-	p.members, p.byFold[folded] = append(p.members, child), append(siblings, child)
+	child.key = unique.Make(step.Key)
+	p.members, p.buckets[bucket(step.Key)%buckets] = append(p.members, child), append(siblings, child)
 	return child
 }
 
@@ -163,59 +156,39 @@ func (p *Place) item(index int) (found *Place) {
 }
 
 // member returns the place of an object's member, or nil if it is not read.
-// Unless alike is true, no other member that is read differs from it only by case.
-func (p *Place) member(key string) (found *Place, alike bool) {
-	if p.byEnds == nil {
-		return nil, false
-	}
-	if code := endCode(key); code != noEndCode {
-		only := p.byEnds[code]
-		if only == nil || only != several && only.step.Key == key {
-			return only, false
-		}
-	}
-	for _, read := range p.folding(key) {
+func (p *Place) member(key string) *Place {
+	for _, read := range p.near(key) {
 		if read.step.Key == key {
-			found = read
-		} else {
-			alike = true
-		}
-	}
-	return found, alike
-}
-
-// lookalike returns a member that is read, and that a handler could take a different key for, or nil.
-func (p *Place) lookalike(key string, s schema.Schema) *Place {
-	for _, read := range p.folding(key) {
-		if mistakable(key, read.step.Key, s) {
 			return read
 		}
 	}
 	return nil
 }
 
-// folding returns the members that differ from key at most by case.
-func (p *Place) folding(key string) []*Place {
-	if p.byFold == nil {
+const buckets = 32
+
+// near returns some of the members, and among them each that differs from key at most by case.
+func (p *Place) near(key string) []*Place {
+	if p.buckets == nil {
 		return nil
 	}
-	var buf [64]byte
-	return p.byFold[string(jsonval.Fold(buf[:0], key))]
+	return p.buckets[bucket(key)%buckets]
 }
 
-const endCodes, noEndCode = 32, -1
-
-// several stands in Place.byEnds for more than one member.
-var several = &Place{}
-
-// endCode hashes a key's first and last byte, without the bit that says their case.
-// Keys that differ only by case have one code, which is far quicker to get than the folded key.
-// A key has none unless it begins and ends in ASCII, since "ſ" folds to "s".
-func endCode(key string) int {
-	if key == "" || (key[0]|key[len(key)-1]) >= utf8.RuneSelf {
-		return noEndCode
+// bucket hashes a key's first and last byte. Modulo 32, the bit that says their case drops out.
+// That is far quicker than folding the key, which is needed only outside ASCII, since "ſ" folds to "s".
+func bucket(key string) byte {
+	if key == "" || key[0]|key[len(key)-1] >= utf8.RuneSelf {
+		return foldedBucket(key)
 	}
-	return int(key[0]+3*key[len(key)-1]) % endCodes
+	return key[0] + 3*key[len(key)-1]
+}
+
+func foldedBucket(key string) byte {
+	if folded := jsonval.Fold(make([]byte, 0, 64), key); len(folded) > 0 {
+		return folded[0] + 3*folded[len(folded)-1]
+	}
+	return 0
 }
 
 // A view is how the rules and the schema see one value.

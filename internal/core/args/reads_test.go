@@ -26,7 +26,9 @@ func TestMemberAgreesWithEqualFold(t *testing.T) {
 		for range 50 {
 			key := word()
 			wantAlike := slices.ContainsFunc(keys, func(read string) bool { return read != key && strings.EqualFold(read, key) })
-			found, alike := reads.root.member(key)
+			var c checker
+			found := c.among(reads.root.near(key), key, nil)
+			alike := c.err != nil
 			if (found != nil && found.step.Key == key) != slices.Contains(keys, key) || alike != wantAlike {
 				t.Fatalf("%q among %q: got %v, and alike is %v", key, keys, found, alike)
 			}

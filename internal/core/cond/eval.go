@@ -2,7 +2,6 @@ package cond
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/jsonval"
@@ -14,7 +13,12 @@ import (
 func All(conditions []Condition, in *args.Input, permits bool) jsonval.Truth {
 	answer := jsonval.True
 	for i := 0; i < len(conditions) && answer != jsonval.False; i++ {
-		answer = min(answer, conditions[i].Eval(in, permits))
+		c := &conditions[i]
+		if got := c.Path.Plain(in); got != nil && c.From == nil {
+			answer = min(answer, c.judge(in, c.Path, got, &c.want, c.index, permits))
+		} else {
+			answer = min(answer, c.Eval(in, permits))
+		}
 	}
 	for _, other := range in.Others {
 		version := in.Version(other)
@@ -34,54 +38,75 @@ func stricter(a, b jsonval.Truth, permits bool) jsonval.Truth {
 // Eval judges one version of a call. Where a condition names several values,
 // one that permits must hold for each of them, and one that restricts for any.
 func (c *Condition) Eval(in *args.Input, permits bool) jsonval.Truth {
-	if c.Any != nil {
+	switch {
+	case c.Any != nil:
 		answer := jsonval.False
 		for i := 0; i < len(c.Any) && answer != jsonval.True; i++ {
 			answer = max(answer, c.Any[i].Eval(in, permits))
 		}
 		return answer
-	}
-	want, test := c.want, c.test
-	switch {
-	case c.Path.From(args.FromMemory):
+	case c.Memory != nil && c.From == nil:
 		held := in.Memory.Holds(c.Memory, memory.Anything)
-		if want.Float == 0 {
-			held = held.Not()
+		if c.inverts {
+			return held.Not()
 		}
-		return c.negated(held)
-	case c.From != nil && c.Memory == nil:
-		want = c.From.Value(in)
-		if (c.Paths != nil || c.Path.HasStar()) && size(want, maxCompared) > maxCompared {
-			if !isPlainList(want) || c.Op != "in" && c.Op != "not_in" {
-				return jsonval.Maybe
-			}
-			test = c.membership(want)
+		return held
+	}
+	want := &c.want
+	if c.From != nil && c.Memory == nil {
+		other := c.From.Value(in)
+		if want = &other; other.Kind <= jsonval.Null && !c.concernsNoArgument(in) {
+			return jsonval.Maybe
 		}
 	}
 
-	result, lacking := jsonval.Is(permits), false
-	found := c.visit(in, func(p *args.Path, got jsonval.Value) {
-		if in.RoundsIntegers && !permits && c.Memory == nil && c.detect == 0 {
-			got = jsonval.Roundable(got)
-		}
-		lacking = lacking || got.Kind == jsonval.Null
-		result = stricter(result, c.negated(c.judge(in, p, got, want, test, permits)), permits)
-		// A negative test, such as neq, is meant to admit one exact spelling.
-		if in.LooseURIs != nil && !permits && p.Text == "args.uri" && !c.Not && c.Op != "neq" && c.Op != "not_in" && c.Memory == nil {
-			for _, uri := range in.LooseURIs {
-				result = max(result, c.judge(in, p, jsonval.Of(uri), want, test, permits))
-			}
-		}
-	})
-	switch {
-	case !found && c.concernsNoArgument(in):
-		return jsonval.Is(permits)
-	case !found, want.Kind <= jsonval.Null && c.Memory == nil:
-		return jsonval.Maybe
-	case lacking && result == jsonval.False && c.doubtsOmitted && c.Path.LeftToHandler(in):
+	if got := c.Path.Plain(in); got != nil {
+		return c.judge(in, c.Path, got, want, c.index, permits)
+	}
+	answer, lacking := c.judgeEach(in, want, permits)
+	if lacking && answer == jsonval.False && c.doubtsOmitted && c.Path.LeftToHandler(in) {
 		return jsonval.Maybe
 	}
-	return result
+	if in.LooseURIs != nil && !permits {
+		return max(answer, c.judgeLooseURIs(in, want))
+	}
+	return answer
+}
+
+// judgeEach judges the values that the condition names, and reports whether one of them was missing.
+func (c *Condition) judgeEach(in *args.Input, want *jsonval.Value, permits bool) (answer jsonval.Truth, lacking bool) {
+	list := c.index
+	if c.From != nil && (c.Path == nil || c.Path.HasStar()) && size(*want, maxCompared) > maxCompared {
+		if c.test != isIn || !isPlainList(*want) {
+			return jsonval.Maybe, false
+		}
+		list = newIndex(want.List())
+	}
+	answer = jsonval.Is(permits)
+	found := c.visit(in, func(p *args.Path, got jsonval.Value) {
+		answer, lacking = stricter(answer, c.judge(in, p, &got, want, list, permits), permits), lacking || got.Kind == jsonval.Null
+	})
+	switch {
+	case found:
+		return answer, lacking
+	case c.concernsNoArgument(in):
+		return jsonval.Is(permits), false
+	}
+	return jsonval.Maybe, false
+}
+
+// judgeLooseURIs answers for what else a server may make of a resource's URI.
+func (c *Condition) judgeLooseURIs(in *args.Input, want *jsonval.Value) (answer jsonval.Truth) {
+	// A negative test, such as neq, is meant to admit one exact spelling.
+	if c.Not || c.inverts || c.Memory != nil {
+		return jsonval.False
+	}
+	for _, p := range c.Places() {
+		for i := 0; p.Text == "args.uri" && i < len(in.LooseURIs); i++ {
+			answer = max(answer, c.judge(in, p, new(jsonval.Of(in.LooseURIs[i])), want, c.index, false))
+		}
+	}
+	return answer
 }
 
 // visit calls f with each value that the condition judges. It reports false if all of Paths are missing.
@@ -115,61 +140,9 @@ func (c *Condition) visit(in *args.Input, f func(*args.Path, jsonval.Value)) (fo
 
 // concernsNoArgument reports whether a condition of all_tools has met a tool whose schema lists none of its Paths.
 func (c *Condition) concernsNoArgument(in *args.Input) bool {
-	return c.AllTools && in.Schema.Known() && !slices.ContainsFunc(c.Paths, func(p *args.Path) bool {
+	return c.AllTools && c.Paths != nil && in.Schema.Known() && !slices.ContainsFunc(c.Paths, func(p *args.Path) bool {
 		return p.Root != args.FromArgs || p.ListedIn(in.Schema)
 	})
-}
-
-func (c *Condition) judge(in *args.Input, p *args.Path, got, want jsonval.Value, test test, permits bool) jsonval.Truth {
-	switch {
-	case got.Kind == jsonval.Unknown:
-		return jsonval.Maybe
-	case got.Kind == jsonval.Null, c.Op == "exists" && p.Root == args.FromGrant && in.Grant == "":
-		return c.missing
-	case c.detect != 0:
-		return c.detects(in, got)
-	case c.Commands != nil:
-		// Like the elements under a star, each command is negated by itself.
-		each, some := c.Commands.Judge(got)
-		if permits != c.Not {
-			return each
-		}
-		return some
-	case c.Op == "contains" && isScopeClaim(p):
-		return containsWords(got, want)
-	case c.Memory == nil:
-		return test(got, want)
-	}
-	value, isScalar := memory.Spell(got)
-	switch {
-	case !isScalar:
-		return jsonval.Maybe
-	case c.Op == "not_in":
-		return in.Memory.Holds(c.Memory, value).Not()
-	}
-	return in.Memory.Holds(c.Memory, value)
-}
-
-func (c *Condition) negated(t jsonval.Truth) jsonval.Truth {
-	if c.Not {
-		return t.Not()
-	}
-	return t
-}
-
-func (c *Condition) detects(in *args.Input, got jsonval.Value) jsonval.Truth {
-	within := got.Container()
-	if within == nil {
-		within = got.Text
-	}
-	if got.Kind == jsonval.Number && got.Text == "" { // it may be a card's
-		within = strconv.FormatFloat(got.Float, 'f', -1, 64)
-	}
-	found, err := c.detect.Within(within, in.FindSecrets)
-	if err != nil {
-		return jsonval.Maybe
-	}
-	return jsonval.Is(found)
 }
 
 // AskMemory notes in the input's memory what [Condition.Eval] will ask of it, which may be nothing.
@@ -181,12 +154,16 @@ func (c *Condition) AskMemory(in *args.Input) {
 	case c.Memory == nil:
 	case c.From == nil:
 		in.Memory.Ask(c.Memory, memory.Anything)
+	case c.Path.Plain(in) != nil:
+		c.ask(in, *c.Path.Plain(in))
 	default:
-		c.visit(in, func(_ *args.Path, got jsonval.Value) {
-			if value, isScalar := memory.Spell(got); isScalar {
-				in.Memory.Ask(c.Memory, value)
-			}
-		})
+		c.visit(in, func(_ *args.Path, got jsonval.Value) { c.ask(in, got) })
+	}
+}
+
+func (c *Condition) ask(in *args.Input, got jsonval.Value) {
+	if value, isScalar := memory.Spell(got); isScalar {
+		in.Memory.Ask(c.Memory, value)
 	}
 }
 

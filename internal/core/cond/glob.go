@@ -12,7 +12,7 @@ import (
 )
 
 // glob tests that a path fits one of the patterns. Like under, it reads text only.
-func glob(patterns []string) (test, error) {
+func glob(patterns []string) (textTest, error) {
 	var compiled []pathPattern
 	for _, text := range patterns {
 		p, err := newPathPattern(text)
@@ -21,12 +21,12 @@ func glob(patterns []string) (test, error) {
 		}
 		compiled = append(compiled, p)
 	}
-	return onText(onPath(func(text string) (answer jsonval.Truth) {
+	return onPath(func(text string) (answer jsonval.Truth) {
 		for i := 0; i < len(compiled) && answer != jsonval.True; i++ {
 			answer = max(answer, compiled[i].fits(text))
 		}
 		return answer
-	})), nil
+	}), nil
 }
 
 // A pathPattern is one pattern of glob.

@@ -6,18 +6,6 @@ import (
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
-// membership returns the test of in or not_in. A list that is known already gets an index.
-func (c *Condition) membership(known jsonval.Value) test {
-	t := test(inList)
-	if known.Kind == jsonval.List && len(known.List()) > 0 {
-		t = newIndex(known.List()).has
-	}
-	if c.Op == "not_in" {
-		return not(t)
-	}
-	return t
-}
-
 func inList(got, list jsonval.Value) jsonval.Truth {
 	answer, typeSeen := jsonval.False, list.Kind == jsonval.List && len(list.List()) == 0
 	for _, element := range list.List() {
@@ -31,45 +19,49 @@ func inList(got, list jsonval.Value) jsonval.Truth {
 	return answer
 }
 
-// index groups a list's elements so that a value need only be compared with one group.
+// An index groups a list's elements, so that a value need only be compared with one group.
 type index struct {
+	texts  []string // sorted
 	groups map[group][]jsonval.Value
 	kinds  [jsonval.Object + 1]bool
 }
 
 type group struct {
 	kind  jsonval.Kind
-	text  string
 	float float64
 }
 
-func groupOf(v jsonval.Value) group {
-	if v.Kind == jsonval.String {
-		return group{kind: v.Kind, text: v.Text}
-	}
-	return group{kind: v.Kind, float: v.Float}
-}
-
+// newIndex returns nil for an empty list.
 func newIndex(list []any) *index {
-	x := &index{groups: make(map[group][]jsonval.Value, len(list))}
+	if len(list) == 0 {
+		return nil
+	}
+	x := &index{groups: map[group][]jsonval.Value{}}
 	for _, element := range list {
 		v := jsonval.Of(element)
-		g := groupOf(v)
 		x.kinds[v.Kind] = true
-		if len(x.groups[g]) == 0 || !isPlain(v) || !isPlain(x.groups[g][0]) {
+		if g := (group{v.Kind, v.Float}); v.Kind == jsonval.String {
+			x.texts = append(x.texts, v.Text)
+		} else if len(x.groups[g]) == 0 || !isPlain(v) || !isPlain(x.groups[g][0]) {
 			x.groups[g] = append(x.groups[g], v)
 		}
 	}
+	slices.Sort(x.texts)
 	return x
 }
 
-func (x *index) has(got, _ jsonval.Value) jsonval.Truth {
-	if !x.kinds[got.Kind] {
+func (x *index) has(got *jsonval.Value) (answer jsonval.Truth) {
+	switch {
+	case !x.kinds[got.Kind]:
 		return jsonval.Maybe
+	case got.Kind == jsonval.String && len(x.texts) <= 8:
+		return jsonval.Is(slices.Contains(x.texts, got.Text))
+	case got.Kind == jsonval.String:
+		_, found := slices.BinarySearch(x.texts, got.Text)
+		return jsonval.Is(found)
 	}
-	answer := jsonval.False
-	for _, candidate := range x.groups[groupOf(got)] {
-		answer = max(answer, jsonval.Equal(got, candidate))
+	for _, candidate := range x.groups[group{got.Kind, got.Float}] {
+		answer = max(answer, jsonval.Equal(*got, candidate))
 	}
 	return answer
 }

@@ -15,12 +15,7 @@ const usablePath = `an absolute path or one inside ".", with no ~ at its start, 
 
 // under tests that a path lies in one of the directories. It reads text only,
 // so it gives the same answer on every system.
-func under(dirs []string) (test, error) {
-	holds, err := underDirs(dirs)
-	return onText(holds), err
-}
-
-func underDirs(dirs []string) (func(string) jsonval.Truth, error) {
+func under(dirs []string) (textTest, error) {
 	var posix, windows dirSet
 	for _, dir := range dirs {
 		set := &posix
@@ -37,7 +32,7 @@ func underDirs(dirs []string) (func(string) jsonval.Truth, error) {
 }
 
 // onPath adds to a test of a file's path the doubts that arise if the handler puts it into a URL instead.
-func onPath(judge func(string) jsonval.Truth) func(string) jsonval.Truth {
+func onPath(judge textTest) textTest {
 	return func(text string) jsonval.Truth {
 		answer := judge(text)
 		if !strings.ContainsAny(text, "%?#;\t\r\n") && !strings.Contains(text, "..") {

@@ -9,13 +9,13 @@ import (
 )
 
 // judgeText compiles an operator that takes a list of strings, and applies it to a text.
-func judgeText(t testing.TB, compile func([]string) (test, error), text string, list ...string) jsonval.Truth {
+func judgeText(t testing.TB, compile func([]string) (textTest, error), text string, list ...string) jsonval.Truth {
 	t.Helper()
 	judge, err := compile(list)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return judge(jsonval.Of(text), jsonval.Value{})
+	return judge(text)
 }
 
 func TestUnderOnLenientFileSystems(t *testing.T) {
