@@ -33,7 +33,7 @@ type Input struct {
 // Version returns the input with just one version of the arguments.
 func (in *Input) Version(args map[string]any) Input {
 	version := *in
-	version.Args, version.Others, version.plain.count = args, nil, 0
+	version.Args, version.Others, version.plainKeys = args, nil, nil
 	return version
 }
 
@@ -92,9 +92,11 @@ func (p *Path) Value(in *Input) (value jsonval.Value) {
 // Plain returns the path's value if reading the arguments has already found it, and else nil.
 // Such a value was sent, and is beyond doubt. p may be nil.
 func (p *Path) Plain(in *Input) *jsonval.Value {
-	for i := 0; p != nil && i < len(in.plain.keys) && i < in.plain.count; i++ {
-		if in.plain.keys[i] == p.key {
-			return &in.plain.values[i]
+	if keys := in.plainKeys; keys != nil && p != nil {
+		for i := range keys {
+			if keys[i] == p.key && in.plain[i].Kind != jsonval.Unknown {
+				return &in.plain[i]
+			}
 		}
 	}
 	return nil

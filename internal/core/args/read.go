@@ -3,7 +3,6 @@ package args
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -41,41 +40,13 @@ type Reading struct {
 	// Schema describes the arguments. It is nil if the tool gives none.
 	Schema schema.Schema
 
-	plain plainArguments
+	// plain holds the first few top-level arguments that are read, if they are strings or
+	// small integers and beyond doubt, so that no rule looks them up again. The rest are Unknown.
+	plain     [plainCount]jsonval.Value
+	plainKeys *[plainCount]unique.Handle[string]
 }
 
-// plainArguments holds the first few top-level strings and small integers that
-// reading came across and found no doubt about, so that no rule looks them up again.
-type plainArguments struct {
-	count  int
-	keys   [4]unique.Handle[string]
-	values [4]jsonval.Value
-}
-
-// add keeps an argument, unless there is no room, or it may be in doubt. p may be nil.
-func (p *plainArguments) add(at *Place, sent any, parent schema.Schema) bool {
-	if p == nil || p.count >= len(p.keys) {
-		return false
-	}
-	v := &p.values[p.count]
-	switch sent := sent.(type) {
-	case string:
-		v.Kind, v.Text, v.Float = jsonval.String, sent, 0
-	case float64:
-		if sent != float64(int32(sent)) {
-			return false
-		}
-		v.Kind, v.Text, v.Float = jsonval.Number, "", sent
-	default:
-		return false
-	}
-	if parent != nil && !parent.Property(at.step.Key).IsOnly(v.Kind) {
-		return false
-	}
-	p.keys[p.count] = at.key
-	p.count++
-	return true
-}
+const plainCount = 4
 
 // OfURI returns the reading of a resource's one argument, with a version for each spelling.
 func OfURI(spellings []string) Reading {
@@ -118,6 +89,7 @@ func (r *Reading) Clone() Reading {
 func (r *Reads) Read(into *Reading, args map[string]any, s schema.Schema) error {
 	c := checker{reads: r}
 	if r.any {
+		into.plainKeys = &r.firstKeys
 		args, _ = c.object(args, r.top(s), 0, &into.plain)
 	}
 	into.Sent, into.Args, into.Doubt, into.Schema = args, args, c.doubt, s
@@ -218,101 +190,6 @@ func readsAsJSON(text string, s schema.Schema) bool {
 		return json.Valid([]byte(text)) || strings.Contains(text, "NaN") || strings.Contains(text, "Infinity")
 	}
 	return false
-}
-
-// object returns the object, or a copy of it if it has doubts to mark. It narrows the view's schema,
-// and notes the members that are read and plain, if plain is not nil.
-func (c *checker) object(sent map[string]any, at *view, depth int, plain *plainArguments) (object map[string]any, marked bool) {
-	own, given := at.own(), 0
-	if len(at.schema) > 1 {
-		at.schema = c.narrow(sent, at)
-	}
-	var doubted map[string]any
-	for key, member := range sent {
-		var place *Place
-		if near := own.near(key); len(near) == 1 && near[0].step.Key == key {
-			place = near[0]
-		} else if near != nil {
-			place = c.among(near, key, at.schema)
-		}
-		switch {
-		case c.err != nil:
-			return sent, false
-		case place == nil && !at.whole:
-		case !at.whole && c.reads.Doubt == nil && plain.add(place, member, at.schema):
-			given++
-		default:
-			if c.member(key, member, place, at, depth, &doubted) && place != nil {
-				given++
-			}
-		}
-	}
-	if at.schema.Known() && !c.gaps {
-		c.gaps = given < len(own.members) && own.defaults || at.whole && (lacksAny(sent, at.schema.Names()) || at.schema.IsCutOff())
-	}
-	if doubted == nil {
-		return sent, false
-	}
-	object = maps.Clone(sent)
-	maps.Copy(object, doubted)
-	return object, true
-}
-
-// among returns the place of a key, or nil. It fails if a handler could take the key for another that is read.
-func (c *checker) among(places []*Place, key string, s schema.Schema) (found *Place) {
-	for _, read := range places {
-		if read.step.Key == key {
-			found = read
-		} else if mistakable(key, read.step.Key, s) {
-			c.err = fmt.Errorf("a key differs from %s only by letter case", read.path)
-		}
-	}
-	return found
-}
-
-// member checks an object's member, adds it to doubted if it has doubts to mark, and reports whether it has a value.
-func (c *checker) member(key string, member any, place *Place, parent *view, depth int, doubted *map[string]any) bool {
-	if parent.whole {
-		c.checkCase(key, parent)
-	}
-	if isNull(member) {
-		c.gaps = c.gaps || parent.schema.Known()
-		return false
-	}
-	if checked, differs := c.value(member, parent.to(place, parent.schema.Property(key)), depth+1); differs {
-		if *doubted == nil {
-			*doubted = map[string]any{}
-		}
-		(*doubted)[key] = checked
-	}
-	return true
-}
-
-// narrow returns the branches of a union that an object can match, and checks the keys that those do not declare.
-func (c *checker) narrow(sent map[string]any, at *view) schema.Schema {
-	matched := at.schema.Narrow(sent)
-	if len(matched) == len(at.schema) {
-		return matched
-	}
-	for key := range sent {
-		if matched.Declares(key) {
-			continue
-		}
-		c.gaps = c.gaps || isStray(key, at.schema, matched)
-		if matched.MistakesForTag(key, sent) {
-			c.err = fmt.Errorf("two keys in %s differ only by letter case", at.place.path)
-		}
-	}
-	return matched
-}
-
-// checkCase fails if a handler could take a key, in an object that is read whole, for another that the rules may read.
-func (c *checker) checkCase(key string, at *view) {
-	s := at.schema
-	isTaken := func(other string) bool { return mistakable(key, other, s) }
-	if slices.ContainsFunc(c.reads.words.like(key), isTaken) || !s.Declares(key) && slices.ContainsFunc(s.Names(), isTaken) {
-		c.err = fmt.Errorf("a key in %s differs only by letter case from one that the policy may read", at.place.path)
-	}
 }
 
 // list returns a copy of the list if it has doubts to mark, and else nil.

@@ -16,6 +16,8 @@ type Reads struct {
 	root Place
 	any  bool
 
+	firstKeys [plainCount]unique.Handle[string] // of the root's members
+
 	// words are the keys that the rules may name inside a value that they read whole.
 	// Of those, they surely look up keys.
 	words spellings
@@ -47,7 +49,7 @@ type Place struct {
 
 	path     string // for messages
 	step     Step
-	key      unique.Handle[string] // of the step
+	index    int // among its parent's members
 	use      Use
 	defaults bool // a default here or below would be judged
 	members  []*Place
@@ -68,7 +70,11 @@ func (r *Reads) AddPath(p *Path, use Use) {
 // Add notes that a rule reads the value at the end of the steps, and returns its place.
 func (r *Reads) Add(steps []Step, use Use) *Place {
 	r.any, r.root.path = true, "args"
-	return r.root.add(steps, use)
+	place := r.root.add(steps, use)
+	for i, member := range r.root.members[:min(len(r.root.members), plainCount)] {
+		r.firstKeys[i] = unique.Make(member.step.Key)
+	}
+	return place
 }
 
 // AddWord notes a key that the rules may name inside a value that they read whole.
@@ -126,8 +132,8 @@ func (p *Place) child(step Step) *Place {
 	if p.buckets == nil {
 		p.buckets = new([buckets][]*Place)
 	}
-	child.key = unique.Make(step.Key)
-	p.members, p.buckets[bucket(step.Key)%buckets] = append(p.members, child), append(siblings, child)
+	child.index = len(p.members)
+	p.members, p.buckets[foldedBucket(step.Key)] = append(p.members, child), append(siblings, child)
 	return child
 }
 
@@ -172,23 +178,23 @@ func (p *Place) near(key string) []*Place {
 	if p.buckets == nil {
 		return nil
 	}
-	return p.buckets[bucket(key)%buckets]
+	return p.buckets[foldedBucket(key)]
 }
 
-// bucket hashes a key's first and last byte. Modulo 32, the bit that says their case drops out.
-// That is far quicker than folding the key, which is needed only outside ASCII, since "ſ" folds to "s".
-func bucket(key string) byte {
-	if key == "" || key[0]|key[len(key)-1] >= utf8.RuneSelf {
-		return foldedBucket(key)
-	}
-	return key[0] + 3*key[len(key)-1]
-}
+// bucket hashes a key's first and last byte, without the bit that says their case.
+func bucket(key string) byte { return (key[0] + 3*key[len(key)-1]) % buckets }
 
+func hasASCIIEnds(key string) bool { return key != "" && key[0]|key[len(key)-1] < utf8.RuneSelf }
+
+// foldedBucket is [bucket] for any key. Folding is slow, and needed only outside ASCII, since "ſ" folds to "s".
 func foldedBucket(key string) byte {
-	if folded := jsonval.Fold(make([]byte, 0, 64), key); len(folded) > 0 {
-		return folded[0] + 3*folded[len(folded)-1]
+	if !hasASCIIEnds(key) {
+		key = string(jsonval.Fold(nil, key))
 	}
-	return 0
+	if key == "" {
+		return 0
+	}
+	return bucket(key)
 }
 
 // A view is how the rules and the schema see one value.

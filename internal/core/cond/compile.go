@@ -16,34 +16,18 @@ import (
 
 // compiled is what [Condition.Compile] works out.
 type compiled struct {
-	test     test
-	inverts  bool // the answer is the opposite of the test's
-	want     jsonval.Value
-	accepted [3]bool       // for isOrdered: whether less, equal and greater are true
-	index    *index        // for isIn, unless the list comes with the call
-	onText   textTest      // for fitsText
-	detect   detect.Set    // for isDetected
-	missing  jsonval.Truth // the answer when there is no value at Path
+	test    test          // nil for detect and command_in, which need more than the value
+	inverts bool          // the answer is the opposite of the test's
+	missing jsonval.Truth // the answer when there is no value at Path
+	want    jsonval.Value
+	detect  detect.Set
 
 	ignoresDefaults bool
 	doubtsOmitted   bool // it is unknown where the handler picks the value
 }
 
-// A test is how a value that is present gets judged. Several operators may share one.
-type test uint8
-
-const (
-	isEqual test = iota
-	isOrdered
-	isIn
-	isRemembered
-	isGiven
-	isContained
-	isSmall
-	isDetected
-	isCommand
-	fitsText // it is unknown for anything but a string
-)
+// A test judges a value that is present against the value that the condition wants.
+type test func(got, want jsonval.Value) jsonval.Truth
 
 type textTest = func(string) jsonval.Truth
 
@@ -56,48 +40,56 @@ func (c *Condition) Compile() (err error) {
 		}
 	}
 	negative := c.Op == "neq" || c.Op == "not_in"
-	c.test, c.inverts = fitsText, c.Not != negative
-	if c.Not || negative {
+	if c.inverts = c.Not != negative; c.Not || negative {
 		c.missing = jsonval.Maybe
 	}
+	var onText textTest
 	switch c.Op {
 	case "eq", "neq":
-		c.test = isEqual
+		c.test = jsonval.Equal
 	case "lt", "lte", "gt", "gte":
-		c.test, c.accepted = isOrdered, [3]bool{c.Op[0] == 'l', strings.HasSuffix(c.Op, "e"), c.Op[0] == 'g'}
+		c.test = ordered(c.Op)
 	case "in", "not_in":
-		c.test, c.index = isIn, newIndex(c.want.List())
-		if c.Memory != nil {
-			c.test = isRemembered
+		if c.test = inList; len(c.want.List()) > 0 {
+			c.test = indexed(c.want.List())
 		}
-	case "exists":
-		c.test, c.inverts, c.ignoresDefaults = isGiven, c.Not == (c.Value == true), true
-		c.missing = jsonval.Is(c.inverts)
 	case "contains":
-		c.test = isContained
+		c.test = contains
 	case "max_size":
-		c.test = isSmall
+		c.test = fits
+	case "exists":
+		c.inverts, c.ignoresDefaults = c.Not == (c.Value == true), true
+		c.missing, c.test = jsonval.Is(c.inverts), func(_, _ jsonval.Value) jsonval.Truth { return jsonval.True }
 	case "detect":
-		c.test = isDetected
 		c.detect, err = Detectors(c.Value)
 	case "command_in":
-		c.test = isCommand
 		c.Commands, err = shell.Compile(c.Value, under)
 	case "regex":
-		var re *regexp.Regexp
-		re, err = Regex(c.want.Text)
-		c.onText = func(text string) jsonval.Truth { return jsonval.Is(re.MatchString(text)) }
+		onText, err = matches(c.want.Text)
 	case "under":
-		c.onText, err = under(texts(c.want))
+		onText, err = under(texts(c.want))
 	case "glob":
-		c.onText, err = glob(texts(c.want))
+		onText, err = glob(texts(c.want))
 	case "host_in", "links_in":
-		c.onText, err = onHosts(c.Op, texts(c.want))
+		onText, err = onHosts(c.Op, texts(c.want))
+	}
+	if onText != nil {
+		c.test = func(got, _ jsonval.Value) jsonval.Truth {
+			if got.Kind != jsonval.String {
+				return jsonval.Maybe
+			}
+			return onText(got.Text)
+		}
 	}
 	// An omitted flag is off and omitted text is empty, but a number, a choice or a place may be any.
 	c.doubtsOmitted = c.Op == "eq" && c.Value != true ||
 		slices.Contains([]string{"in", "lt", "lte", "gt", "gte", "under", "glob", "host_in", "command_in"}, c.Op)
 	return err
+}
+
+func matches(pattern string) (textTest, error) {
+	re, err := Regex(pattern)
+	return func(text string) jsonval.Truth { return jsonval.Is(re.MatchString(text)) }, err
 }
 
 func onHosts(op string, list []string) (textTest, error) {

@@ -14,8 +14,8 @@ func All(conditions []Condition, in *args.Input, permits bool) jsonval.Truth {
 	answer := jsonval.True
 	for i := 0; i < len(conditions) && answer != jsonval.False; i++ {
 		c := &conditions[i]
-		if got := c.Path.Plain(in); got != nil && c.From == nil {
-			answer = min(answer, c.judge(in, c.Path, got, &c.want, c.index, permits))
+		if got := c.Path.Plain(in); got != nil && c.test != nil && c.From == nil {
+			answer = min(answer, c.signed(c.test(*got, c.want)))
 		} else {
 			answer = min(answer, c.Eval(in, permits))
 		}
@@ -46,65 +46,31 @@ func (c *Condition) Eval(in *args.Input, permits bool) jsonval.Truth {
 		}
 		return answer
 	case c.Memory != nil && c.From == nil:
-		held := in.Memory.Holds(c.Memory, memory.Anything)
-		if c.inverts {
-			return held.Not()
-		}
-		return held
+		return c.signed(in.Memory.Holds(c.Memory, memory.Anything))
 	}
-	want := &c.want
+	want, test := c.want, c.test
 	if c.From != nil && c.Memory == nil {
-		other := c.From.Value(in)
-		if want = &other; other.Kind <= jsonval.Null && !c.concernsNoArgument(in) {
+		want = c.From.Value(in)
+		if test = c.testAgainst(want); test == nil && !c.hasNothingToJudge(in) {
 			return jsonval.Maybe
 		}
 	}
 
-	if got := c.Path.Plain(in); got != nil {
-		return c.judge(in, c.Path, got, want, c.index, permits)
-	}
-	answer, lacking := c.judgeEach(in, want, permits)
-	if lacking && answer == jsonval.False && c.doubtsOmitted && c.Path.LeftToHandler(in) {
-		return jsonval.Maybe
-	}
-	if in.LooseURIs != nil && !permits {
-		return max(answer, c.judgeLooseURIs(in, want))
-	}
-	return answer
-}
-
-// judgeEach judges the values that the condition names, and reports whether one of them was missing.
-func (c *Condition) judgeEach(in *args.Input, want *jsonval.Value, permits bool) (answer jsonval.Truth, lacking bool) {
-	list := c.index
-	if c.From != nil && (c.Path == nil || c.Path.HasStar()) && size(*want, maxCompared) > maxCompared {
-		if c.test != isIn || !isPlainList(*want) {
-			return jsonval.Maybe, false
-		}
-		list = newIndex(want.List())
-	}
-	answer = jsonval.Is(permits)
+	answer, lacking := jsonval.Is(permits), false
 	found := c.visit(in, func(p *args.Path, got jsonval.Value) {
-		answer, lacking = stricter(answer, c.judge(in, p, &got, want, list, permits), permits), lacking || got.Kind == jsonval.Null
+		answer, lacking = stricter(answer, c.judge(in, p, got, want, test, permits), permits), lacking || got.Kind == jsonval.Null
+		// A negative test, such as neq, is meant to admit one exact spelling.
+		if in.LooseURIs != nil && !permits && p.Text == "args.uri" && !c.Not && !c.inverts && c.Memory == nil {
+			for _, uri := range in.LooseURIs {
+				answer = max(answer, c.judge(in, p, jsonval.Of(uri), want, test, permits))
+			}
+		}
 	})
 	switch {
-	case found:
-		return answer, lacking
-	case c.concernsNoArgument(in):
-		return jsonval.Is(permits), false
-	}
-	return jsonval.Maybe, false
-}
-
-// judgeLooseURIs answers for what else a server may make of a resource's URI.
-func (c *Condition) judgeLooseURIs(in *args.Input, want *jsonval.Value) (answer jsonval.Truth) {
-	// A negative test, such as neq, is meant to admit one exact spelling.
-	if c.Not || c.inverts || c.Memory != nil {
-		return jsonval.False
-	}
-	for _, p := range c.Places() {
-		for i := 0; p.Text == "args.uri" && i < len(in.LooseURIs); i++ {
-			answer = max(answer, c.judge(in, p, new(jsonval.Of(in.LooseURIs[i])), want, c.index, false))
-		}
+	case !found && c.concernsNoArgument(in):
+		return jsonval.Is(permits)
+	case !found, lacking && answer == jsonval.False && c.doubtsOmitted && c.Path.LeftToHandler(in):
+		return jsonval.Maybe
 	}
 	return answer
 }
@@ -114,6 +80,10 @@ func (c *Condition) visit(in *args.Input, f func(*args.Path, jsonval.Value)) (fo
 	arguments := in.Args
 	if c.ignoresDefaults {
 		arguments = in.Sent
+	}
+	if got := c.Path.Plain(in); got != nil {
+		f(c.Path, *got)
+		return true
 	}
 	if c.Path != nil {
 		c.Path.VisitIn(in, arguments, func(v jsonval.Value) { f(c.Path, v) })
@@ -138,6 +108,10 @@ func (c *Condition) visit(in *args.Input, f func(*args.Path, jsonval.Value)) (fo
 	return found
 }
 
+func (c *Condition) hasNothingToJudge(in *args.Input) bool {
+	return c.concernsNoArgument(in) && !c.visit(in, func(*args.Path, jsonval.Value) {})
+}
+
 // concernsNoArgument reports whether a condition of all_tools has met a tool whose schema lists none of its Paths.
 func (c *Condition) concernsNoArgument(in *args.Input) bool {
 	return c.AllTools && c.Paths != nil && in.Schema.Known() && !slices.ContainsFunc(c.Paths, func(p *args.Path) bool {
@@ -154,16 +128,12 @@ func (c *Condition) AskMemory(in *args.Input) {
 	case c.Memory == nil:
 	case c.From == nil:
 		in.Memory.Ask(c.Memory, memory.Anything)
-	case c.Path.Plain(in) != nil:
-		c.ask(in, *c.Path.Plain(in))
 	default:
-		c.visit(in, func(_ *args.Path, got jsonval.Value) { c.ask(in, got) })
-	}
-}
-
-func (c *Condition) ask(in *args.Input, got jsonval.Value) {
-	if value, isScalar := memory.Spell(got); isScalar {
-		in.Memory.Ask(c.Memory, value)
+		c.visit(in, func(_ *args.Path, got jsonval.Value) {
+			if value, isScalar := memory.Spell(got); isScalar {
+				in.Memory.Ask(c.Memory, value)
+			}
+		})
 	}
 }
 

@@ -19,51 +19,40 @@ func inList(got, list jsonval.Value) jsonval.Truth {
 	return answer
 }
 
-// An index groups a list's elements, so that a value need only be compared with one group.
-type index struct {
-	texts  []string // sorted
-	groups map[group][]jsonval.Value
-	kinds  [jsonval.Object + 1]bool
-}
-
-type group struct {
-	kind  jsonval.Kind
-	float float64
-}
-
-// newIndex returns nil for an empty list.
-func newIndex(list []any) *index {
-	if len(list) == 0 {
-		return nil
+// indexed is [inList] for a list that is used often. It groups the elements, so that a value need only meet one group.
+func indexed(list []any) test {
+	type group struct {
+		kind  jsonval.Kind
+		float float64
 	}
-	x := &index{groups: map[group][]jsonval.Value{}}
+	var texts []string
+	var kinds [jsonval.Object + 1]bool
+	groups := map[group][]jsonval.Value{}
 	for _, element := range list {
 		v := jsonval.Of(element)
-		x.kinds[v.Kind] = true
+		kinds[v.Kind] = true
 		if g := (group{v.Kind, v.Float}); v.Kind == jsonval.String {
-			x.texts = append(x.texts, v.Text)
-		} else if len(x.groups[g]) == 0 || !isPlain(v) || !isPlain(x.groups[g][0]) {
-			x.groups[g] = append(x.groups[g], v)
+			texts = append(texts, v.Text)
+		} else if len(groups[g]) == 0 || !isPlain(v) || !isPlain(groups[g][0]) {
+			groups[g] = append(groups[g], v)
 		}
 	}
-	slices.Sort(x.texts)
-	return x
-}
-
-func (x *index) has(got *jsonval.Value) (answer jsonval.Truth) {
-	switch {
-	case !x.kinds[got.Kind]:
-		return jsonval.Maybe
-	case got.Kind == jsonval.String && len(x.texts) <= 8:
-		return jsonval.Is(slices.Contains(x.texts, got.Text))
-	case got.Kind == jsonval.String:
-		_, found := slices.BinarySearch(x.texts, got.Text)
-		return jsonval.Is(found)
+	slices.Sort(texts)
+	return func(got, _ jsonval.Value) (answer jsonval.Truth) {
+		switch {
+		case !kinds[got.Kind]:
+			return jsonval.Maybe
+		case got.Kind == jsonval.String && len(texts) <= 8:
+			return jsonval.Is(slices.Contains(texts, got.Text))
+		case got.Kind == jsonval.String:
+			_, found := slices.BinarySearch(texts, got.Text)
+			return jsonval.Is(found)
+		}
+		for _, candidate := range groups[group{got.Kind, got.Float}] {
+			answer = max(answer, jsonval.Equal(got, candidate))
+		}
+		return answer
 	}
-	for _, candidate := range x.groups[group{got.Kind, got.Float}] {
-		answer = max(answer, jsonval.Equal(*got, candidate))
-	}
-	return answer
 }
 
 // isPlain reports whether a value equals every other plain value of its group.
@@ -78,6 +67,19 @@ func isPlainList(v jsonval.Value) bool {
 // maxCompared bounds a value_from that each element under a star is compared
 // with. A client may choose both, and must not get to multiply their sizes.
 const maxCompared = 64
+
+// testAgainst returns the test for a value that comes with the call, or nil if that cannot be judged.
+func (c *Condition) testAgainst(want jsonval.Value) test {
+	switch {
+	case want.Kind <= jsonval.Null:
+		return nil
+	case c.Path != nil && !c.Path.HasStar(), size(want, maxCompared) <= maxCompared:
+		return c.test
+	case (c.Op == "in" || c.Op == "not_in") && isPlainList(want):
+		return indexed(want.List())
+	}
+	return nil
+}
 
 // size counts the parts of a value, and stops soon after most.
 func size(v jsonval.Value, most int) int {

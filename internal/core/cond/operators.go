@@ -10,62 +10,54 @@ import (
 )
 
 // judge answers for one value at a path.
-func (c *Condition) judge(in *args.Input, p *args.Path, got, want *jsonval.Value, list *index, permits bool) (answer jsonval.Truth) {
+func (c *Condition) judge(in *args.Input, p *args.Path, got, want jsonval.Value, test test, permits bool) jsonval.Truth {
 	switch {
 	case got.Kind == jsonval.Unknown:
 		return jsonval.Maybe
-	case got.Kind == jsonval.Null:
+	case got.Kind == jsonval.Null, p.Root == args.FromGrant && in.Grant == "" && c.Op == "exists":
 		return c.missing
-	case in.RoundsIntegers && !permits && c.test != isRemembered && c.test != isDetected:
-		got = new(jsonval.Roundable(*got))
+	case c.detect != 0:
+		return c.signed(c.detects(in, got))
+	case c.Memory != nil:
+		if value, isScalar := memory.Spell(got); isScalar {
+			return c.signed(in.Memory.Holds(c.Memory, value))
+		}
+		return jsonval.Maybe
+	case c.Commands != nil:
+		// Like the elements under a star, each command is negated by itself.
+		each, some := c.Commands.Judge(got)
+		if permits != c.inverts {
+			return c.signed(each)
+		}
+		return c.signed(some)
+	case c.Op == "contains" && isScopeClaim(p):
+		return c.signed(containsWords(got, want))
+	case in.RoundsIntegers && !permits:
+		got = jsonval.Roundable(got)
 	}
-	answer = jsonval.Maybe
-	switch c.test {
-	case isEqual:
-		answer = jsonval.Equal(*got, *want)
-	case isOrdered:
+	return c.signed(test(got, want))
+}
+
+// signed turns the answer of a test into that of the condition.
+func (c *Condition) signed(t jsonval.Truth) jsonval.Truth {
+	if c.inverts {
+		return t.Not()
+	}
+	return t
+}
+
+// ordered returns the test of lt, lte, gt or gte.
+func ordered(op string) test {
+	less, equal, greater := jsonval.Is(op[0] == 'l'), jsonval.Is(strings.HasSuffix(op, "e")), jsonval.Is(op[0] == 'g')
+	answers := [...]jsonval.Truth{less, equal, greater}
+	return func(got, want jsonval.Value) jsonval.Truth {
 		if got.Kind == jsonval.Number && want.Kind == jsonval.Number {
-			if order, known := jsonval.Compare(*got, *want); known {
-				answer = jsonval.Is(c.accepted[order+1])
+			if order, known := jsonval.Compare(got, want); known {
+				return answers[order+1]
 			}
 		}
-	case isIn:
-		if list != nil {
-			answer = list.has(got)
-		} else {
-			answer = inList(*got, *want)
-		}
-	case isRemembered:
-		if value, isScalar := memory.Spell(*got); isScalar {
-			answer = in.Memory.Holds(c.Memory, value)
-		}
-	case isGiven:
-		answer = jsonval.Is(p.Root != args.FromGrant || in.Grant != "")
-	case isContained:
-		if isScopeClaim(p) {
-			answer = containsWords(*got, *want)
-		} else {
-			answer = contains(*got, *want)
-		}
-	case isSmall:
-		answer = fits(*got, *want)
-	case isDetected:
-		answer = c.detects(in, *got)
-	case isCommand:
-		// Like the elements under a star, each command is negated by itself.
-		each, some := c.Commands.Judge(*got)
-		if answer = some; permits != c.inverts {
-			answer = each
-		}
-	case fitsText:
-		if got.Kind == jsonval.String {
-			answer = c.onText(got.Text)
-		}
+		return jsonval.Maybe
 	}
-	if c.inverts {
-		return answer.Not()
-	}
-	return answer
 }
 
 func contains(got, want jsonval.Value) jsonval.Truth {
