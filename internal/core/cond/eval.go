@@ -47,6 +47,10 @@ func (c *Condition) Eval(in *args.Input, permits bool) jsonval.Truth {
 		return answer
 	case c.Memory != nil && c.From == nil:
 		return c.signed(in.Memory.Holds(c.Memory, memory.Anything))
+	case c.detect != 0 && c.Path.From(args.FromResult) && c.Path.Steps == nil:
+		if _, unread := in.Result.(args.Walker); unread { // it may be large, and is searched as it is
+			return c.signed(c.search(in, in.Result))
+		}
 	}
 	want, test := c.want, c.test
 	if c.From != nil && c.Memory == nil {

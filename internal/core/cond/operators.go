@@ -114,6 +114,10 @@ func (c *Condition) detects(in *args.Input, got jsonval.Value) jsonval.Truth {
 	if got.Kind == jsonval.Number && got.Text == "" { // it may be a card's
 		within = strconv.FormatFloat(got.Float, 'f', -1, 64)
 	}
+	return c.search(in, within)
+}
+
+func (c *Condition) search(in *args.Input, within any) jsonval.Truth {
 	found, err := c.detect.Within(within, in.FindSecrets)
 	if err != nil {
 		return jsonval.Maybe
