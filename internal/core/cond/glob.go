@@ -97,6 +97,9 @@ func looseName(name string) string {
 func (p *pathPattern) fits(text string) jsonval.Truth {
 	windows := p.windows || p.anywhere && isWindowsPath(text)
 	cleaned, ok := clean(text, windows)
+	if cleaned == "." {
+		cleaned = "" // which has no name for ".*" to match
+	}
 	switch {
 	case !ok, !p.anywhere && p.absolute != path.IsAbs(cleaned):
 		return jsonval.Maybe
