@@ -36,6 +36,7 @@ func openSQLite(t *testing.T, path string) callgate.Store {
 
 // eachStore runs the test for each kind of store, with a way to make empty ones.
 func eachStore(t *testing.T, test func(t *testing.T, newStore func(*testing.T) callgate.Store)) {
+	t.Parallel() // a cluster takes two seconds to form
 	prefix := func() *redisstore.Options { return &redisstore.Options{Prefix: fmt.Sprint(rand.Uint64(), ":")} }
 	t.Run("sqlite", func(t *testing.T) {
 		test(t, func(t *testing.T) callgate.Store { return openSQLite(t, filepath.Join(t.TempDir(), "counters.db")) })

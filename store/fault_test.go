@@ -42,7 +42,11 @@ func guardOf(t *testing.T, tools string, opts callgate.Options) *callgate.Guard 
 
 // try makes a call, and returns its refusal or one whose outcome is Allowed.
 func try(g *callgate.Guard, grant, tool string, args map[string]any) callgate.Refusal {
-	call := callgate.Call{Tool: tool, Args: args, Caller: callgate.Caller{Grant: grant}}
+	return tryAs(g, callgate.Caller{Grant: grant}, tool, args)
+}
+
+func tryAs(g *callgate.Guard, caller callgate.Caller, tool string, args map[string]any) callgate.Refusal {
+	call := callgate.Call{Tool: tool, Args: args, Caller: caller}
 	if refusal, ok := errors.AsType[*callgate.Refusal](g.Do(context.Background(), call, func(context.Context) error { return nil })); ok {
 		return *refusal
 	}

@@ -110,17 +110,17 @@ func wantSetFixture(t *testing.T, backend callgate.Store) {
 	}
 }
 
-func openSQLiteFixture(t *testing.T, name string) callgate.Store {
+func openSQLiteFixture(t *testing.T, name string, bound int) callgate.Store {
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS("testdata")))
-	backend, err := sqlitestore.OpenWith(filepath.Join(dir, name), &sqlitestore.Options{MaxPerGrant: 2})
+	backend, err := sqlitestore.OpenWith(filepath.Join(dir, name), &sqlitestore.Options{MaxPerGrant: bound})
 	must(t, err)
 	t.Cleanup(func() { backend.Close() })
 	return backend
 }
 
 // openRedisFixture loads lines that have a key and its value, or a key, a member and its score.
-func openRedisFixture(t *testing.T, name string) callgate.Store {
+func openRedisFixture(t *testing.T, name string, bound int) callgate.Store {
 	client := redistest.Start(t).Client()
 	text, err := os.ReadFile("testdata/" + name)
 	must(t, err)
@@ -134,18 +134,52 @@ func openRedisFixture(t *testing.T, name string) callgate.Store {
 			must(t, client.Set(t.Context(), fields[0], value, time.Hour).Err())
 		}
 	}
-	return redisstore.New(client, &redisstore.Options{MaxPerGrant: 2})
+	return redisstore.New(client, &redisstore.Options{MaxPerGrant: bound})
 }
 
 func TestVersion1(t *testing.T) {
-	for name, open := range map[string]func(*testing.T, string) callgate.Store{"sqlite-v1%s.db": openSQLiteFixture, "redis-v1%s.txt": openRedisFixture} {
+	for name, open := range map[string]func(*testing.T, string, int) callgate.Store{"sqlite-v1%s.db": openSQLiteFixture, "redis-v1%s.txt": openRedisFixture} {
 		t.Run(fmt.Sprintf(name, ""), func(t *testing.T) {
-			backend := open(t, fmt.Sprintf(name, ""))
+			backend := open(t, fmt.Sprintf(name, ""), 2)
 			writeSetFixture(t, backend)
 			wantSetFixture(t, backend)
 			wantFixtureSpent(t, backend)
 		})
-		t.Run(fmt.Sprintf(name, "-sets"), func(t *testing.T) { wantSetFixture(t, open(t, fmt.Sprintf(name, "-sets"))) })
+		t.Run(fmt.Sprintf(name, "-sets"), func(t *testing.T) { wantSetFixture(t, open(t, fmt.Sprintf(name, "-sets"), 2)) })
+	}
+}
+
+// The files were written by a guard with v1-guard-policy.json. In the session "s",
+// the grant "g" read mail from bob@example.com 1, 2 and 10 minutes after the start.
+func TestVersion1ThroughAGuard(t *testing.T) {
+	policy, err := callgate.Load("testdata/v1-guard-policy.json")
+	must(t, err)
+	for name, open := range map[string]func(*testing.T, string, int) callgate.Store{"sqlite-v1-guard.db": openSQLiteFixture, "redis-v1-guard.txt": openRedisFixture} {
+		var now time.Time
+		g := callgate.New(policy, &callgate.Options{Server: "shop", Store: open(t, name, 0), StoreTimeout: time.Minute, Now: func() time.Time { return now }})
+		for i, step := range []struct {
+			minute        time.Duration
+			tool, address string
+			want          callgate.Outcome
+			wait          time.Duration
+		}{
+			{11, "delete", "", callgate.Denied, 0},
+			{11, "post", "", callgate.Denied, 0},
+			{11, "send", "bob@example.com", callgate.Allowed, 0},
+			{11, "send", "eve@example.com", callgate.Denied, 0},
+			{11, "read", "bob@example.com", callgate.Limited, 12*time.Hour - 11*time.Minute},
+			{11, "read", "amy@example.com", callgate.Allowed, 0},
+			{11, "read", "amy@example.com", callgate.Limited, 52 * time.Minute},
+			{63, "read", "amy@example.com", callgate.Allowed, 0},
+			{63, "read", "amy@example.com", callgate.Allowed, 0},
+			{63, "read", "joe@example.com", callgate.Limited, 9 * time.Minute},
+		} {
+			now = start.Add(step.minute * time.Minute)
+			got := tryAs(g, callgate.Caller{Grant: "g", Session: "s"}, step.tool, map[string]any{"from": step.address, "to": step.address})
+			if got.Outcome != step.want || got.RetryAfter != step.wait {
+				t.Errorf("%s, step %d: got %+v", name, i, got)
+			}
+		}
 	}
 }
 

@@ -19,11 +19,14 @@ import (
 
 func TestLimitCases(t *testing.T) {
 	eachStore(t, func(t *testing.T, newStore func(*testing.T) callgate.Store) {
-		policytest.RunFile(t, "../testdata/cases/limits.json", &policytest.Options{NewStore: func() callgate.Store { return newStore(t) }})
+		for _, name := range []string{"limits"} {
+			policytest.RunFile(t, "../testdata/cases/"+name+".json", &policytest.Options{NewStore: func() callgate.Store { return newStore(t) }})
+		}
 	})
 }
 
 func TestGuardWithoutRedis(t *testing.T) {
+	t.Parallel()
 	policy, err := callgate.Parse("policy.json", []byte(`{
 		"version": "1", "default": "allow", "tools": {"limited": {"rate_limit": "1/hour"}}
 	}`))
@@ -32,6 +35,7 @@ func TestGuardWithoutRedis(t *testing.T) {
 	}
 	for _, outage := range []string{"stopped", "hung", "hung, with a client that heeds deadlines"} {
 		t.Run(outage, func(t *testing.T) {
+			t.Parallel()
 			server := redistest.Start(t)
 			var (
 				log   strings.Builder

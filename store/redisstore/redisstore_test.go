@@ -110,7 +110,7 @@ func TestKeysHaveAPrefixAVersionAndAnExpiry(t *testing.T) {
 	client := redistest.Start(t).Client()
 	backend := redisstore.New(client, &redisstore.Options{Prefix: "shop:"})
 	lives := map[callgate.Kind]time.Duration{
-		callgate.Fixed: 50 * time.Minute, callgate.Sliding: time.Hour, callgate.Bucket: 15 * time.Minute, callgate.Concurrent: time.Hour,
+		callgate.Fixed: 50 * time.Minute, callgate.Sliding: 63 * time.Minute, callgate.Bucket: 15 * time.Minute, callgate.Concurrent: time.Hour,
 	}
 	for kind, life := range lives {
 		r := call(start.Add(10*time.Minute), charge(kind, "secret", 4))

@@ -9,7 +9,8 @@
 --
 -- It returns the reservations' answers in one string. Each starts with a letter:
 --
---   A  admitted; then the time at which each charge was counted
+--   a  admitted
+--   A  admitted; then how many charges were counted later than asked, and each one's index and time
 --   R  refused; then the charge's index and the wait
 --   F  the grant has chosen too many counters
 --   E  an error; then the charge's index, and a text with its length before it
@@ -22,14 +23,15 @@
 local FIXED, SLIDING, BUCKET, DISTINCT = 1, 2, 3, 5
 local PARTS, SLACK, HORIZON, NOTE_LIFE = 20, 0.5, 100 * 366 * 86400e6, '15000'
 local SESSION = 2
-local CHARGE_SIZE, CHOSEN_AT = 66, 49 -- in the bytes of a packed charge
+local HEADER_SIZE, CHARGE_SIZE, CHOSEN_AT = 33, 66, 49 -- in bytes; a header ends with the ID, and a charge with its value
 
 local packed, number = ARGV[1], ARGV[2]
-local answers, cursor, base, wrote = {}, 1, 0, false
+local answers, cursor, base, wrote = '', 1, 0, false
+local changes = {false, false, false, false, false, false} -- for each charge its state, its expiry and its key's life
 
 while cursor <= #packed do
-  local count, bound, probe, id
-  count, bound, probe, id, cursor = read('<ddBc16', packed, cursor)
+  local count, bound, probe = read('<ddB', packed, cursor)
+  cursor = cursor + HEADER_SIZE
 
   -- The first read also gets the note. If that has this number, go-redis is
   -- repeating a command whose reply was lost.
@@ -45,18 +47,20 @@ while cursor <= #packed do
     states = call('MGET', unpack(KEYS, base + 1, base + count))
   end
 
-  local longest, slowest, times, failure, added, sessions, ahead = 0, 0, 'A', nil, 0, 0, nil
-  local start = cursor
+  local longest, slowest, times, failure, added, sessions, ahead = 0, 0, nil, nil, 0, 0, nil
+  local start, asked = cursor, nil
   for i = 1, count do
-    local kind, time, window, windowEnd, cost, max, burst, chosen, value
-    kind, time, window, windowEnd, cost, max, burst, chosen, value, cursor = read('<BddddddBc16', packed, cursor)
+    local kind, time, window, windowEnd, cost, max, burst, chosen = read('<BddddddB', packed, cursor)
+    cursor, asked = cursor + CHARGE_SIZE, time
 
-    -- Each branch sets either fitsAt, or the new state and when it expires.
+    -- Each branch sets either fitsAt, or the new state and when it expires. A key that
+    -- lives long enough already is only overwritten, which is much cheaper for Redis.
     local key, old, now, fitsAt, state, expiry = KEYS[base + i], states[i], time, nil, nil, nil
-    local isNew = not old
+    local isNew, livesLongEnough = not old, false
     if chosen == SESSION then sessions = sessions + 1 end
 
     if kind == DISTINCT then
+      local value = packed:sub(cursor - 16, cursor - 1)
       local score = redis.pcall('ZSCORE', key, value)
       if type(score) == 'table' then
         failure = pack('<c1ddc0', 'E', i - 1, #score.err, score.err)
@@ -89,7 +93,7 @@ while cursor <= #packed do
         local oldEnd, oldSpent = read('<dd', old)
         if time < oldEnd then
           if windowEnd < oldEnd then now = oldEnd - 1 end
-          windowEnd, spent = oldEnd, oldSpent
+          windowEnd, spent, livesLongEnough = oldEnd, oldSpent, true
         end
       end
       if cost > max - spent then
@@ -141,58 +145,57 @@ while cursor <= #packed do
         held, first = held - spent, first + size
       end
       if not fitsAt then
-        state = pack('<dd', now, held + cost)
-        if kind == SLIDING then
-          local stop = #old
-          expiry = now + window
-          if first < stop then -- The newest entry may take this charge too.
-            local ends, spent = read('<dd', old, stop - 15)
-            if ends >= expiry or stop - first + 1 >= 16 * PARTS and ends > expiry - 1 - (expiry - 1) % (window / PARTS) then
-              cost, stop = cost + spent, stop - 16
-              if ends > expiry then expiry = ends end
-            end
+        local stop, id = #old, ''
+        held, expiry = held + cost, now + window
+        if kind ~= SLIDING then
+          id = packed:sub(start - 16, start - 1)
+        elseif first < stop then -- The newest entry may take this charge too.
+          local ends, spent = read('<dd', old, stop - 15)
+          if ends >= expiry or stop - first + 1 >= 16 * PARTS and ends > expiry - 1 - (expiry - 1) % (window / PARTS) then
+            cost, stop, livesLongEnough = cost + spent, stop - 16, true
+            if ends > expiry then expiry = ends end
           end
-          state = state .. old:sub(first, stop) .. pack('<dd', expiry, cost)
-        else
-          expiry = now + window
-          state = state .. old:sub(first) .. pack('<dd', expiry, cost) .. id
         end
+        state = pack('<ddc0ddc0', now, held, old:sub(first, stop), expiry, cost, id)
       end
     end
 
     if state and not fitsAt then
-      -- The table is reused, to spare the collector: state at i, expiry at count + i.
-      states[i], states[count + i] = state, expiry
-      times = times .. pack('<d', now)
+      -- A sliding counter's key also outlives what may yet join its newest entry.
+      local life = not livesLongEnough and expiry - time + GRACE + (kind == SLIDING and window / PARTS or 0)
+      changes[3 * i - 2], changes[3 * i - 1], changes[3 * i] = state, expiry, life
+      if now ~= time then times = (times or '') .. pack('<dd', i - 1, now) end
       if chosen > 0 and isNew then added = added + 1 end
     elseif fitsAt and fitsAt - time > longest then
       longest, slowest = fitsAt - time, i
     end
   end
 
-  local time, grantSet = read('<d', packed, start + 1), bound > 0 and KEYS[base + count + 1]
+  local grantSet = bound > 0 and KEYS[base + count + 1]
   if failure then
-    answers[#answers + 1] = failure
+    answers = answers .. failure
   elseif longest > 0 then
-    answers[#answers + 1] = pack('<c1dd', 'R', slowest - 1, longest)
-  elseif grantSet and added > 0 and live(grantSet, time) + added > bound then
-    answers[#answers + 1] = 'F'
+    answers = answers .. pack('<c1dd', 'R', slowest - 1, longest)
+  elseif grantSet and added > 0 and live(grantSet, asked) + added > bound then
+    answers = answers .. 'F'
   else
-    answers[#answers + 1] = times
+    answers = answers .. (times and pack('<c1dc0', 'A', #times / 16, times) or 'a')
     local sessionAt = base + count + 1
     for i = 1, probe == 1 and 0 or count do
-      local key, state, expiry = KEYS[base + i], states[i], states[count + i]
-      if type(state) == 'string' then
-        call('PSETEX', key, ceil((expiry - time + GRACE) / 1000), state)
+      local key, state, expiry, life = KEYS[base + i], changes[3 * i - 2], changes[3 * i - 1], changes[3 * i]
+      if not life then
+        call('SET', key, state, 'KEEPTTL')
+      elseif type(state) == 'string' then
+        call('PSETEX', key, ceil(life / 1000), state)
       else
         put(key, state[1], state[2])
-        tidy(key, state[3], time)
+        tidy(key, state[3], asked)
       end
       local chosen = grantSet and packed:byte(start + (i - 1) * CHARGE_SIZE + CHOSEN_AT) or 0
-      if chosen > 0 then list(grantSet, key, expiry, time) end
+      if chosen > 0 then list(grantSet, key, expiry, asked) end
       if chosen == SESSION then
         sessionAt = sessionAt + 1
-        list(KEYS[sessionAt], key, expiry, time)
+        list(KEYS[sessionAt], key, expiry, asked)
       end
       wrote = true
     end
@@ -200,7 +203,6 @@ while cursor <= #packed do
   base = base + count + (grantSet and 1 or 0) + sessions
 end
 
-answers = answers[2] and table.concat(answers) or answers[1]
 if wrote then
   call('PSETEX', KEYS[#KEYS], NOTE_LIFE, number .. answers)
 end

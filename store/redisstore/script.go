@@ -145,7 +145,7 @@ type request struct {
 	packed []byte // the number of charges, the bound, whether it is a probe, the ID, and the charges
 
 	receipt store.Receipt
-	times   string // after an admission, when each charge was counted, packed
+	later   map[*charge]time.Time // the charges that were counted later than asked, and when
 	err     error
 }
 
@@ -161,10 +161,9 @@ func (s *Store) reserve(ctx context.Context, p *part, probe bool) (store.Receipt
 	if err := s.queue.Do(ctx, batch.Place{Lane: p.slot, Caller: p.grant, Work: len(p.charges)}, r); err != nil {
 		return store.Receipt{}, err
 	}
-	if r.times != "" && !probe {
-		times := replyReader{rest: r.times}
-		for i := range p.charges {
-			p.charges[i].time = time.UnixMicro(times.number())
+	for c, counted := range r.later {
+		if !probe {
+			c.time = counted
 		}
 	}
 	return r.receipt, r.err
@@ -214,8 +213,14 @@ func (s *Store) runReserve(ctx context.Context, requests []*request) error {
 
 func (s *Store) readAnswer(r *request, in *replyReader) {
 	switch in.text(1) {
+	case "a":
+		r.receipt.Admitted = true
 	case "A":
-		r.receipt.Admitted, r.times = true, in.text(8*len(r.charges))
+		r.receipt.Admitted, r.later = true, map[*charge]time.Time{}
+		for n := in.number(); n > 0 && !in.bad; n-- {
+			c := in.charge(r.part)
+			r.later[c] = time.UnixMicro(in.number())
+		}
 	case "R":
 		r.receipt.Index = in.charge(r.part).index
 		r.receipt.Wait = time.Duration(in.number()) * time.Microsecond
