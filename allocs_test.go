@@ -13,7 +13,7 @@ import (
 	"github.com/callgate/callgate"
 )
 
-func TestAllowedCallAllocatesNothing(t *testing.T) {
+func TestAllowedCallAllocatesOnlyItsContext(t *testing.T) {
 	policy := parse(t, `{"version": "1", "default": "deny", "all_tools": {"rate_limit": {"max": 1e9, "window": 60, "kind": "bucket"}}, "tools": {"create_*": {
 		"require": [{"conditions": [
 			{"path": "args.amount", "op": "lte", "value": 50000},
@@ -28,7 +28,7 @@ func TestAllowedCallAllocatesNothing(t *testing.T) {
 		"amount": 42.07, "currency": "usd", "owner": "alice", "reason": "order 42", "items": []any{map[string]any{"sku": "hat"}},
 	})
 	call.RawArgs = []byte(`{"amount": 42.07, "currency": "usd", "owner": "alice", "reason": "order\u002042", "items": [{"sku": "hat"}]}`)
-	alice, guard := callgate.Caller{Grant: "alice"}, callgate.New(policy, nil)
+	alice, guard := callgate.Caller{Grant: "alice"}, callgate.New(policy, &callgate.Options{Store: callgate.NewMemoryStore(nil)})
 
 	for name, c := range map[string]struct {
 		ctx    context.Context
@@ -43,7 +43,7 @@ func TestAllowedCallAllocatesNothing(t *testing.T) {
 				t.Fatal(err)
 			}
 		})
-		if allocs != 0 {
+		if allocs != 1 {
 			t.Errorf("%s: %v allocations", name, allocs)
 		}
 	}

@@ -22,9 +22,10 @@ const (
 	auditVersion = 1
 	auditMessage = "tool call"
 
-	maxLoggedText = 200 // bytes
-	maxLoggedName = 64
-	maxLoggedList = 32
+	maxLoggedText  = 200 // bytes
+	maxLoggedCause = 500
+	maxLoggedName  = 64
+	maxLoggedList  = 32
 )
 
 // LogTo returns an [Options.Observe] that writes each event as one record. With
@@ -84,9 +85,14 @@ func auditFields(e *Event) []slog.Attr {
 		fields = append(fields, slog.String("resource", clip(uri.ForLog(e.Tool))))
 	}
 	addIf(e.Target == TargetPrompt, slog.String("prompt", clip(e.Tool)))
+	addIf(e.Target == TargetMethod, slog.String("method", clip(e.Tool)))
 	addIf(e.Preview, slog.Bool("preview", true))
 	addIf(len(e.ArgNames) > maxLoggedList, slog.Int("args_omitted", len(e.ArgNames)-maxLoggedList))
 	addIf(e.Rule != "", slog.String("rule", clip(e.Rule)))
+	addIf(e.Cause != "", slog.String("cause", clipTo(e.Cause, maxLoggedCause)))
+	addIf(len(e.HeldBy) > 0, slog.Any("held_by", clipAll(e.HeldBy, maxLoggedName)))
+	addIf(e.Approver != "", slog.String("approver", clip(e.Approver)))
+	addIf(e.Comment != "", slog.String("comment", clipTo(e.Comment, maxLoggedCause)))
 	addIf(e.RetryAfter > 0, slog.Int64("retry_after_seconds", int64(e.RetryAfter/time.Second)))
 	addIf(e.Approved, slog.Bool("approved", true))
 	addIf(len(e.Charged) > 0, slog.Any("charged", auditCharges(e.Charged)))
@@ -103,7 +109,7 @@ func auditFields(e *Event) []slog.Attr {
 	return fields
 }
 
-// auditTool returns "(resource)" or "(prompt)" for what is no tool, so that a reader
+// auditTool returns "(resource)", "(prompt)" or "(method)" for what is no tool, so that a reader
 // that knows only tools does not take a URI or a prompt's name for one.
 func auditTool(e *Event) string {
 	if e.Target != "" {

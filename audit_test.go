@@ -37,7 +37,7 @@ func TestAuditFormat(t *testing.T) {
 		charge = `[{"counter":"spend","kind":"fixed","window":"day","scope":"grant","per":"0315b4020af3ecca","cost":7.5}]`
 		tail   = `"policy":"shop","digest":"DIGEST"}` + "\n"
 	)
-	want := `{"time":"2030-01-07T12:00:00.0015Z",` + head + `"outcome":"limited","guard_ms":0,"rule":"/tools/t/limits/0","retry_after_seconds":43200,` + tail +
+	want := `{"time":"2030-01-07T12:00:00.0015Z",` + head + `"outcome":"limited","guard_ms":0,"rule":"/tools/t/limits/0","cause":"The limit \"spend\" allows 10 per day.","retry_after_seconds":43200,` + tail +
 		`{"time":"2030-01-07T12:00:00Z",` + head + `"outcome":"allowed","guard_ms":0,"rule":"/tools/t/action","approved":true,` +
 		`"charged":` + charge + `,"refunded":` + charge + `,"handler":"failed","handler_ms":1.5,` + tail
 	got := regexp.MustCompile(`[0-9a-f]{32}`).ReplaceAllString(strings.ReplaceAll(log.String(), f.events[0].Digest, "DIGEST"), "ID")

@@ -3,8 +3,13 @@ package callgate
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"errors"
-	"reflect"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/callgate/callgate/internal/core/contain"
 )
 
 // A Caller is who makes a call.
@@ -73,26 +78,87 @@ func (c *callerContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// extends reports whether c, whose parent must be comparable, is just what WithCaller(parent, *caller) would return.
-func (c *callerContext) extends(parent context.Context, caller *Caller) bool {
-	return c != nil && c.Context == parent && c.caller.same(caller)
-}
-
-// isComparable reports whether == on ctx surely does not panic.
-func isComparable(ctx context.Context) bool {
-	return ctx == context.Background() || reflect.TypeOf(ctx).Kind() == reflect.Pointer
-}
-
-func (c *Caller) isZero() bool { return c.Grant == "" && c.Session == "" && c.Claims == nil }
-
-func (c *Caller) same(other *Caller) bool {
-	return c.Grant == other.Grant && c.Session == other.Session && sameMap(c.Claims, other.Claims)
-}
-
-// sameMap reports whether a and b are one map, not merely equal ones.
-func sameMap(a, b map[string]any) bool {
-	if a == nil || b == nil {
-		return a == nil && b == nil
+// CallID returns the id of the call that a guarded handler or an approver is
+// working on, or "". Its events and its refusal have the same id.
+func CallID(ctx context.Context) string {
+	if h, ok := ctx.Value(handlerKey{}).(*handlerContext); ok {
+		return hex.EncodeToString(h.id[:])
 	}
-	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
+	return ""
+}
+
+// A handlerContext is what a guarded handler gets. It may outlive the request.
+type handlerContext struct {
+	callerContext
+	guard    *Guard
+	id       [16]byte
+	effects  []Effect
+	overHTTP bool
+	labels   atomic.Pointer[[]string] // those that the handler has set itself
+}
+
+// handlerKey finds the innermost handlerContext of a guard, or with none of any guard.
+type handlerKey struct{ guard *Guard }
+
+func (r *request) newHandlerContext(ctx context.Context) *handlerContext {
+	return &handlerContext{
+		callerContext: callerContext{Context: ctx, caller: r.call.Caller},
+		guard:         r.guard, id: r.round.callID(r.id), effects: r.decision.Effects, overHTTP: r.OverHTTP,
+	}
+}
+
+func (h *handlerContext) Value(key any) any {
+	if k, ok := key.(handlerKey); ok && (k.guard == nil || k.guard == h.guard) {
+		return h
+	}
+	return h.callerContext.Value(key)
+}
+
+func (g *Guard) handlerOf(ctx context.Context) *handlerContext {
+	h, _ := ctx.Value(handlerKey{g}).(*handlerContext)
+	return h
+}
+
+func (h *handlerContext) noteLabel(name string) {
+	for {
+		old := h.labels.Load()
+		labels := append(slices.Clip(*cmp.Or(old, new([]string))), name)
+		if h.labels.CompareAndSwap(old, &labels) {
+			return
+		}
+	}
+}
+
+// connectionOf returns the session of the request that a context belongs to, and whether that came over HTTP.
+func connectionOf(ctx context.Context) (session string, overHTTP bool) {
+	if h, ok := ctx.Value(handlerKey{}).(*handlerContext); ok {
+		return h.caller.Session, h.overHTTP
+	}
+	return sessionID(ctx), false
+}
+
+// findCaller fills in what is not yet known of the caller.
+func (g *Guard) findCaller(ctx context.Context, caller *Caller, session string) (err error) {
+	switch {
+	case caller.Grant != "" || caller.Session != "" || caller.Claims != nil:
+	case g.opts.Identify != nil:
+		*caller, err = g.identify(ctx)
+	default:
+		if stored := storedCaller(ctx); stored != nil {
+			*caller, err = stored.caller, stored.err
+		}
+	}
+	if err != nil {
+		*caller = Caller{}
+		return fmt.Errorf("identifying the caller: %w", err)
+	}
+	if caller.Session == "" {
+		caller.Session = session
+	}
+	return nil
+}
+
+func (g *Guard) identify(ctx context.Context) (_ Caller, err error) {
+	defer contain.Catch("Identify", &err)
+	return g.opts.Identify(ctx)
 }

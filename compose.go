@@ -14,8 +14,11 @@ import (
 )
 
 // All returns an evaluator that gives the strictest of the answers, and the
-// limits of all. None of the evaluators can loosen what another says. With no
-// evaluators, or a nil one, it hides everything.
+// limits and effects of all. None of the evaluators can loosen what another says.
+// With no evaluators, or a nil one, it hides everything.
+//
+// Two policies without a "name" that were loaded under one name would vouch for
+// each other's remembered values. Every call to such a pair is refused with an error.
 func All(evaluators ...Evaluator) Evaluator {
 	if len(evaluators) == 0 || slices.ContainsFunc(evaluators, isNil) {
 		return nobody{}
@@ -36,7 +39,7 @@ func (a all) Visible(ctx context.Context, call Call) (bool, error) {
 	var faults error
 	for _, e := range a {
 		visible, err := isVisible(ctx, e, call)
-		if !visible && err == nil && !eval.Surveying(ctx) {
+		if !visible && err == nil {
 			return false, nil
 		}
 		faults = errors.Join(faults, err)
@@ -45,61 +48,73 @@ func (a all) Visible(ctx context.Context, call Call) (bool, error) {
 }
 
 func (a all) Evaluate(ctx context.Context, call Call) (Decision, error) {
-	parts := a.flatten(&call.Caller, make(all, 0, 8))
-	parts.foresee(&call, eval.InquiryIn(ctx))
+	return evaluateAlone(ctx, a, call)
+}
 
-	joint := Decision{Outcome: Allowed}
+func (a all) decide(ctx context.Context, call *Call, r *eval.Call, joint *Decision) error {
+	parts := a.flatten(&call.Caller, make(all, 0, 8))
+	faults := parts.prepareMemory(call, r)
+	joint.Outcome = Allowed
 	assumed := make([]map[string]any, 0, 8) // the defaults that each part has judged
-	var faults error
 	for _, e := range parts {
-		d, err := evaluateSafely(ctx, e, call)
-		assumed = append(assumed, d.Defaults)
-		if err != nil {
+		var d Decision
+		if err := evaluate(ctx, e, call, r, &d); err != nil {
 			faults = errors.Join(faults, err)
 			continue
 		}
 		joint.join(&d)
 		joint.Policy, joint.Digest = plus(joint.Policy, d.Policy), plus(joint.Digest, d.Digest)
+		assumed = append(assumed, d.Defaults)
 	}
-	if faults == nil && len(joint.Defaults) > 0 && strictness(joint.Outcome) < strictness(Denied) {
-		faults = parts.showDefaults(ctx, call, &joint, assumed)
+	switch {
+	case joint.Outcome == Hidden: // an error must not give away that a hidden tool exists
+		return nil
+	case faults == nil && len(joint.Defaults) > 0 && joint.admits():
+		return parts.showDefaults(ctx, *call, r, joint, assumed)
 	}
-	// An error must not give away that a hidden tool exists.
-	if faults != nil && joint.Outcome != Hidden {
-		return Decision{}, faults
-	}
-	return joint, nil
+	return faults
 }
 
-// join makes a decision as strict as another, and adds that one's limits and defaults.
+// join makes a decision as strict as another, and adds that one's limits, effects and defaults.
 func (d *Decision) join(other *Decision) {
 	if strictness(other.Outcome) > strictness(d.Outcome) {
-		d.Outcome, d.Rule, d.Reason = cmp.Or(other.Outcome, Denied), other.Rule, other.Reason
+		d.Outcome, d.Rule, d.Reason, d.Cause = cmp.Or(other.Outcome, Denied), other.Rule, other.Reason, other.Cause
 	}
-	d.Limits, d.Defaults = append(d.Limits, other.Limits...), args.Union(d.Defaults, other.Defaults)
+	d.Final = d.Final || other.Final && other.Outcome == Denied
+	d.Limits, d.Effects, d.Defaults = concat(d.Limits, other.Limits), concat(d.Effects, other.Effects), args.Union(d.Defaults, other.Defaults)
+}
+
+// concat joins two slices that must not be changed, and copies only if both have elements.
+func concat[T any](a, b []T) []T {
+	if len(a) == 0 {
+		return b
+	}
+	return append(slices.Clip(a), b...)
 }
 
 // showDefaults has each part judge the call again if the handler would get defaults that it has not seen.
 // Policies need not see each other's: each has judged the schema's defaults of all that it reads.
-func (a all) showDefaults(ctx context.Context, call Call, joint *Decision, assumed []map[string]any) (err error) {
+func (a all) showDefaults(ctx context.Context, call Call, r *eval.Call, joint *Decision, assumed []map[string]any) error {
 	onlyFromSchema := true
 	for i, e := range a {
-		onlyFromSchema = onlyFromSchema && (len(assumed[i]) == 0 || eval.AboutOf(e) != nil)
+		onlyFromSchema = onlyFromSchema && (len(assumed[i]) == 0 || readsSchema(e))
 	}
-	call.check()
 	for range len(a) + 1 {
-		defaults, filled := joint.Defaults, call
-		filled.Args = args.Fill(call.Args, defaults)
-		if len(call.RawArgs) > 0 {
-			if filled.RawArgs, err = args.FillRaw(call.RawArgs, defaults); err != nil {
-				return err
-			}
-		}
+		defaults := joint.Defaults
+		var filled *eval.Call
 		for i, e := range a {
-			if onlyFromSchema && eval.AboutOf(e) != nil || reflect.DeepEqual(assumed[i], defaults) {
+			if onlyFromSchema && readsSchema(e) || reflect.DeepEqual(assumed[i], defaults) {
 				continue
 			}
-			d, err := evaluateSafely(ctx, e, filled)
+			var d Decision
+			var err error
+			if filled == nil {
+				filled, err = r.With(defaults)
+				call.Args, call.RawArgs = filled.Args, filled.RawArgs
+			}
+			if err == nil {
+				err = evaluate(ctx, e, &call, filled, &d)
+			}
 			if err != nil {
 				return err
 			}
@@ -112,6 +127,11 @@ func (a all) showDefaults(ctx context.Context, call Call, joint *Decision, assum
 		onlyFromSchema = false
 	}
 	return errors.New("the evaluators keep adding defaults")
+}
+
+func readsSchema(e Evaluator) bool {
+	_, isCheck := e.(*check)
+	return isCheck || isPolicy(e)
 }
 
 // flatten appends the parts for a caller, without any nested All or Select.
@@ -127,44 +147,61 @@ func (a all) flatten(caller *Caller, parts all) all {
 	return parts
 }
 
-// foresee gathers what the parts will ask of memory, so that it is read once for all.
-func (a all) foresee(call *Call, q *eval.Inquiry) {
-	for _, e := range a {
-		switch about := eval.AboutOf(e); {
-		case about == nil || len(eval.Declared(about)) == 0:
-		case isJSON(e):
-			e.(*Policy).foresee(call, q)
-		default:
-			q.ForeseeNames(eval.Declared(about))
+// prepareMemory gathers what the parts will ask of memory, so that it is read once
+// for all. It fails if they would vouch for each other's values by accident.
+func (a all) prepareMemory(call *Call, r *eval.Call) error {
+	for i := 0; len(a) > 1 && r.Guard != nil && i < len(a); i++ {
+		switch p, isJSON := a[i].(*Policy); {
+		case isJSON && p.rules != nil:
+			r.Foresee(&p.plan(call.Target, call.Tool, r.Template).Rules)
+		case isPolicy(a[i]):
+			r.Guard.Memory.AskNames(eval.AboutOf(a[i]).Memory)
 		}
 	}
+	return a.checkApart(&call.Caller)
 }
 
-// refusesByName reports that a call is sure to be refused, and that no part needs its arguments decoded for it.
-func (a all) refusesByName(call *Call) (refuses bool) {
-	if call.Args != nil || call.Target != "" {
-		return false // there is little to save
+func (a all) checkApart(caller *Caller) error {
+	if len(a) < 2 {
+		return nil
 	}
+	policies := make([]*eval.Info, 0, 8)
 	for _, e := range a {
-		if !isJSON(e) {
-			return false
+		policies = appendPolicies(policies, e, caller)
+	}
+	for i, p := range policies {
+		for _, earlier := range policies[:i] {
+			if err := eval.CheckApart(earlier, p); err != nil {
+				return err
+			}
 		}
-		refuses = refuses || e.(*Policy).rules.Tool(call.Tool).ByName.Outcome != ""
 	}
-	return refuses
+	return nil
 }
 
-func isJSON(e Evaluator) bool {
-	_, ok := e.(*Policy)
-	return ok
-}
-
-func evaluateSafely(ctx context.Context, e Evaluator, call Call) (d Decision, err error) {
-	defer contain.Catch("an evaluator", &err)
-	if d, err = e.Evaluate(ctx, call); err == nil && d.inquiry != nil && d.inquiry != eval.InquiryIn(call.linked(ctx)) {
-		return Decision{}, errors.New("an evaluator kept a decision from another call, and the policy's rules for memory or results must see each call")
+// appendPolicies appends the JSON and Rego policies that an evaluator uses for a
+// caller. With a nil caller, it appends those that it can list for any.
+func appendPolicies(policies []*eval.Info, e Evaluator, caller *Caller) []*eval.Info {
+	if caller != nil {
+		e = resolveSafely(e, caller)
 	}
-	return d, err
+	var parts []Evaluator
+	switch e := e.(type) {
+	case all:
+		parts = e
+	case byGrant:
+		parts = slices.Collect(maps.Values(e))
+	case interface{ Unwrap() Evaluator }:
+		parts = []Evaluator{e.Unwrap()}
+	default:
+		if !isNil(e) && eval.AboutOf(e) != nil {
+			return append(policies, eval.AboutOf(e))
+		}
+	}
+	for _, part := range parts {
+		policies = appendPolicies(policies, part, caller)
+	}
+	return policies
 }
 
 func strictness(o Outcome) int {
@@ -189,27 +226,29 @@ func plus(a, b string) string {
 type selector func(Caller) Evaluator
 
 func (s selector) Visible(ctx context.Context, call Call) (bool, error) {
-	return resolveSafely(s, &call.Caller).Visible(ctx, call)
+	return isVisible(ctx, s, call)
 }
 
 func (s selector) Evaluate(ctx context.Context, call Call) (Decision, error) {
-	return resolveSafely(s, &call.Caller).Evaluate(ctx, call)
+	return evaluateAlone(ctx, s, call)
 }
 
 type byGrant map[string]Evaluator
 
 func (b byGrant) Visible(ctx context.Context, call Call) (bool, error) {
-	return resolveSafely(b, &call.Caller).Visible(ctx, call)
+	return isVisible(ctx, b, call)
 }
 
 func (b byGrant) Evaluate(ctx context.Context, call Call) (Decision, error) {
-	return resolveSafely(b, &call.Caller).Evaluate(ctx, call)
+	return evaluateAlone(ctx, b, call)
 }
 
 // resolve follows Select and ByGrant to the caller's own evaluator.
 func resolve(e Evaluator, caller *Caller) Evaluator {
 	for {
 		switch p := e.(type) {
+		case nil:
+			return nobody{errors.New("the guard has a nil Evaluator")}
 		case selector:
 			e = p(*caller)
 		case byGrant:
@@ -244,15 +283,11 @@ func isNil(e Evaluator) bool {
 // nobody is the evaluator of a caller who has none, or for whom choosing one failed.
 type nobody struct{ err error }
 
-func (n nobody) Visible(ctx context.Context, _ Call) (bool, error) {
-	eval.SignUp(ctx, n)
-	return false, n.err
-}
+func (n nobody) Visible(context.Context, Call) (bool, error) { return false, n.err }
 
-func (n nobody) Evaluate(ctx context.Context, _ Call) (Decision, error) {
-	eval.SignUp(ctx, n)
+func (n nobody) Evaluate(context.Context, Call) (Decision, error) {
 	if n.err != nil {
 		return Decision{}, n.err
 	}
-	return Decision{Outcome: Hidden, Rule: ruleCaller}, nil
+	return Decision{Outcome: Hidden, Rule: ruleCaller, Cause: "The caller has no policy."}, nil
 }

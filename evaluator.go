@@ -4,35 +4,48 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
-	"github.com/callgate/callgate/internal/core/args"
+	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/internal/core/contain"
 	"github.com/callgate/callgate/internal/core/eval"
-	"github.com/callgate/callgate/internal/core/schema"
 )
 
-// An Evaluator decides what a caller may do. It keeps no count: it names the
-// limits, and the guard charges them. It must be safe for concurrent use and
-// must not change the call's maps. An error or a panic refuses the call.
+// An Evaluator decides what a caller may do with tools, resources and prompts.
+// It keeps no count: it names the limits, and the guard charges them. It must be
+// safe for concurrent use and must not change the call's maps. An error or a
+// panic refuses the call. For a rule about one tool's arguments, [Check] is simpler.
 //
-// An evaluator that wraps a policy must pass on the context of both methods. The
-// policy's memory and its rules for results reach the guard that way.
+// The guard cannot know which arguments an evaluator reads. So it denies a call
+// in which any of them is ambiguous: a repeated key, two keys that differ only by
+// letter case, or a value of another type than the tool's schema gives.
+//
+// An evaluator that wraps a policy has three rules to keep:
+//
+//   - Pass on the context of Evaluate, through which the policy reads memory, and the call's Target.
+//   - Keep the Effects of the policy's decision. A call is refused if they are lost.
+//     A decision may be reused for another call, unless it depends on memory.
+//   - Embed the policy, or have a method Unwrap() Evaluator. That is how
+//     [Guard.Label], [Guard.Usage] and [Guard.Redact] find it outside a call.
 type Evaluator interface {
-	// Visible reports whether the caller may see the tool. The call has no arguments.
+	// Visible reports whether the caller may see the tool, resource or prompt in a
+	// list. The call has no arguments, and a resource's URI may be a template.
 	Visible(context.Context, Call) (bool, error)
 
-	// Evaluate judges a call. It must say Hidden whenever Visible is false.
+	// Evaluate judges a call. For a tool, it must say Hidden whenever Visible is false.
 	Evaluate(context.Context, Call) (Decision, error)
 }
 
-// A Call is one use of a tool. Only Tool is required.
+// A Call is one use of a tool, a resource or a prompt. Only Tool is required.
 type Call struct {
 	// Tool is the tool's name, or as Target says, a resource's URI or a prompt's name.
 	Tool   string
 	Target Target
 
-	// Args are the arguments. Go values are judged as their JSON encoding. An
-	// evaluator may meet a number as a float64 or as a [json.Number].
+	// Args are the arguments. Go values are judged as their JSON encoding. Under a
+	// guard, an evaluator gets them as encoding/json decodes them: every number is
+	// a float64. [Check] also sees the last digits of an integer above 2^53.
 	Args map[string]any
 
 	Caller Caller
@@ -48,80 +61,38 @@ type Call struct {
 	OutputSchema map[string]any
 	Annotations  map[string]any
 
-	// Time is set by the guard, from its clock.
-	Time time.Time
+	// Server and Time are set by the guard, from its options and its clock.
+	Server string
+	Time   time.Time
 
-	checked  bool           // Args have been compared with RawArgs, and made exact
-	mismatch error          // set if Args and RawArgs could be read differently
-	decoded  map[string]any // Args as they came
-	compiled *compiledSchema
-	link     context.Context // the guard's context, in case an evaluator passes on the call but not that
-	template bool            // Tool may be a URI template
+	tool *adapter.Tool // has Schema prepared, unless that was replaced since
 }
 
-// A Target is what a [Call] is for. The zero Target is a tool. Only a policy that
-// has rules for resources or prompts judges those; no other [Evaluator] is asked.
+// A Target is what a [Call] is for. The zero Target is a tool.
 type Target string
 
 // The targets other than a tool.
 const (
 	TargetResource Target = "resource" // its one argument, "uri", is set by the guard
 	TargetPrompt   Target = "prompt"
+	TargetMethod   Target = "method" // a request of the protocol that the adapter does not know
 )
 
-type compiledSchema struct {
-	source map[string]any
-	schema schema.Schema
+func (c *Call) setTool(t *adapter.Tool) {
+	c.tool, c.Schema, c.OutputSchema, c.Annotations = t, t.Schema, t.OutputSchema, t.Annotations
 }
 
-// inputSchema returns Schema ready for use. An adapter may have prepared it.
-func (c *Call) inputSchema() schema.Schema {
-	if c.Schema == nil {
-		return nil
+// readInto starts a reading of the call.
+func (c *Call) readInto(r *eval.Call) {
+	r.Target, r.Name, r.Grant, r.Claims, r.Time = string(c.Target), c.Tool, c.Caller.Grant, c.Caller.Claims, c.Time
+	r.Args, r.RawArgs, r.Schema, r.Annotations = c.Args, c.RawArgs, c.Schema, c.Annotations
+	if c.tool != nil && eval.SameMap(c.tool.Schema, c.Schema) {
+		r.Compiled = c.tool.Compiled()
 	}
-	if c.compiled == nil || !sameMap(c.compiled.source, c.Schema) {
-		c.compiled = &compiledSchema{c.Schema, schema.Of(c.Schema)}
-	}
-	return c.compiled.schema
 }
 
-// linked returns a context that leads back to the guard, if there is one.
-func (c *Call) linked(ctx context.Context) context.Context {
-	if c.link != nil && eval.InquiryIn(ctx) == nil {
-		return c.link
-	}
-	return ctx
-}
-
-// check makes Args exact, and notes whether they leave open what the handler would act on.
-func (c *Call) check() {
-	if !c.checked && len(c.RawArgs) > 0 {
-		c.Args, c.mismatch = args.Exact(c.Args, c.RawArgs)
-	}
-	c.checked = true
-}
-
-// checkShape returns an error unless the arguments are an object. It decodes nothing.
-func (c *Call) checkShape() error {
-	if c.mismatch != nil && errors.Is(c.mismatch, args.ErrNotObject) || !c.checked && !args.IsObject(c.Args, c.RawArgs) {
-		return args.ErrNotObject
-	}
-	return nil
-}
-
-// prepare sets in to the call as conditions read it, except for the arguments.
-// It returns why rules that read the given arguments cannot judge the call, or nil.
-func (c *Call) prepare(in *args.Input, reads *args.Reads, q *eval.Inquiry) (schema.Schema, error) {
-	in.Grant, in.Claims, in.Tool, in.Annotations, in.Time = c.Caller.Grant, c.Caller.Claims, c.Tool, c.Annotations, c.Time
-	q.Lend(in)
-	if reads.Empty() {
-		return nil, c.checkShape()
-	}
-	c.check()
-	return c.inputSchema(), c.mismatch
-}
-
-// A Decision is an evaluator's answer. The zero Decision denies.
+// A Decision is an evaluator's whole answer. The zero Decision denies.
+// Decisions may share their slices and their map, so do not change those.
 type Decision struct {
 	// Outcome is Allowed, Denied, Hidden, or Unapproved to allow the call once a person agrees.
 	Outcome Outcome
@@ -129,8 +100,17 @@ type Decision struct {
 	// Rule names what decided, and Reason says why in words that the client will see.
 	Rule, Reason string
 
-	// Limits are charged if the call runs. Decisions may share the slice, so do not change it.
+	// Cause is Reason for the audit log. It must not quote an argument's value.
+	Cause string
+
+	// Final says that a denial depends on neither memory nor the time. The agent is told not to retry.
+	Final bool
+
+	// Limits are charged if the call runs.
 	Limits []Limit
+
+	// Effects are the labels to set, the values to remember and the rules for the result.
+	Effects []Effect
 
 	// Defaults are the values that the decision assumed for arguments which were
 	// not sent, by JSON Pointer ("/timeout"). The handler gets them.
@@ -138,9 +118,17 @@ type Decision struct {
 
 	// Policy and Digest tell events which policy decided, and which version of it.
 	Policy, Digest string
-
-	inquiry *eval.Inquiry // set if the decision holds only for the call that this is about
 }
+
+// An Effect is one policy's labels, remembering and result rules for a call. Only a policy can make one.
+type Effect = eval.Effect
+
+func (d *Decision) set(v *eval.Verdict) {
+	d.Outcome, d.Rule, d.Reason, d.Cause, d.Final = Outcome(v.Outcome), v.Rule, v.Reason, v.Reason, v.Lasting
+}
+
+// admits reports whether the call may run, perhaps after a yes.
+func (d *Decision) admits() bool { return d.Outcome == Allowed || d.Outcome == Unapproved }
 
 // An Outcome is what became of a call.
 type Outcome string
@@ -157,9 +145,76 @@ const (
 	Pending    Outcome = "pending"    // only in events: the round ended by asking the client for input
 )
 
-// Rules that belong to the guard and not to a policy.
-const (
-	ruleCaller  = "(caller)"
-	rulePrompts = "(prompts)"
-	ruleTicket  = "(ticket)"
-)
+// evaluate has an evaluator fill in a zero Decision. This package's own
+// evaluators share the reading directly, and the others through their context.
+func evaluate(ctx context.Context, e Evaluator, call *Call, r *eval.Call, d *Decision) (err error) {
+	defer contain.Catch("an evaluator", &err)
+	switch e := resolve(e, &call.Caller).(type) {
+	case *Policy:
+		return e.decide(ctx, r, d)
+	case all:
+		return e.decide(ctx, call, r, d)
+	case *check:
+		return e.decide(ctx, call, r, d)
+	case nobody:
+		*d, err = e.Evaluate(ctx, Call{})
+		return err
+	default:
+		return consult(ctx, e, *call, r, d)
+	}
+}
+
+// consult asks an evaluator from another package.
+func consult(ctx context.Context, e Evaluator, call Call, r *eval.Call, d *Decision) (err error) {
+	var ambiguous error
+	if !isPolicy(e) { // Rego knows which arguments it reads, and checks those
+		call.Args, ambiguous = r.Plain()
+		r.Consulted = true
+	}
+	loan := r.Lend(ctx)
+	defer loan.End()
+	if *d, err = e.Evaluate(loan, call); err != nil || !d.admits() {
+		return err
+	}
+	loan.End()
+	if ambiguous != nil {
+		d.set(new(eval.Ambiguous(ambiguous.Error())))
+	}
+	if d.Effects, err = loan.Check(d.Effects); err != nil {
+		return fmt.Errorf("%T: %w", e, err)
+	}
+	for i := range d.Limits {
+		err = errors.Join(err, d.Limits[i].validate())
+	}
+	return err
+}
+
+// evaluateAlone is the Evaluate method of this package's evaluators, for when another one calls it.
+func evaluateAlone(ctx context.Context, e Evaluator, call Call) (d Decision, err error) {
+	var own eval.Call
+	call.readInto(&own)
+	r, loan, err := eval.Borrow(ctx, &own)
+	defer loan.Return()
+	if err == nil {
+		err = evaluate(ctx, e, &call, r, &d)
+	}
+	if err != nil {
+		return Decision{}, err
+	}
+	d.Effects = loan.Stamp(d.Effects)
+	return d, nil
+}
+
+// isVisible is Visible with a panic turned into an error.
+func isVisible(ctx context.Context, e Evaluator, call Call) (visible bool, err error) {
+	defer contain.Catch("an evaluator", &err)
+	call.Args, call.RawArgs = nil, nil
+	visible, err = resolve(e, &call.Caller).Visible(ctx, call)
+	return visible && err == nil, err
+}
+
+// isPolicy reports whether e is a JSON or Rego policy itself, and does not merely embed one.
+func isPolicy(e Evaluator) bool {
+	info := eval.AboutOf(e)
+	return info != nil && info.Policy == e
+}

@@ -66,7 +66,7 @@ func ExampleParse() {
 func ExampleGuard_Do() {
 	policy := mustParse(`{"version": "1", "default": "deny", "tools": {"refund": {
 		"limits": [{"counter": "dollars", "window": "day", "max": 100, "increment_from": "args.amount"}]}}}`)
-	guard := callgate.New(policy, &callgate.Options{Now: noon})
+	guard := callgate.New(policy, &callgate.Options{Store: callgate.NewMemoryStore(nil), Now: noon})
 
 	for range 2 {
 		call := callgate.Call{Tool: "refund", Args: map[string]any{"amount": 60}, Caller: callgate.Caller{Grant: "alice"}}
@@ -183,7 +183,7 @@ func ExampleEvaluator() {
 	fmt.Println(guard.Do(context.Background(), call, succeed))
 	// Output:
 	// <nil>
-	// The call to "search" was not run: it is over a limit. The limit "calls" allows 1 per minute. Retry in 37 s.
+	// The call to "search" was not run: it is over a limit. The limit "calls" allows 1 per minute. Retry in 60 s.
 }
 
 func ExampleGuard_SetEvaluator() {

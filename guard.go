@@ -3,25 +3,31 @@ package callgate
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/internal/core/memory"
 	"github.com/callgate/callgate/internal/core/storeclient"
+	"github.com/callgate/callgate/store"
 )
 
 // A Guard stands between callers and tool handlers, and lets through only the
 // calls that its evaluator allows and its limits have room for. Make one with
 // [New]. It is safe for concurrent use, and may guard several servers.
 type Guard struct {
-	opts      Options // with the defaults filled in
-	store     *storeclient.Client
-	current   atomic.Pointer[installed]
-	journals  sync.Pool
-	listeners sync.Map // set of *func(), for OnChange
-	tools     toolCache
+	opts       Options // with the defaults filled in
+	store      *storeclient.Client
+	current    atomic.Pointer[Evaluator]
+	labelHints *rate.Limiter // keeps a runaway agent from flooding the log
+	listeners  sync.Map      // set of *func(), for OnChange
+	tools      toolCache
 
 	limitsApprove bool // PromptsPerMinute was set, so it bounds Options.Approve too
 }
@@ -33,7 +39,9 @@ type Options struct {
 	// name. The default is "", not the MCP server's name.
 	Server string
 
-	// Store keeps the counters and the policy's memory. The default is NewMemoryStore(nil).
+	// Store keeps the counters and the policy's memory. Without one they are kept
+	// in the process, and a call is refused if it needs what a restart must not
+	// forget: a window above an hour or a label, unless its scope is the session.
 	Store Store
 
 	// StoreTimeout is how long to wait for the store. The default is 2 seconds.
@@ -49,7 +57,9 @@ type Options struct {
 	Identify func(context.Context) (Caller, error)
 
 	// Approve answers for a call that needs approval. The default is to ask the
-	// client's user by elicitation, which trusts the client.
+	// client's user by elicitation, which trusts the client. The call has the
+	// arguments that the handler would get, with a json.Number where a float64 would
+	// round. The context works with CallID and NoteApprover.
 	Approve func(context.Context, Call, Decision) (bool, error)
 
 	// ApprovalTimeout is how long an answer may take. The default is 5 minutes.
@@ -89,8 +99,7 @@ type Options struct {
 
 // New returns a guard that enforces e. The options may be nil.
 func New(e Evaluator, opts *Options) *Guard {
-	g := &Guard{}
-	g.current.Store(&installed{evaluator: e})
+	g := &Guard{labelHints: rate.NewLimiter(rate.Every(time.Minute), 3)}
 	if opts != nil {
 		g.opts = *opts
 	}
@@ -103,10 +112,12 @@ func New(e Evaluator, opts *Options) *Guard {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	if o.Store == nil {
-		o.Store = NewMemoryStore(nil)
+	backend := o.Store
+	if backend == nil {
+		backend = NewMemoryStore(nil)
 	}
-	g.store = storeclient.New(o.Store, o.StoreTimeout, o.FailOpen)
+	g.store = storeclient.New(backend, o.StoreTimeout, o.FailOpen)
+	g.SetEvaluator(e)
 	return g
 }
 
@@ -114,13 +125,42 @@ func New(e Evaluator, opts *Options) *Guard {
 // lists may have changed. Counters and memory are kept. A call that has been
 // judged finishes under the old policy.
 func (g *Guard) SetEvaluator(e Evaluator) {
-	g.current.Store(&installed{evaluator: e})
+	if err := g.check(e); err != nil {
+		g.logger().Error("callgate: calls will be refused", "error", err)
+	}
+	g.current.Store(&e)
 	for listener := range g.listeners.Range {
 		(*listener.(*func()))()
 	}
 }
 
-func (g *Guard) evaluator() Evaluator { return g.current.Load().evaluator }
+// check looks for mistakes in the set-up, so that they show before the first call does.
+func (g *Guard) check(e Evaluator) error {
+	for _, info := range appendPolicies(nil, e, nil) {
+		p, isJSON := info.Policy.(*Policy)
+		lastingLabel := slices.ContainsFunc(info.Memory, func(d *memory.Declaration) bool { return d.Labelled && Scope(d.Scope) != ScopeSession })
+		if g.opts.Store == nil && (lastingLabel || isJSON && slices.ContainsFunc(p.rules.Limits(), func(l Limit) bool { return l.isLasting() })) {
+			return memory.ErrNoStore
+		}
+	}
+	if parts, ok := e.(all); ok {
+		return slices.DeleteFunc(slices.Clone(parts), func(e Evaluator) bool { return !isPolicy(e) }).checkApart(nil)
+	}
+	return nil
+}
+
+func (g *Guard) ticketKey(given []byte) []byte {
+	const shortest = 16
+	if len(given) >= shortest {
+		return slices.Clone(given)
+	}
+	if len(given) > 0 {
+		g.logger().Error("callgate: Options.TicketKey is shorter than 16 bytes; using a random key, which replicas do not share")
+	}
+	return []byte(rand.Text())
+}
+
+func (g *Guard) evaluator() Evaluator { return *g.current.Load() }
 
 func (g *Guard) logger() *slog.Logger { return cmp.Or(g.opts.Logger, slog.Default()) }
 
@@ -130,3 +170,14 @@ func positiveOr[T int | time.Duration](value, fallback T) T {
 	}
 	return fallback
 }
+
+// A Store keeps counters and memory. Packages store/sqlitestore and store/redisstore
+// have stores that outlast the process, and package store says how to write another.
+type Store = store.Store
+
+// MemoryOptions bounds the memory of [NewMemoryStore].
+type MemoryOptions = store.MemoryOptions
+
+// NewMemoryStore returns a store whose counters and memory last as long as the
+// process. It runs no goroutine and needs no closing. The options may be nil.
+func NewMemoryStore(opts *MemoryOptions) Store { return store.NewMemory(opts) }

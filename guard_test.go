@@ -57,19 +57,19 @@ func limitedBy(limits ...callgate.Limit) decide {
 	return always(callgate.Decision{Outcome: callgate.Allowed, Limits: limits})
 }
 
-// reserveFunc is a Store made of one function.
-type reserveFunc func(context.Context, store.Reservation) (store.Receipt, error)
-
-func (f reserveFunc) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
-	return f(ctx, r)
+// reserving is a Store that can only reserve. Its other methods panic.
+type reserving struct {
+	callgate.Store
+	reserve func(context.Context, store.Reservation) (store.Receipt, error)
 }
 
-func (reserveFunc) Release(context.Context, store.Reservation) error      { panic("release") }
-func (reserveFunc) Recall(context.Context, time.Time, []store.Fact) error { panic("recall") }
-func (reserveFunc) Remember(context.Context, time.Time, string, []store.Fact) error {
-	panic("remember")
+func reserveFunc(f func(context.Context, store.Reservation) (store.Receipt, error)) callgate.Store {
+	return &reserving{reserve: f}
 }
-func (reserveFunc) Forget(context.Context, []store.Key) error { panic("forget") }
+
+func (s *reserving) Reserve(ctx context.Context, r store.Reservation) (store.Receipt, error) {
+	return s.reserve(ctx, r)
+}
 
 func TestFaultsRefuse(t *testing.T) {
 	faults := map[string]func() error{

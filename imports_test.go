@@ -23,9 +23,11 @@ func goList(t *testing.T, args ...string) []string {
 // Whatever the library imports ends up in each of its users' binaries.
 func TestImportsStayLean(t *testing.T) {
 	const outside = `{{if not .Standard}}{{.ImportPath}}{{end}}`
-	allowed := goList(t, "-deps", "-f", outside, "github.com/mark3labs/mcp-go/server", "golang.org/x/time/rate", "github.com/tailscale/hujson")
+	allowed := goList(t, "-deps", "-f", outside, "github.com/mark3labs/mcp-go/server", "golang.org/x/time/rate", "github.com/tailscale/hujson",
+		"github.com/go-json-experiment/json/jsontext", "github.com/yuin/goldmark", "mvdan.cc/sh/v3/syntax", "golang.org/x/sync/semaphore",
+		"golang.org/x/net/html", "golang.org/x/net/idna", "golang.org/x/net/publicsuffix", "golang.org/x/text/cases", "golang.org/x/text/encoding/unicode")
 	for _, path := range goList(t, "-deps", "-f", outside, ".") {
-		if path != module && !strings.HasPrefix(path, module+"/internal/") && !slices.Contains(allowed, path) {
+		if !strings.HasPrefix(path, module) && !slices.Contains(allowed, path) {
 			t.Errorf("the root package imports %s", path)
 		}
 	}

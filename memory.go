@@ -1,13 +1,11 @@
 package callgate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
-	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
 	"github.com/callgate/callgate/store"
@@ -20,16 +18,16 @@ import (
 // The caller is that of the guarded handler whose context this is, or the one
 // that [WithCaller] stored. The caller's policy must declare the name.
 func (g *Guard) Label(ctx context.Context, name string) error {
-	caller, declared, err := g.declarations(ctx, name)
+	owner, declared, err := g.declarations(ctx, name)
 	var labels []memory.Item
 	for _, d := range declared {
-		labels = append(labels, memory.Item{Of: d, Label: true, Value: memory.Mark})
+		labels, err = append(labels, memory.Item{Of: d, Label: true, Value: memory.Mark}), cmp.Or(err, owner.CanKeep(d))
 	}
 	if err == nil {
-		err = g.write(ctx, &caller, g.opts.Now(), labels)
+		err = owner.Write(ctx, labels)
 	}
-	if log, ok := ctx.Value(labelLogKey{g}).(*labelLog); ok && err == nil {
-		log.add(labels)
+	if h := g.handlerOf(ctx); h != nil && err == nil {
+		h.noteLabel(name)
 	}
 	return err
 }
@@ -38,7 +36,7 @@ func (g *Guard) Label(ctx context.Context, name string) error {
 // such as an address that the user typed. They must be strings, numbers or
 // booleans. With no values it notes only that the name holds something.
 func (g *Guard) Remember(ctx context.Context, name string, values ...any) error {
-	caller, declared, err := g.declarations(ctx, name)
+	owner, declared, err := g.declarations(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -55,141 +53,49 @@ func (g *Guard) Remember(ctx context.Context, name string, values ...any) error 
 			items = append(items, memory.Item{Of: d, Value: spelled})
 		}
 	}
-	return g.write(ctx, &caller, g.opts.Now(), items)
+	return owner.Write(ctx, items)
 }
 
 // Forget undoes [Guard.Label] and [Guard.Remember] for one name, as when a host
 // has cleared the conversation. Unlike [Guard.Reset], it restores no quota.
 func (g *Guard) Forget(ctx context.Context, name string) error {
-	caller, declared, err := g.declarations(ctx, name)
+	owner, declared, err := g.declarations(ctx, name)
 	if err != nil {
 		return err
 	}
 	var keys []store.Key
 	for _, d := range declared {
-		keys = append(keys, g.memoryKey(&caller, d, true), g.memoryKey(&caller, d, false))
+		for _, fact := range append(owner.Facts(memory.Item{Of: d, Label: true}), owner.Facts(memory.Item{Of: d})...) {
+			keys = append(keys, fact.Key)
+		}
 	}
 	return g.store.Forget(ctx, keys)
 }
 
 // declarations returns the context's caller, and how its policies declare a name.
-func (g *Guard) declarations(ctx context.Context, name string) (caller Caller, found []*memory.Declaration, _ error) {
-	if !inUnjudgedHandler(ctx) {
-		caller, _ = CallerFrom(ctx)
+func (g *Guard) declarations(ctx context.Context, name string) (owner memory.Owner, found []*memory.Declaration, _ error) {
+	caller, _ := CallerFrom(ctx)
+	session, overHTTP := connectionOf(ctx)
+	if err := g.findCaller(ctx, &caller, session); err != nil {
+		return owner, nil, fmt.Errorf("callgate: %w", err)
 	}
-	if err := g.findCaller(ctx, &caller, sessionID(ctx)); err != nil {
-		return caller, nil, fmt.Errorf("callgate: %w", err)
+	for _, policy := range appendPolicies(nil, g.evaluator(), &caller) {
+		for _, d := range policy.Memory {
+			if d.Name == name {
+				found = append(found, d)
+			}
+		}
 	}
-	found = slices.DeleteFunc(declaredFor(ctx, g.evaluator(), &caller), func(d *memory.Declaration) bool { return d.Name != name })
 	if len(found) == 0 {
-		return caller, nil, fmt.Errorf("callgate: the caller's policy declares no memory %q", name)
+		return owner, nil, fmt.Errorf("callgate: the caller's policy declares no memory %q, or it is behind an evaluator that has no method Unwrap", name)
 	}
-	return caller, found, nil
+	g.setOwner(&owner, &caller, g.opts.Now(), overHTTP)
+	return owner, found, nil
 }
 
-// declaredFor returns the memory that a caller's policies declare.
-func declaredFor(ctx context.Context, e Evaluator, caller *Caller) (declared []*memory.Declaration) {
-	for _, policy := range policiesOf(ctx, e, caller) {
-		if about := eval.AboutOf(policy); about != nil {
-			declared = append(declared, eval.Declared(about)...)
-		}
-	}
-	return declared
-}
-
-// memoryKey returns the key of a memory's label, or else of its remembered values.
-func (g *Guard) memoryKey(caller *Caller, d *memory.Declaration, label bool) store.Key {
-	k := store.Key{Kind: memory.Kind, Counter: d.Name, Scope: Scope(d.Scope)}
-	g.locate(&k, caller, d.Policy)
-	if d.AllServers {
-		k.Scope, k.Server = scopeAllServers, ""
-	}
-	if !label {
-		k.Per = d.ValuesPer
-	}
-	return k
-}
-
-// scopeAllServers is one grant on every server of the store.
-const scopeAllServers Scope = "grant on all servers"
-
-// write stores labels and values, in one round trip.
-func (g *Guard) write(ctx context.Context, caller *Caller, now time.Time, items []memory.Item) error {
-	if len(items) == 0 {
-		return nil
-	}
-	facts := make([]store.Fact, len(items))
-	for i, item := range items {
-		facts[i] = store.Fact{Key: g.memoryKey(caller, item.Of, item.Label), Value: item.Value, For: item.Of.For}
-	}
-	if err := g.store.Remember(ctx, now, caller.Grant, facts); err != nil {
-		return fmt.Errorf("writing memory: %w", err)
-	}
-	return nil
-}
-
-// A recaller reads the memory of a call's caller, for its policies.
-type recaller struct {
-	guard  *Guard
-	call   *Call
-	ignore []string // the labels that earlier rounds of this very call have set
-}
-
-func (r *recaller) Recall(ctx context.Context, entries []memory.Entry) error {
-	if err := r.guard.recall(ctx, r.call, entries); err != nil {
-		return err
-	}
-	for i := 0; r.ignore != nil && i < len(entries); i++ {
-		if e := &entries[i]; e.Label && slices.Contains(r.ignore, e.Of.Name) {
-			e.Held = false
-		}
-	}
-	return nil
-}
-
-// recall fills in the store's answers, in one round trip.
-func (g *Guard) recall(ctx context.Context, c *Call, entries []memory.Entry) error {
-	facts := make([]store.Fact, 0, 8)
-	for _, e := range entries {
-		facts = append(facts, store.Fact{Key: g.memoryKey(&c.Caller, e.Of, e.Label), Value: e.Value})
-	}
-	err := g.store.Recall(ctx, c.Time, facts)
-	for i := range entries {
-		entries[i].Held, entries[i].Full = facts[i].Held, facts[i].Full
-	}
-	return err
-}
-
-// A labelLog gathers the labels that a handler sets, for its call's event.
-type labelLog struct {
-	mu     sync.Mutex
-	labels []memory.Item
-}
-
-type labelLogKey struct{ guard *Guard }
-
-func (l *labelLog) add(labels []memory.Item) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.labels = append(l.labels, labels...)
-}
-
-func (l *labelLog) items() []memory.Item {
-	if l == nil {
-		return nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.labels
-}
-
-// labelNames returns the names of the labels among some items, sorted.
-func labelNames(items []memory.Item) (names []string) {
-	for _, item := range items {
-		if item.Label {
-			names = append(names, item.Of.Name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+// setOwner fills in how the store knows a caller.
+func (g *Guard) setOwner(o *memory.Owner, caller *Caller, now time.Time, overHTTP bool) {
+	o.Store, o.Server, o.DryRun, o.Volatile = g.store, g.opts.Server, g.opts.DryRun, g.opts.Store == nil
+	o.Grant, o.Session, o.Now = caller.Grant, caller.Session, now
+	o.Anyone = overHTTP && caller.Grant == "" && caller.Session == ""
 }

@@ -60,28 +60,29 @@ func (s *watchedStore) Remember(ctx context.Context, now time.Time, grant string
 	return s.Store.Remember(ctx, now, grant, facts)
 }
 
-// forwarding is an evaluator as one would have been written before there was memory.
+// forwarding is an evaluator that rebuilds both the call and the decision.
 type forwarding struct{ inner callgate.Evaluator }
 
 func (f forwarding) Visible(ctx context.Context, c callgate.Call) (bool, error) {
-	return f.inner.Visible(ctx, callgate.Call{Tool: c.Tool, Caller: c.Caller})
+	return f.inner.Visible(ctx, callgate.Call{Tool: c.Tool, Target: c.Target, Caller: c.Caller})
 }
 
 func (f forwarding) Evaluate(ctx context.Context, c callgate.Call) (callgate.Decision, error) {
-	d, err := f.inner.Evaluate(ctx, callgate.Call{Tool: c.Tool, Args: c.Args, Caller: c.Caller})
-	return callgate.Decision{Outcome: d.Outcome, Rule: d.Rule, Reason: d.Reason, Limits: d.Limits}, err
+	d, err := f.inner.Evaluate(ctx, callgate.Call{Tool: c.Tool, Target: c.Target, Args: c.Args, Caller: c.Caller})
+	return callgate.Decision{Outcome: d.Outcome, Rule: d.Rule, Reason: d.Reason, Limits: d.Limits, Effects: d.Effects}, err
 }
+
+func (f forwarding) Unwrap() callgate.Evaluator { return f.inner }
 
 // arrangements are the ways in which a policy may reach a guard.
 func arrangements(t *testing.T, p *callgate.Policy) map[string]callgate.Evaluator {
 	return map[string]callgate.Evaluator{
-		"alone":     p,
-		"All":       callgate.All(allowAll(t), p, always(callgate.Decision{Outcome: callgate.Allowed})),
-		"Select":    callgate.Select(func(callgate.Caller) callgate.Evaluator { return callgate.All(p) }),
-		"ByGrant":   callgate.ByGrant(map[string]callgate.Evaluator{"": p}),
-		"wrapped":   forwarding{p},
-		"embedded":  struct{ *callgate.Policy }{p},
-		"a closure": decide(func(c callgate.Call) (callgate.Decision, error) { return p.Evaluate(context.Background(), c) }),
+		"alone":    p,
+		"All":      callgate.All(allowAll(t), p, always(callgate.Decision{Outcome: callgate.Allowed})),
+		"Select":   callgate.Select(func(callgate.Caller) callgate.Evaluator { return callgate.All(p) }),
+		"ByGrant":  callgate.ByGrant(map[string]callgate.Evaluator{"": p}),
+		"wrapped":  forwarding{p},
+		"embedded": struct{ *callgate.Policy }{p},
 	}
 }
 
@@ -94,7 +95,7 @@ func TestMemoryInEveryArrangement(t *testing.T) {
 			wantDo(t, f, mail("find", "a"), callgate.Allowed)
 			f.SetEvaluator(callgate.All(mailPolicy(t, ""), e)) // a reload keeps memory
 			wantDo(t, f, mail("send", "a"), callgate.Allowed)
-			const why = `This session has read or done something labelled "untrusted", and args.to is not one of the values that earlier calls gave as "contacts".`
+			const why = `This caller has read or done something labelled "untrusted", and args.to is not one of the values that earlier calls gave as "contacts". The label "untrusted" ends at 2030-01-08 12:00 UTC.`
 			if v := wantDo(t, f, mail("send", "b"), callgate.Denied); !strings.HasSuffix(v.text, why) {
 				t.Errorf("the refusal is: %s", v.text)
 			}
@@ -110,18 +111,11 @@ func TestMemoryIsNeverSkipped(t *testing.T) {
 	cutOff := decide(func(c callgate.Call) (callgate.Decision, error) {
 		return p.Evaluate(context.Background(), callgate.Call{Tool: c.Tool, Args: c.Args})
 	})
-	released := struct{ callgate.Store }{callgate.NewMemoryStore(nil)}
-	for name, f := range map[string]*fixture{
-		"an evaluator that passes on nothing": newFixture(cutOff, callgate.Options{}),
-		"a store without memory":              newFixture(p, callgate.Options{Store: released, FailOpen: true}),
-	} {
-		t.Run(name, func(t *testing.T) {
-			for _, tool := range []string{"read", "find", "send"} {
-				wantDo(t, f, mail(tool, "a"), callgate.Error)
-			}
-			wantDo(t, f, mail("other", "a"), callgate.Allowed)
-		})
+	f := newFixture(cutOff, callgate.Options{})
+	for _, tool := range []string{"read", "find", "send"} {
+		wantDo(t, f, mail(tool, "a"), callgate.Error)
 	}
+	wantDo(t, f, mail("other", "a"), callgate.Allowed)
 }
 
 func TestMemoryNeverFailsOpen(t *testing.T) {
@@ -245,7 +239,7 @@ func TestLabelRememberAndForgetFromGo(t *testing.T) {
 			}
 			wantDo(t, f, as(mail("send", "a")), callgate.Allowed)
 			wantDo(t, f, as(mail("send", "b")), callgate.Denied)
-			wantDo(t, f, mail("send", "b"), callgate.Allowed)
+			wantDo(t, f, mail("send", "b"), callgate.Denied) // in another session
 			if f.Label(host, "typo") == nil || f.Remember(host, "contacts", []string{"a"}) == nil || f.Forget(host, "typo") == nil {
 				t.Error("a wrong name or value was taken")
 			}
@@ -315,25 +309,11 @@ func TestAnotherPolicysLabelPermitsNothing(t *testing.T) {
 	org := parse(t, `{"version": "1", "name": "org", "default": "allow", "memory": {"checked": {}},
 		"tools": {"check": {"remember": [{"as": "checked"}]}, "t": {"require": [{"after": ["checked"]}]}}}`)
 	team := parse(t, `{"version": "1", "name": "team", "default": "allow", "memory": {"checked": {}}, "tools": {"ping": {"labels": ["checked"]}}}`)
-	g := callgate.New(callgate.All(org, team), nil)
+	g := newFixture(callgate.All(org, team), callgate.Options{})
 	wantDo(t, g, mail("ping", ""), callgate.Allowed)
 	wantDo(t, g, callT, callgate.Denied)
 	wantDo(t, g, mail("check", ""), callgate.Allowed)
 	wantDo(t, g, callT, callgate.Allowed)
-}
-
-func TestADecisionWithEffectsCannotBeKept(t *testing.T) {
-	p := mailPolicy(t, "")
-	var kept *callgate.Decision
-	g := callgate.New(decide(func(c callgate.Call) (callgate.Decision, error) {
-		if kept == nil {
-			d, _ := p.Evaluate(context.Background(), c)
-			kept = &d
-		}
-		return *kept, nil
-	}), nil)
-	wantDo(t, g, mail("read", ""), callgate.Allowed)
-	wantDo(t, g, mail("read", ""), callgate.Error)
 }
 
 func TestARoundThatOnlyAsksTheUserSetsNoLabelFromTheResult(t *testing.T) {

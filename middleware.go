@@ -18,8 +18,8 @@ import (
 )
 
 // Install guards all of an mcp-go server's tools, those added later too, and
-// leaves hidden ones out of tools/list. It guards resources and prompts too, if
-// the policy has rules for them. Pass it to server.NewMCPServer as an option, or
+// leaves hidden ones out of tools/list. It guards resources and prompts too.
+// Pass it to server.NewMCPServer as an option, or
 // call it before the server starts to serve.
 //
 // Put it after any server.WithHooks, which would drop the guard's hooks. They
@@ -39,21 +39,14 @@ func (g *Guard) Install(s *server.MCPServer) {
 
 	// The guard may outlive the server, and must not keep it alive.
 	alive := weak.Make(s)
-	var judgedResources, judgedPrompts atomic.Bool
-	judgedResources.Store(g.Judges(TargetResource))
-	judgedPrompts.Store(g.Judges(TargetPrompt))
 	stop := g.OnChange(func() {
 		s := alive.Value()
 		if s == nil {
 			return
 		}
 		s.SendNotificationToAllClients(mcp.MethodNotificationToolsListChanged, nil)
-		if now := g.Judges(TargetResource); judgedResources.Swap(now) || now {
-			s.SendNotificationToAllClients(mcp.MethodNotificationResourcesListChanged, nil)
-		}
-		if now := g.Judges(TargetPrompt); judgedPrompts.Swap(now) || now {
-			s.SendNotificationToAllClients(mcp.MethodNotificationPromptsListChanged, nil)
-		}
+		s.SendNotificationToAllClients(mcp.MethodNotificationResourcesListChanged, nil)
+		s.SendNotificationToAllClients(mcp.MethodNotificationPromptsListChanged, nil)
 	})
 	runtime.AddCleanup(s, func(stop func()) { stop() }, stop)
 }
@@ -135,8 +128,8 @@ func (in *installation) addHooks() {
 		// Servers may share one Hooks.
 		req, isCall := message.(*mcp.CallToolRequest)
 		if isCall && errors.Is(err, server.ErrToolNotFound) && server.ServerFromContext(ctx) == in.server {
-			r := toolRequest(ctx, in.guard.tools.lookup(ctx, in.server, req.Params.Name), &req.Params)
-			in.guard.ReportNotFound(ctx, r.Call, r.Request)
+			call, about := toolRequest(ctx, in.guard.tools.lookup(ctx, in.server, req.Params.Name), &req.Params)
+			in.guard.ReportNotFound(ctx, call, about)
 		}
 	})
 }
@@ -160,31 +153,25 @@ func (in *installation) warn(message string) {
 
 // serveTool guards one call of a handler. With givePass, a [Guard.Wrap] further in does not judge the call again.
 func (g *Guard) serveTool(ctx context.Context, tool *definition, req *mcp.CallToolRequest, givePass bool, next server.ToolHandlerFunc) (result *mcp.CallToolResult, err error) {
-	p, j := &req.Params, g.newJournal()
-	defer g.recycle(j)
-	j.req.setTool(ctx, tool, p)
-	g.serve(ctx, j, func(ctx context.Context, a *adapter.Admission, r *adapter.Result) {
-		applyTo(a, p)
+	p := &req.Params
+	call, about := toolRequest(ctx, tool, p)
+	reply, refusal := g.Serve(ctx, call, about, func(ctx context.Context, a adapter.Admission) adapter.Result {
+		applyTo(&a, p)
 		if givePass {
 			ctx = &pass{Context: ctx, guard: g, tool: p.Name, args: p.Arguments, raw: p.RawArguments}
 		}
 		if result, err = next(ctx, *req); err != nil || result == nil {
-			*r = show(a, adapter.Result{Err: err, IsError: true}, noResult, p.Task != nil && tool.runsAsTask())
-			return
+			return show(&a, adapter.Result{Err: err, IsError: true}, noResult, p.Task != nil && tool.runsAsTask())
 		}
-		r.IsError, r.NeedsInput, r.State = result.IsError, result.NeedsInput(), result.RequestState
-		if a.WantsOutput {
-			*r = show(a, *r, result, false)
-		}
+		return show(&a, adapter.Result{IsError: result.IsError, NeedsInput: result.NeedsInput(), State: result.RequestState}, result, false)
 	})
-	reply := &j.reply
 	switch {
-	case reply.Refusal != nil:
-		return refusalResult(reply.Refusal)
+	case refusal != nil:
+		return refusalResult(refusal)
 	case reply.Question != nil:
-		return reply.asking().ToolResult(), nil
+		return asking(&reply).ToolResult(), nil
 	}
-	if result, err = revise(reply, result, err, decodeToolResult); err == nil && reply.State != "" {
+	if result, err = revise(&reply, result, err, decodeToolResult); err == nil && reply.State != "" {
 		result = new(*result) // the handler may reuse its result
 		result.RequestState = reply.State
 	}
@@ -219,8 +206,6 @@ func (p *pass) use(params *mcp.CallToolParams) bool {
 		return false
 	}
 	// The map may have been changed in place since it was judged.
-	var now Call
-	now.Args, now.RawArgs = arguments(params)
-	now.check()
-	return !errors.Is(now.mismatch, args.ErrTwoViews) && p.used.CompareAndSwap(false, true)
+	_, mismatch := args.Exact(arguments(params))
+	return !errors.Is(mismatch, args.ErrTwoViews) && p.used.CompareAndSwap(false, true)
 }

@@ -13,19 +13,13 @@ import (
 )
 
 // toolRequest translates an mcp-go tools/call.
-func toolRequest(ctx context.Context, tool *definition, params *mcp.CallToolParams) (req request) {
-	req.setTool(ctx, tool, params)
-	return req
-}
-
-// setTool is toolRequest for an empty Request that need not be copied.
-func (req *request) setTool(ctx context.Context, tool *definition, params *mcp.CallToolParams) {
+func toolRequest(ctx context.Context, tool *definition, params *mcp.CallToolParams) (call Call, req adapter.Request) {
+	call.Tool = params.Name
+	call.Args, call.RawArgs = arguments(params)
+	req = newRequest(ctx, &params.MultiRoundTripParams)
 	if tool != nil {
-		req.Call = tool.template
+		req.Tool = tool.prepared
 	}
-	req.Call.Tool = params.Name
-	req.Call.Args, req.Call.RawArgs = arguments(params)
-	req.setClient(ctx, &params.MultiRoundTripParams)
 	if task := params.Task; task != nil {
 		// Inside a task, mcp-go turns input_required into an empty success.
 		req.AskInReply = false
@@ -35,18 +29,13 @@ func (req *request) setTool(ctx context.Context, tool *definition, params *mcp.C
 			}
 		}
 	}
+	return call, req
 }
 
-func newRequest(ctx context.Context, call Call, trip *mcp.MultiRoundTripParams) request {
-	req := request{Call: call}
-	req.setClient(ctx, trip)
-	return req
-}
-
-// setClient fills in who sent the request, and how that client can be asked.
-func (req *request) setClient(ctx context.Context, trip *mcp.MultiRoundTripParams) {
+// newRequest says who sent the request, and how that client can be asked.
+func newRequest(ctx context.Context, trip *mcp.MultiRoundTripParams) (req adapter.Request) {
 	session := server.ClientSessionFromContext(ctx)
-	req.Session, req.State, req.ShowsOutput = idOf(session), trip.RequestState, true
+	req.Session, req.State = idOf(session), trip.RequestState
 	if answer := server.ElicitationResponse(trip.InputResponses, adapter.QuestionID); answer != nil {
 		req.Answer = &adapter.Answer{Action: string(answer.Action), Content: answer.Content}
 	}
@@ -58,6 +47,7 @@ func (req *request) setClient(ctx context.Context, trip *mcp.MultiRoundTripParam
 			req.Ask = elicit
 		}
 	}
+	return req
 }
 
 // arguments returns both of the views that a handler has.
@@ -92,19 +82,14 @@ func applyToTrip(a *adapter.Admission, trip *mcp.MultiRoundTripParams) {
 }
 
 // asking starts the result that carries the guard's question.
-func (r *served) asking() *server.InputRequestBuilder {
+func asking(r *adapter.Reply) *server.InputRequestBuilder {
 	return server.NewInputRequestBuilder(r.State).Elicit(adapter.QuestionID, questionParams(r.Question))
 }
 
 // stdioSession stands in for "stdio", which mcp-go calls the session in every process.
 var stdioSession = "stdio-" + rand.Text()
 
-func sessionID(ctx context.Context) string {
-	if session := server.ClientSessionFromContext(ctx); session != nil {
-		return idOf(session)
-	}
-	return unjudgedIn(ctx).session
-}
+func sessionID(ctx context.Context) string { return idOf(server.ClientSessionFromContext(ctx)) }
 
 func idOf(session server.ClientSession) string {
 	switch {

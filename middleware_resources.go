@@ -20,14 +20,14 @@ import (
 func (in *installation) resourceMiddleware(next server.ResourceHandlerFunc) server.ResourceHandlerFunc {
 	return func(ctx context.Context, req mcp.ReadResourceRequest) (contents []mcp.ResourceContents, err error) {
 		// Such a handler cannot return a question, so there are no round trips.
-		request := newRequest(ctx, Call{Target: TargetResource, Tool: req.Params.URI}, &mcp.MultiRoundTripParams{})
+		request := newRequest(ctx, &mcp.MultiRoundTripParams{})
 		request.AskInReply = false
-		reply := in.guard.serveRequest(ctx, request, func(ctx context.Context, a adapter.Admission) adapter.Result {
+		reply, refusal := in.guard.Serve(ctx, Call{Target: TargetResource, Tool: req.Params.URI}, request, func(ctx context.Context, a adapter.Admission) adapter.Result {
 			contents, err = next(ctx, req)
 			return show(&a, adapter.Result{Err: err}, readResult{contents}, false)
 		})
-		if reply.Refusal != nil {
-			return nil, refusalError(reply.Refusal)
+		if refusal != nil {
+			return nil, refusalError(refusal)
 		}
 		return revise(&reply, contents, err, decodeContents)
 	}
@@ -41,7 +41,7 @@ type readResult struct {
 func (in *installation) promptMiddleware(next server.PromptHandlerFunc) server.PromptHandlerFunc {
 	return func(ctx context.Context, req mcp.GetPromptRequest) (result *mcp.GetPromptResult, err error) {
 		trip := &req.Params.MultiRoundTripParams
-		reply := in.guard.serveRequest(ctx, newRequest(ctx, promptCall(req.Params.Name, req.Params.Arguments), trip), func(ctx context.Context, a adapter.Admission) adapter.Result {
+		reply, refusal := in.guard.Serve(ctx, promptCall(req.Params.Name, req.Params.Arguments), newRequest(ctx, trip), func(ctx context.Context, a adapter.Admission) adapter.Result {
 			applyToTrip(&a, trip)
 			if result, err = next(ctx, req); err != nil || result == nil {
 				return show(&a, adapter.Result{Err: err, IsError: true}, &mcp.GetPromptResult{}, false)
@@ -49,10 +49,10 @@ func (in *installation) promptMiddleware(next server.PromptHandlerFunc) server.P
 			return show(&a, adapter.Result{NeedsInput: result.NeedsInput(), State: result.RequestState}, result, false)
 		})
 		switch {
-		case reply.Refusal != nil:
-			return nil, refusalError(reply.Refusal)
+		case refusal != nil:
+			return nil, refusalError(refusal)
 		case reply.Question != nil:
-			return reply.asking().PromptResult(), nil
+			return asking(&reply).PromptResult(), nil
 		}
 		result, err = revise(&reply, result, err, decodePromptResult)
 		if err == nil && reply.State != "" {
@@ -84,7 +84,7 @@ func (in *installation) addResourceHooks() {
 		list.Prompts = keepVisible(ctx, in, TargetPrompt, list, list.Prompts, func(p mcp.Prompt) string { return p.Name })
 	})
 	in.hooks.AddAfterReadResource(func(ctx context.Context, _ any, _ *mcp.ReadResourceRequest, result *mcp.ReadResourceResult) {
-		if in.judges(ctx, TargetResource) {
+		if in.serves(ctx) {
 			keepPrivate(ctx, result)
 		}
 	})
@@ -92,13 +92,13 @@ func (in *installation) addResourceHooks() {
 	in.hooks.AddAfterComplete(in.inspectCompletion)
 }
 
-// judges reports whether a hook has anything to do. Servers may share one Hooks.
-func (in *installation) judges(ctx context.Context, target Target) bool {
-	return in.guard.Judges(target) && server.ServerFromContext(ctx) == in.server
+// serves reports whether a hook runs for this server, since several may share one Hooks.
+func (in *installation) serves(ctx context.Context) bool {
+	return server.ServerFromContext(ctx) == in.server
 }
 
 func keepVisible[T any](ctx context.Context, in *installation, target Target, list mcp.CacheHintSetter, items []T, name func(T) string) []T {
-	if !in.judges(ctx, target) {
+	if !in.serves(ctx) {
 		return items
 	}
 	keepPrivate(ctx, list)
@@ -125,7 +125,7 @@ func keepPrivate(ctx context.Context, result mcp.CacheHintSetter) {
 
 // checkPreview refuses a subscription or a completion. No other hook can refuse a request.
 func (in *installation) checkPreview(ctx context.Context, _ any, message any) error {
-	if !in.judges(ctx, TargetResource) && !in.judges(ctx, TargetPrompt) {
+	if !in.serves(ctx) {
 		return nil
 	}
 	raw, _ := message.(json.RawMessage)
@@ -153,9 +153,9 @@ func (in *installation) checkPreview(ctx context.Context, _ any, message any) er
 	}
 	for _, call := range calls {
 		// An allowed completion is reported later, with its result.
-		req := request{Call: call, Request: adapter.Request{Session: sessionID(ctx), Preview: true}, quiet: method == mcp.MethodCompletionComplete}
-		if reply := in.guard.serveRequest(ctx, req, func(context.Context, adapter.Admission) adapter.Result { return adapter.Result{} }); reply.Refusal != nil {
-			return reply.Refusal
+		req := adapter.Request{Session: sessionID(ctx), Preview: true, Quiet: method == mcp.MethodCompletionComplete}
+		if _, refusal := in.guard.Serve(ctx, call, req, func(context.Context, adapter.Admission) adapter.Result { return adapter.Result{} }); refusal != nil {
+			return refusal
 		}
 	}
 	return nil
@@ -180,14 +180,14 @@ func completionCalls(params *mcp.CompleteParams) []Call {
 // inspectCompletion redacts a completion's values, or drops them all.
 func (in *installation) inspectCompletion(ctx context.Context, _ any, req *mcp.CompleteRequest, result *mcp.CompleteResult) {
 	for _, call := range completionCalls(&req.Params) {
-		if !in.judges(ctx, call.Target) {
+		if !in.serves(ctx) {
 			return
 		}
-		r := request{Call: call, Request: adapter.Request{Session: sessionID(ctx), Preview: true}, ShowsOutput: true}
-		reply := in.guard.serveRequest(ctx, r, func(_ context.Context, a adapter.Admission) adapter.Result {
+		about := adapter.Request{Session: sessionID(ctx), Preview: true}
+		reply, refusal := in.guard.Serve(ctx, call, about, func(_ context.Context, a adapter.Admission) adapter.Result {
 			return show(&a, adapter.Result{}, result, false)
 		})
-		if reply.Refusal != nil || reply.Output != "" {
+		if refusal != nil || reply.Output != "" {
 			result.Completion = mcp.Completion{Values: []string{}}
 			_ = json.Unmarshal([]byte(reply.Output), result) // after a refusal there is none
 		}

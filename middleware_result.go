@@ -67,7 +67,7 @@ func newWireError(code int, message string, data any, original error) error {
 }
 
 // revise returns what a handler returned, or the guard's Output in its place.
-func revise[T any](reply *served, result T, err error, decode func([]byte) (T, error)) (T, error) {
+func revise[T any](reply *adapter.Reply, result T, err error, decode func([]byte) (T, error)) (T, error) {
 	var none T
 	switch {
 	case reply.Output == "":
@@ -172,12 +172,8 @@ func refusalResult(r *Refusal) (*mcp.CallToolResult, error) {
 
 // refusalError returns the refusal of a resource or a prompt.
 func refusalError(r *Refusal) error {
-	const refused = -32000 // the first of the codes that JSON-RPC leaves to servers
-	switch r.Outcome {
-	case Hidden:
-		return newWireError(mcp.INVALID_PARAMS, r.Error(), nil, nil)
-	case Error:
-		return newWireError(mcp.INTERNAL_ERROR, r.Error(), r.Meta(), nil)
+	if r.Outcome == Hidden {
+		return newWireError(r.Code(), r.Error(), nil, nil)
 	}
-	return newWireError(refused, r.Error(), r.Meta(), nil)
+	return newWireError(r.Code(), r.Error(), r.Meta(), nil)
 }

@@ -21,9 +21,9 @@ func (g *Guard) TaskTool(tool mcp.Tool, handler server.TaskToolHandlerFunc) serv
 	g.markGuarded(&tool)
 	known := newDefinition(&tool)
 	return server.ServerTaskTool{Tool: tool, Handler: func(ctx context.Context, req mcp.CallToolRequest) (result *mcp.CreateTaskResult, err error) {
-		request := toolRequest(ctx, known, &req.Params)
+		call, request := toolRequest(ctx, known, &req.Params)
 		request.AskInReply = false // a task's result cannot carry a question
-		reply := g.serveRequest(ctx, request, func(ctx context.Context, a adapter.Admission) adapter.Result {
+		reply, refusal := g.Serve(ctx, call, request, func(ctx context.Context, a adapter.Admission) adapter.Result {
 			applyTo(&a, &req.Params)
 			if result, err = handler(ctx, req); err != nil || result == nil {
 				return show(&a, adapter.Result{Err: err, IsError: true}, noResult, true)
@@ -31,8 +31,8 @@ func (g *Guard) TaskTool(tool mcp.Tool, handler server.TaskToolHandlerFunc) serv
 			shown := &mcp.CallToolResult{Result: result.Result, Content: result.Content, StructuredContent: result.StructuredContent, IsError: result.IsError}
 			return show(&a, adapter.Result{IsError: result.IsError}, shown, true)
 		})
-		if reply.Refusal != nil {
-			return taskResult(refusalResult(reply.Refusal))
+		if refusal != nil {
+			return taskResult(refusalResult(refusal))
 		}
 		return revise(&reply, result, err, func(text []byte) (*mcp.CreateTaskResult, error) { return taskResult(decodeToolResult(text)) })
 	}}

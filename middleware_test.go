@@ -372,7 +372,7 @@ func TestWrapJudgesGoValues(t *testing.T) {
 }
 
 func TestDoInsideAHandlerIsChecked(t *testing.T) {
-	f := newFixture(policyFor(t, `{"rate_limit": {"max": 1, "window": "day", "scope": "session"}}`), callgate.Options{
+	f := newFixture(parse(t, `{"version": "1", "default": "allow", "tools": {"t": {"rate_limit": {"max": 1, "window": "day", "scope": "session"}}}}`), callgate.Options{
 		Identify: func(context.Context) (callgate.Caller, error) { return callgate.Caller{Grant: "alice"}, nil },
 	})
 	s := server.NewMCPServer("test", "1", f.Install)
@@ -391,7 +391,7 @@ func TestDoInsideAHandlerIsChecked(t *testing.T) {
 	if _, err := c.ReadResource(t.Context(), mcp.ReadResourceRequest{Params: mcp.ReadResourceParams{URI: "test://r"}}); err == nil {
 		t.Error("a resource got a session's quota a second time")
 	}
-	f.wantOutcomes(t, "limited allowed limited")
+	f.wantOutcomes(t, "limited allowed limited allowed")
 }
 
 func TestUnidentifiedCaller(t *testing.T) {

@@ -9,7 +9,8 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
-	"github.com/callgate/callgate/internal/core/jsonval"
+	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/internal/core/eval"
 )
 
 // NewCall returns a call to an mcp-go tool, with its schemas and annotations, for [Guard.Do].
@@ -25,20 +26,16 @@ func NewCall(tool mcp.Tool, args map[string]any) Call {
 // A definition is an mcp-go tool as clients see it.
 type definition struct {
 	source   mcp.Tool
-	template Call
+	prepared *adapter.Tool
 	onlyOne  bool // the cache has seen no other tool of this name
 }
 
 func newDefinition(tool *mcp.Tool) *definition {
-	d := &definition{source: *tool}
 	// A tool that cannot be encoded cannot be listed either, and is judged without a schema.
 	encoded, _ := json.Marshal(tool)
-	decoded, _ := jsonval.Decode(encoded)
-	fields := jsonval.Of(decoded).Object()
-	object := func(key string) map[string]any { return jsonval.Of(fields[key]).Object() }
-	d.template = Call{Tool: tool.Name, Schema: object("inputSchema"), OutputSchema: object("outputSchema"), Annotations: object("annotations")}
-	d.template.inputSchema() // once, for all calls
-	return d
+	prepared := adapter.NewTool(encoded)
+	prepared.Name = tool.Name
+	return &definition{source: *tool, prepared: prepared}
 }
 
 // call returns a call to the tool, without arguments. A nil definition is a tool that is not known.
@@ -46,7 +43,9 @@ func (d *definition) call() Call {
 	if d == nil {
 		return Call{}
 	}
-	return d.template
+	call := Call{Tool: d.prepared.Name}
+	call.setTool(d.prepared)
+	return call
 }
 
 // runsAsTask reports whether mcp-go honours a request to run the tool as a task.
@@ -58,10 +57,10 @@ func (d *definition) runsAsTask() bool {
 // isOf reports whether d was made from this tool, and not from another of its name.
 func (d *definition) isOf(tool *mcp.Tool) bool {
 	ours, theirs := &d.source.InputSchema, &tool.InputSchema
-	return sameMap(ours.Properties, theirs.Properties) && sameMap(ours.Defs, theirs.Defs) &&
-		sameMap(ours.AdditionalFields, theirs.AdditionalFields) &&
+	return eval.SameMap(ours.Properties, theirs.Properties) && eval.SameMap(ours.Defs, theirs.Defs) &&
+		eval.SameMap(ours.AdditionalFields, theirs.AdditionalFields) &&
 		d.source.Annotations == tool.Annotations && bytes.Equal(d.source.RawInputSchema, tool.RawInputSchema) &&
-		sameMap(d.source.OutputSchema.Properties, tool.OutputSchema.Properties) && bytes.Equal(d.source.RawOutputSchema, tool.RawOutputSchema) &&
+		eval.SameMap(d.source.OutputSchema.Properties, tool.OutputSchema.Properties) && bytes.Equal(d.source.RawOutputSchema, tool.RawOutputSchema) &&
 		d.source.Execution == tool.Execution
 }
 

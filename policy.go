@@ -5,24 +5,27 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"slices"
 
-	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/policyfile"
 	"github.com/callgate/callgate/internal/core/syntax"
 )
 
 // A Policy is a compiled policy.json. It is an [Evaluator], immutable, and safe
-// for concurrent use.
+// for concurrent use. Make one with [Load], [Parse] or json.Unmarshal.
 type Policy struct {
 	about
 	name, digest string
+	redacts      bool
 	rules        *eval.Policy[Limit]
 	positions    map[string]syntax.Position
 }
 
 type about = eval.About // unexported, so that embedding it adds nothing to the API
+
+var errEmptyPolicy = errors.New("the Policy is empty; make one with Load or Parse")
 
 // Load reads and compiles a policy file.
 func Load(path string) (*Policy, error) {
@@ -34,18 +37,35 @@ func Load(path string) (*Policy, error) {
 }
 
 // Parse compiles a policy. Its error lists every fault, one a line, as
-// name:line:column: what is wrong.
+// name:line:column: what is wrong. If the policy has no "name" of its own, the
+// values that it remembers belong to the name that is given here.
 func Parse(name string, src []byte) (*Policy, error) {
-	doc, err := policyfile.Parse(name, src)
-	if err != nil {
+	p := &Policy{}
+	if err := p.parse(name, src); err != nil {
 		return nil, err
 	}
-	// Comments, layout and encoding do not change the digest.
-	sum := sha256.Sum256(doc.Compact)
-	p := &Policy{name: doc.Name, digest: hex.EncodeToString(sum[:8]), positions: doc.Rules}
-	p.about = eval.Describe(p, doc.Memory, doc.Resources != nil, doc.Prompts != nil)
-	p.rules = eval.New(doc, func(l *policyfile.Limit) Limit { return compileLimit(l, doc.Name, doc.Zone) })
 	return p, nil
+}
+
+// UnmarshalJSON is [Parse] for a policy inside a larger file. Give such a policy a
+// "name", or each edit of it forgets the values that it has remembered.
+func (p *Policy) UnmarshalJSON(src []byte) error { return p.parse("policy-"+digestOf(src), src) }
+
+func (p *Policy) parse(name string, src []byte) error {
+	doc, err := policyfile.Parse(name, src)
+	if err != nil {
+		return err
+	}
+	// Comments, layout and encoding do not change the digest.
+	*p = Policy{name: doc.Name, digest: digestOf(doc.Compact), redacts: doc.Redacts, positions: doc.Rules}
+	p.rules = eval.New(doc, func(r *eval.Rules, l *policyfile.Limit) Limit { return compileLimit(r, l, doc.Name) })
+	p.about = eval.Describe(eval.Info{Policy: p, Name: p.name, Digest: p.digest, Source: name, Memory: doc.Memory, Redactions: p.rules.Redactions()})
+	return nil
+}
+
+func digestOf(text []byte) string {
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:8])
 }
 
 // A Rule is a part of a [Policy] that can refuse a call or change its result, and where it stands.
@@ -66,102 +86,73 @@ func (p *Policy) Rules() []Rule {
 }
 
 // Visible reports whether the policy lets a tool be listed, or could let a resource or a prompt pass.
-func (p *Policy) Visible(ctx context.Context, call Call) (bool, error) {
-	switch {
-	case eval.SignUp(call.linked(ctx), p):
-		return true, nil
-	case call.Target == "":
-		return p.shows(call.Tool), nil
+func (p *Policy) Visible(_ context.Context, call Call) (bool, error) {
+	if p.rules == nil {
+		return false, errEmptyPolicy
 	}
-	call.template = true
-	plan, uris := p.plan(&call)
-	if plan.RefusesAll || uris == nil || eval.IsTemplate(call.Tool) {
+	plan := p.plan(call.Target, call.Tool, true)
+	var r eval.Call
+	call.readInto(&r)
+	switch {
+	case call.Target == "":
+		return r.Hidden(&plan.Rules) == nil, nil
+	case plan.RefusesAll || call.Target != TargetResource || eval.IsTemplate(call.Tool):
 		return !plan.RefusesAll, nil
 	}
 	// A resource has no other argument than its URI, so the rules can be tried now.
-	var in args.Input
-	if read(&plan.Rules, &call, uris, nil, &in) != nil {
+	in, ambiguous := r.Read(&plan.Rules)
+	if ambiguous != nil {
 		return false, nil
 	}
-	verdict := plan.Judge(&in)
+	verdict := plan.Judge(in)
 	return verdict.Outcome != eval.Denied || !verdict.Lasting, nil
 }
 
-func (p *Policy) shows(tool string) bool { return p.rules.Tool(tool).ByName.Outcome != eval.Hidden }
-
 // Evaluate judges a call by the policy's rules. Whether its limits have room is
 // for a [Guard] to find out. Rules that use memory or act on the result work only
-// under a guard: elsewhere they give an error, which is otherwise always nil.
+// under a guard: elsewhere they give an error.
 func (p *Policy) Evaluate(ctx context.Context, call Call) (d Decision, err error) {
-	ctx = call.linked(ctx)
-	if call.Tool == "" && eval.SignUp(ctx, p) {
-		return d, nil // an evaluator answers Visible by evaluating
+	var own eval.Call
+	call.readInto(&own)
+	r, loan, err := eval.Borrow(ctx, &own)
+	defer loan.Return()
+	if err == nil {
+		err = p.decide(ctx, r, &d)
 	}
-	var in args.Input
-	q := eval.InquiryIn(ctx)
-	q.Meet(&p.about)
-	err = p.decide(ctx, &call, q, &in, &d)
+	d.Effects = loan.Stamp(d.Effects)
 	return d, err
 }
 
-// decide fills in a zero Decision, and leaves in the call as the rules read it.
-func (p *Policy) decide(ctx context.Context, call *Call, q *eval.Inquiry, in *args.Input, d *Decision) (err error) {
-	plan, uris := p.plan(call)
-	verdict := read(&plan.Rules, call, uris, q, in)
-	switch {
-	case verdict != nil:
-	case plan.NeedsGuard():
-		if verdict, err = q.Judge(ctx, &plan.Rules, in); err != nil {
-			d.Policy, d.Digest = p.name, p.digest
-			return err
-		}
-		d.inquiry = q
-	default:
-		verdict = plan.Judge(in)
+func (p *Policy) decide(ctx context.Context, r *eval.Call, d *Decision) error {
+	if p.rules == nil {
+		return errEmptyPolicy
 	}
-	q.Note(verdict)
-	d.Outcome, d.Rule, d.Reason, d.Policy, d.Digest = Outcome(verdict.Outcome), verdict.Rule, verdict.Reason, p.name, p.digest
-	if d.Outcome == Allowed || d.Outcome == Unapproved {
-		d.Limits, d.Defaults = plan.Limits, in.Defaults
-	}
-	return nil
-}
-
-// foresee tells the inquiry what deciding the call will ask of memory.
-func (p *Policy) foresee(call *Call, q *eval.Inquiry) {
-	var in args.Input
-	if plan, uris := p.plan(call); plan.AsksMemory() && read(&plan.Rules, call, uris, q, &in) == nil {
-		q.Foresee(&plan.Rules, &in)
-	}
-}
-
-// plan returns the rules for a call, and for a resource the spellings of its URI.
-func (p *Policy) plan(call *Call) (_ *eval.Plan[Limit], uris []string) {
-	switch {
-	case call.Target == "":
-		return p.rules.Tool(call.Tool), nil
-	case !eval.Judges(&p.about, string(call.Target)):
-		return &eval.Plan[Limit]{}, nil
-	case call.Target == TargetPrompt:
-		return p.rules.Prompt(call.Tool), nil
-	}
-	return p.rules.Resource(call.Tool, call.template)
-}
-
-// read sets in to the call as the rules read it. It returns a verdict only if that already refuses the call.
-func read(rules *eval.Rules, call *Call, uris []string, q *eval.Inquiry, in *args.Input) *eval.Verdict {
-	if rules.ByName.Outcome != "" {
-		return &rules.ByName
-	}
-	schema, err := call.prepare(in, &rules.Reads, q)
-	if err == nil {
-		err = rules.Read(in, call.Args, schema)
-	}
+	d.Policy, d.Digest = p.name, p.digest
+	plan := p.plan(Target(r.Target), r.Name, r.Template)
+	verdict, defaults, err := r.Judge(ctx, &plan.Rules)
 	if err != nil {
-		return new(eval.Ambiguous(err.Error()))
+		return err
 	}
-	if uris != nil {
-		in.Reading = args.OfURI(uris)
+	d.set(verdict)
+	if d.admits() && p.redacts && r.WritesRedacted() {
+		d.set(&eval.Redacted)
+	}
+	if d.Effects = plan.Effects(); d.admits() {
+		d.Limits, d.Defaults = plan.Limits, defaults
 	}
 	return nil
+}
+
+// plan returns the rules for a name.
+func (p *Policy) plan(target Target, name string, mayBeTemplate bool) *eval.Plan[Limit] {
+	switch target {
+	case "":
+		return p.rules.Tool(name)
+	case TargetResource:
+		plan, _ := p.rules.Resource(name, mayBeTemplate)
+		return plan
+	case TargetPrompt:
+		return p.rules.Prompt(name)
+	}
+	return p.rules.Method()
 }

@@ -172,7 +172,7 @@ func TestClientsHearOfANewPolicy(t *testing.T) {
 	s := server.NewMCPServer("test", "1", guard.Install)
 	s.AddTool(mcp.NewTool("secret"), new(runs).handle)
 	c := transports["stdio"](t, s, nil)
-	heard := make(chan string, 1)
+	heard := make(chan string, 3)
 	c.OnNotification(func(n mcp.JSONRPCNotification) { heard <- n.Method })
 	if got := listed(t, c); got != "secret" {
 		t.Errorf("listed %q", got)

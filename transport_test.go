@@ -260,6 +260,9 @@ func newFixture(e callgate.Evaluator, opts callgate.Options) *fixture {
 	f := &fixture{}
 	opts.Now, opts.Logger = f.now, slog.New(slog.NewTextHandler(&f.journal, nil))
 	opts.Observe = callgate.Observers(opts.Observe, f.observe)
+	if opts.Store == nil {
+		opts.Store = callgate.NewMemoryStore(nil)
+	}
 	f.Guard = callgate.New(e, &opts)
 	return f
 }

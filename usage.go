@@ -1,11 +1,15 @@
 package callgate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/callgate/callgate/internal/core/args"
+	"github.com/callgate/callgate/internal/core/eval"
+	"github.com/callgate/callgate/internal/core/memory"
 	"github.com/callgate/callgate/store"
 )
 
@@ -50,21 +54,20 @@ type MemoryUsage struct {
 // their limits only for a call that they allow. It works with any [Store], and
 // takes up to about sixty probes for each counter, so keep it off a call's path.
 func (g *Guard) Usage(ctx context.Context, call Call) (Usage, error) {
-	j := g.newJournal()
-	defer g.recycle(j)
-	j.req = request{Call: call, ShowsOutput: true}
-	g.begin(j)
+	r := g.newDirectRequest(ctx, &call)
+	defer r.free()
 	var u Usage
-	c := &j.req.Call
-	err := g.findCaller(ctx, &c.Caller, sessionID(ctx))
-	if err == nil {
-		err = g.listCounters(ctx, j, &u)
+	var err error
+	if refusal := r.identify(ctx); refusal != nil {
+		err = refusal.err
+	} else {
+		err = r.listCounters(ctx, &u)
 	}
 	for i := 0; i < len(u.Counters) && err == nil; i++ {
-		u.Counters[i].Spent, u.Counters[i].ResetsIn, err = g.store.Read(ctx, c.Time, u.Counters[i].charge)
+		u.Counters[i].Spent, u.Counters[i].ResetsIn, err = g.store.Read(ctx, r.call.Time, u.Counters[i].charge)
 	}
 	if err == nil {
-		u.Memory, err = g.memoryUsage(ctx, c)
+		u.Memory, err = r.memoryUsage(ctx)
 	}
 	if err != nil {
 		return Usage{}, fmt.Errorf("callgate: reading usage: %w", err)
@@ -110,28 +113,52 @@ func (g *Guard) Reset(ctx context.Context, call Call, opts *ResetOptions) (clear
 	return cleared, nil
 }
 
-// limitsOf returns the limits of a journal's call, or with no tool all that are known. Some may come twice.
-func (g *Guard) limitsOf(ctx context.Context, j *journal) (limits []Limit, _ error) {
-	c, named := &j.req.Call, j.req.Call.Tool != ""
+// EndSession frees what only one session of a caller could read: its counters and
+// its memory. The adapters call it; do so yourself if you name sessions in [Caller].
+func (g *Guard) EndSession(ctx context.Context, caller Caller) error {
+	if caller.Session == "" {
+		return nil
+	}
+	r := g.newDirectRequest(ctx, &Call{Caller: caller})
+	defer r.free()
+	r.identify(ctx) // it cannot fail, since the caller is given
+	var u Usage
+	err := r.listCounters(ctx, &u)
+	var keys []store.Key
+	for _, c := range u.Counters {
+		keys = append(keys, c.Key)
+	}
+	for _, d := range r.declared() {
+		for _, fact := range append(r.shared.Memory.Facts(memory.Item{Of: d, Label: true}), r.shared.Memory.Facts(memory.Item{Of: d})...) {
+			keys = append(keys, fact.Key)
+		}
+	}
+	return cmp.Or(err, g.store.Forget(ctx, slices.DeleteFunc(keys, func(k store.Key) bool { return k.Scope != ScopeSession })))
+}
+
+// knownLimits returns the limits of the call, or with no tool all that are known. Some may come twice.
+func (r *request) knownLimits(ctx context.Context) (limits []Limit, _ error) {
+	c := &r.call
 	// A JSON policy's limits are known even for a call that it would refuse.
-	for _, e := range policiesOf(ctx, g.evaluator(), &c.Caller) {
-		if p, ok := e.(*Policy); ok && named {
-			plan, _ := p.plan(c)
-			limits = append(limits, plan.Limits...)
+	for _, info := range appendPolicies(nil, r.guard.evaluator(), &c.Caller) {
+		if p, ok := info.Policy.(*Policy); ok && c.Tool != "" {
+			limits = append(limits, p.plan(c.Target, c.Tool, false).Limits...)
 		} else if ok {
 			limits = append(limits, p.rules.Limits()...)
 		}
 	}
-	if !named {
+	if c.Tool == "" {
+		c.readInto(&r.reading)
+		r.reading.Guard = &r.shared
 		return limits, nil
 	}
-	g.read(&j.req, &j.sent)
-	err := g.evaluate(ctx, &j.req, &j.verdict)
-	return append(limits, j.verdict.Limits...), err
+	r.read()
+	err := r.evaluate(ctx)
+	return append(limits, r.decision.Limits...), err
 }
 
-func (g *Guard) listCounters(ctx context.Context, j *journal, u *Usage) error {
-	limits, err := g.limitsOf(ctx, j)
+func (r *request) listCounters(ctx context.Context, u *Usage) error {
+	limits, err := r.knownLimits(ctx)
 	if err != nil {
 		return err
 	}
@@ -146,18 +173,14 @@ func (g *Guard) listCounters(ctx context.Context, j *journal, u *Usage) error {
 	}
 	for i := range limits {
 		l := &limits[i]
-		if err := l.validate(); err != nil {
-			return err
-		}
-		var n line
-		n.set(l)
-		charge := g.appendCharges(nil, &j.req.Call.Caller, []line{n})[0]
+		var charge store.Charge
+		l.setCharge(&charge, &r.shared.Memory.Owner)
 		charge.Value = ""
 		if charge.Key.Kind == Distinct || charge.Key.Per == "" {
 			add(l, charge, false)
 			continue
 		}
-		values := perValues(j, l)
+		values := r.perValues(l.terms)
 		for i, value := range values {
 			charge.Key.PerValue = value
 			add(l, charge, i > 0)
@@ -169,43 +192,48 @@ func (g *Guard) listCounters(ctx context.Context, j *journal, u *Usage) error {
 	return nil
 }
 
-// perValues returns the per value that a journal's call has for a limit, if it
-// has one. A second follows where the proxy would round a large integer in it.
-func perValues(j *journal, l *Limit) []string {
-	c, v := &j.req.Call, &j.verdict
-	if c.Tool == "" && !l.terms.Reads.Empty() || v.readFor(c, l) != nil {
+// perValues returns the per value that the call has for a limit, if it has one.
+// A second follows where the proxy would round a large integer in it.
+func (r *request) perValues(t *eval.Terms) []string {
+	read, err := r.reading.Read(t.Rules)
+	if err != nil || r.call.Tool == "" && slices.ContainsFunc(t.Per, func(p *args.Path) bool { return p.From(args.FromArgs) }) {
 		return nil
 	}
-	v.input.RoundsIntegers = false
-	exact, faulty := l.terms.Value(&v.input, c.inputSchema)
+	in := *read
+	exact, faulty := t.Value(&in, &r.reading)
 	if faulty != nil {
 		return nil
 	}
-	v.input.RoundsIntegers = true
-	rounded, _ := l.terms.Value(&v.input, c.inputSchema)
+	in.RoundsIntegers = true
+	rounded, _ := t.Value(&in, &r.reading)
 	return slices.Compact([]string{exact, rounded})
 }
 
-func (g *Guard) memoryUsage(ctx context.Context, c *Call) (usage []MemoryUsage, _ error) {
-	var facts []store.Fact
-	declared := declaredFor(ctx, g.evaluator(), &c.Caller)
-	for _, d := range declared {
-		facts = append(facts, store.Fact{Key: g.memoryKey(&c.Caller, d, true)}, store.Fact{Key: g.memoryKey(&c.Caller, d, false)})
+// declared returns the memory that the caller's policies declare.
+func (r *request) declared() (declared []*memory.Declaration) {
+	for _, policy := range appendPolicies(nil, r.guard.evaluator(), &r.call.Caller) {
+		declared = append(declared, policy.Memory...)
 	}
-	if len(facts) == 0 {
-		return nil, nil
-	}
-	if err := g.store.Recall(ctx, c.Time, facts); err != nil {
-		return nil, err
-	}
-	for i, d := range declared {
-		label, values := facts[2*i], facts[2*i+1]
-		at := slices.IndexFunc(usage, func(m MemoryUsage) bool { return m.keys[0] == label.Key })
+	return declared
+}
+
+func (r *request) memoryUsage(ctx context.Context) (usage []MemoryUsage, _ error) {
+	owner := &r.shared.Memory.Owner
+	for _, d := range r.declared() {
+		labels := owner.Facts(memory.Item{Of: d, Label: true})
+		facts := append(labels, owner.Facts(memory.Item{Of: d})...)
+		if err := r.guard.store.Recall(ctx, owner.Now, facts); err != nil {
+			return nil, err
+		}
+		at := slices.IndexFunc(usage, func(m MemoryUsage) bool { return m.keys[0] == facts[0].Key })
 		if at < 0 { // policies share a label, and each has its own values
-			at, usage = len(usage), append(usage, MemoryUsage{Name: d.Name, Scope: Scope(d.Scope), Labelled: label.Held, keys: []store.Key{label.Key}})
+			at, usage = len(usage), append(usage, MemoryUsage{Name: d.Name, Scope: Scope(d.Scope)})
 		}
 		m := &usage[at]
-		m.Remembered, m.keys = m.Remembered || values.Held, append(m.keys, values.Key)
+		for i, f := range facts {
+			m.Labelled, m.Remembered = m.Labelled || f.Held && i < len(labels), m.Remembered || f.Held && i >= len(labels)
+			m.keys = append(m.keys, f.Key)
+		}
 	}
 	return usage, nil
 }

@@ -1,4 +1,18 @@
 // Package adapter has what a guard and an adapter to an MCP SDK say to each other.
+// A server's author does not need it: there are adapters for mcp-go (Guard.Install),
+// for the official SDK (package gosdk), and for any other server (the proxy).
+//
+// An adapter only translates. It uses these methods of callgate.Guard:
+//
+//   - Serve for each tools/call, resources/read and prompts/get, and with
+//     [Request.Preview] for each subscription and completion. Serve takes a
+//     [Request], passes the adapter's function an [Admission], takes back a
+//     [Result], and returns the [Reply] or the refusal to send.
+//   - Visible for the lists, which must not be cached for other callers.
+//   - Redact for each progress or log notification.
+//   - ReportNotFound when a call was answered as for a missing tool without Serve.
+//   - EndSession when a session has ended.
+//   - OnChange to send list_changed.
 package adapter
 
 import (
@@ -8,8 +22,14 @@ import (
 
 // A Request is one tools/call, resources/read or prompts/get, as an adapter hands it to a guard's Serve, beside the call.
 type Request struct {
+	// Tool is the definition of the tool that is called, if it is known. The call gets its schemas and annotations from it.
+	Tool *Tool
+
 	// Session is the transport's session, if it has one that no other process shares.
 	Session string
+
+	// OverHTTP says that anyone could have sent a request that has neither a grant nor a session.
+	OverHTTP bool
 
 	// State is the request's requestState, and Answer is its inputResponses[QuestionID].
 	State  string
@@ -21,10 +41,17 @@ type Request struct {
 	Ask        func(context.Context, Question) (Answer, error)
 	AskInReply bool
 
+	// Waiting, if set, is called every 15 seconds while the guard waits for an
+	// approval. It may send progress, so that the client does not give up.
+	Waiting func()
+
 	// Preview marks a subscription or a completion. It is judged as reading the
 	// resource or getting the prompt would be, but nothing is charged, asked or
 	// written to memory. Call.Tool may be a URI template.
 	Preview bool
+
+	// Quiet says to report the request only if it is refused.
+	Quiet bool
 
 	// RoundsIntegers says that the handler may read integers as float64, as JavaScript does.
 	RoundsIntegers bool
@@ -43,7 +70,7 @@ type Admission struct {
 	// DropAnswers says to remove the request's inputResponses, which were for the guard.
 	DropAnswers bool
 
-	// WantsOutput says that the guard needs [Result.Output].
+	// WantsOutput says that the guard needs [Result.Output]. Without it, the result is withheld.
 	WantsOutput bool
 }
 
@@ -57,6 +84,10 @@ type Result struct {
 	// Output is the MCP result as JSON text. If Err is set, it is the JSON-RPC
 	// error object, and may be left empty for one whose message is Err's text.
 	Output string
+
+	// Texts spares encoding and decoding a tool's long texts. If it is not nil, it has one
+	// string for each block of content, and Output has the text blocks empty.
+	Texts []string
 }
 
 // A Reply says what an adapter must send. With no refusal and no Question, that
@@ -70,4 +101,7 @@ type Reply struct {
 
 	// Output, unless it is empty, must be sent in place of [Result.Output]. It has the same shape.
 	Output string
+
+	// Texts go into the first blocks of Output, if the [Result] had its texts apart.
+	Texts []string
 }

@@ -64,12 +64,6 @@ func withParams[P mcp.Params](req *mcp.ServerRequest[P], params P) *mcp.ServerRe
 	return &changed
 }
 
-// Codes of the JSON-RPC error that refuses a resource or a prompt.
-const (
-	codeRefused = -32000
-	codeFault   = jsonrpc.CodeInternalError
-)
-
 func refuse(target callgate.Target, r *callgate.Refusal, modern bool) (mcp.Result, error) {
 	if r.Outcome == callgate.Hidden {
 		return nil, notFound(target, r.Tool)
@@ -87,11 +81,7 @@ func refuse(target callgate.Target, r *callgate.Refusal, modern bool) (mcp.Resul
 	if err != nil {
 		return nil, err
 	}
-	refusal := &jsonrpc.Error{Code: codeRefused, Message: r.Error(), Data: data}
-	if r.Outcome == callgate.Error {
-		refusal.Code = codeFault
-	}
-	return nil, refusal
+	return nil, &jsonrpc.Error{Code: int64(r.Code()), Message: r.Error(), Data: data}
 }
 
 // notFound is the error that the SDK gives for something that does not exist.

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"iter"
-	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -18,9 +17,6 @@ import (
 // own pages will not do: a cursor encodes the last name on its page, hidden or
 // not, and a short page tells how many items are missing.
 func (l *list[T]) serve(ctx context.Context, in *installation, req mcp.Request, cursor string) (mcp.Result, error) {
-	if !in.guard.Judges(l.target) {
-		return l.serveUnjudged(ctx, in, req)
-	}
 	if w, ok := ctx.Value(walkKey{}).(*walk); ok {
 		return l.serveGuard(ctx, in, req, w, cursor)
 	}
@@ -48,18 +44,6 @@ func (l *list[T]) serve(ctx context.Context, in *installation, req mcp.Request, 
 	}
 	*last.items, *last.next, *last.cache = items, next, private
 	return last.result, nil
-}
-
-// serveUnjudged passes on the server's own page, without the decoy. The page can
-// have that just after a reload to a policy that no longer judges this list.
-func (l *list[T]) serveUnjudged(ctx context.Context, in *installation, req mcp.Request) (mcp.Result, error) {
-	result, err := in.next(ctx, l.method, req)
-	isDecoy := func(item *T) bool { return item != nil && l.name(item) == decoy }
-	if page := l.open(result); page.result != nil && slices.ContainsFunc(*page.items, isDecoy) {
-		*page.items = slices.DeleteFunc(slices.Clone(*page.items), isDecoy)
-		return page.result, err
-	}
-	return result, err
 }
 
 // serveGuard answers another guard on the same server, which will do the paging.

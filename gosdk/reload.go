@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"runtime"
-	"sync/atomic"
 	"weak"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -18,19 +17,8 @@ import (
 // random, so that it replaces nothing real.
 var decoy = "callgate-" + rand.Text()
 
-// announceReloads sends list_changed after each change of the guard's policy,
-// for each list that the old policy or the new one judges.
+// announceReloads sends list_changed after each change of the guard's policy.
 func announceReloads(g *callgate.Guard, s *mcp.Server) {
-	mayHaveChanged := func(target callgate.Target) func() bool {
-		var judged atomic.Bool
-		judged.Store(g.Judges(target))
-		return func() bool {
-			now := g.Judges(target)
-			return judged.Swap(now) || now
-		}
-	}
-	resourcesChanged, promptsChanged := mayHaveChanged(callgate.TargetResource), mayHaveChanged(callgate.TargetPrompt)
-
 	alive := weak.Make(s) // the guard may outlive the server, and must not keep it alive
 	stop := g.OnChange(func() {
 		s := alive.Value()
@@ -39,14 +27,10 @@ func announceReloads(g *callgate.Guard, s *mcp.Server) {
 		}
 		s.AddTool(&mcp.Tool{Name: decoy, InputSchema: json.RawMessage(`{"type":"object"}`)}, decoyHandler[*mcp.CallToolRequest, mcp.CallToolResult](targetTool))
 		s.RemoveTools(decoy)
-		if resourcesChanged() {
-			s.AddResource(&mcp.Resource{Name: decoy, URI: decoy}, decoyHandler[*mcp.ReadResourceRequest, mcp.ReadResourceResult](callgate.TargetResource))
-			s.RemoveResources(decoy)
-		}
-		if promptsChanged() {
-			s.AddPrompt(&mcp.Prompt{Name: decoy}, decoyHandler[*mcp.GetPromptRequest, mcp.GetPromptResult](callgate.TargetPrompt))
-			s.RemovePrompts(decoy)
-		}
+		s.AddResource(&mcp.Resource{Name: decoy, URI: decoy}, decoyHandler[*mcp.ReadResourceRequest, mcp.ReadResourceResult](callgate.TargetResource))
+		s.RemoveResources(decoy)
+		s.AddPrompt(&mcp.Prompt{Name: decoy}, decoyHandler[*mcp.GetPromptRequest, mcp.GetPromptResult](callgate.TargetPrompt))
+		s.RemovePrompts(decoy)
 	})
 	runtime.AddCleanup(s, func(stop func()) { stop() }, stop)
 }

@@ -24,7 +24,7 @@ func (in *installation) readResource(ctx context.Context, req *mcp.ReadResourceR
 		params.RequestState, params.InputResponses = a.State, handlersAnswers(a, params.InputResponses)
 		return withParams(req, &params)
 	})
-	if read, _ := result.(*mcp.ReadResourceResult); read != nil && err == nil && in.guard.Judges(call.Target) {
+	if read, _ := result.(*mcp.ReadResourceResult); read != nil && err == nil {
 		uncached := *read
 		uncached.Cacheable = private
 		return &uncached, nil
@@ -88,9 +88,6 @@ func (in *installation) complete(ctx context.Context, req *mcp.CompleteRequest) 
 }
 
 func (in *installation) preview(ctx context.Context, method string, req mcp.Request, call callgate.Call) (mcp.Result, error) {
-	if !in.guard.Judges(call.Target) {
-		return in.next(ctx, method, req)
-	}
 	return in.serve(ctx, method, req, call, previewRequest(req), func(adapter.Admission) mcp.Request { return req })
 }
 

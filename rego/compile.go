@@ -47,7 +47,7 @@ func compile(name string, files []file, options *Options) (*Policy, error) {
 		return nil, err
 	}
 	p.reads = findReads(p.decide.rules, src.data)
-	if err := p.describe(pkg.Path); err != nil {
+	if err := p.describe(pkg.Path, name); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	p.lasting = p.memory == nil && !slices.ContainsFunc(p.decide.rules, callsChangingBuiltin)

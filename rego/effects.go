@@ -9,57 +9,58 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 
 	"github.com/callgate/callgate"
-	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/policyfile"
-	"github.com/callgate/callgate/internal/core/syntax"
 )
 
-// The rules for memory, results, resources and prompts. They have a prefix, since
+// The rules for memory and results. They have a prefix, since
 // a module may well have helpers of its own that are called labels or result.
 const (
 	ruleMemory   = "callgate_memory"
-	ruleJudges   = "callgate_judges"
 	ruleLabels   = "callgate_labels"
 	ruleRemember = "callgate_remember"
 	ruleResult   = "callgate_result"
 )
 
-// describe evaluates the two rules that hold for every call.
-func (p *Policy) describe(pkg ast.Ref) error {
-	q, err := p.engine.prepare(pkg, ruleMemory, ruleJudges)
+// describe works out what holds for every call.
+func (p *Policy) describe(pkg ast.Ref, source string) error {
+	info := eval.Info{Policy: p, Name: p.name, Digest: p.digest, Source: source}
+	text, usesInput, err := p.constant(pkg, ruleMemory)
+	if usesInput {
+		return fmt.Errorf("%s%s is evaluated once, at load, so it cannot depend on input", p.prefix, ruleMemory)
+	}
+	if text != nil {
+		p.memory, err = policyfile.ParseDeclarations(p.prefix+ruleMemory, text, p.name, source, func(name string) (labelled, remembered bool) {
+			return p.mentions(pkg, ruleLabels, name), p.mentions(pkg, ruleRemember, name)
+		})
+	}
+	// The redactions that need no call cover what belongs to none. A fault in them shows at the first call.
+	if text, _, _ := p.constant(pkg, ruleResult); text != nil {
+		if rules, err := p.compileEffects(fmt.Appendf(nil, `{"result":%s}`, text)); err == nil {
+			info.Redactions = eval.OutputRules(rules.Effects())
+		}
+	}
+	info.Memory, p.redacts = p.memory, p.mentions(pkg, ruleResult, "redact")
+	p.about = eval.Describe(info)
+	return err
+}
+
+// constant returns as JSON the value that a rule has without any input, or nil.
+func (p *Policy) constant(pkg ast.Ref, rule string) (text []byte, usesInput bool, _ error) {
+	q, err := p.engine.prepare(pkg, rule)
 	if err != nil || len(q.body) == 0 {
-		p.about = eval.Describe(p, nil, false, false)
-		return err
+		return nil, false, err
 	}
-	if slices.ContainsFunc(q.rules, readsInput) {
-		return fmt.Errorf("%s%s and %s are evaluated once, at load, so they cannot depend on input", p.prefix, ruleMemory, ruleJudges)
-	}
+	usesInput = slices.ContainsFunc(q.rules, readsInput)
 	ctx, cancel := context.WithTimeout(context.Background(), max(p.timeout, loadTimeout))
 	defer cancel()
 	run, err := p.engine.evaluate(ctx, &q, &input{document: ast.NewObject()})
-	if err != nil {
-		return err
+	if err != nil || run.value(rule) == nil {
+		return nil, usesInput, err
 	}
-	if value := run.value(ruleMemory); value != nil {
-		plain, _ := ast.JSON(value) // if this fails, null is refused below
-		if p.memory, err = policyfile.ParseMemory(p.prefix+ruleMemory, jsonval.Encode(plain), p.name); err != nil {
-			return err
-		}
-	}
-	for _, d := range p.memory {
-		d.Labelled, d.Remembered = p.mentions(pkg, ruleLabels, d.Name), p.mentions(pkg, ruleRemember, d.Name)
-	}
-	sections, err := p.messages(run, ruleJudges)
-	valid := []string{"resources", "prompts"}
-	for _, section := range sections {
-		if !slices.Contains(valid, section) {
-			return fmt.Errorf("%s%s has %s; %s", p.prefix, ruleJudges, syntax.Quote(section), syntax.Suggest(section, valid))
-		}
-	}
-	p.about = eval.Describe(p, p.memory, slices.Contains(sections, "resources"), slices.Contains(sections, "prompts"))
-	return err
+	plain, _ := ast.JSON(run.value(rule)) // if this fails, the caller refuses the null
+	return jsonval.Encode(plain), usesInput, nil
 }
 
 // mentions reports whether a string stands in a rule, or in one that it uses.
@@ -107,8 +108,8 @@ func (p *Policy) effectsOf(run *evaluation) (block ast.Object, _ error) {
 	return block, nil
 }
 
-// takeOn hands the guard the effects of each version of a call, and returns the defaults that they rely on.
-func (p *Policy) takeOn(ctx context.Context, call *callgate.Call, c *reading, blocks []ast.Object) (defaults map[string]any, denial eval.Verdict, _ error) {
+// give compiles the effects of each version of a call.
+func (p *Policy) give(call *eval.Call, blocks []ast.Object) (effects []callgate.Effect, _ error) {
 	agree := !slices.ContainsFunc(blocks, func(b ast.Object) bool { return b == nil || blocks[0] == nil || b.Compare(blocks[0]) != 0 })
 	if agree {
 		blocks = blocks[:1]
@@ -121,26 +122,15 @@ func (p *Policy) takeOn(ctx context.Context, call *callgate.Call, c *reading, bl
 			block = block.Diff(ast.NewObject(ast.Item(ast.StringTerm("remember"), ast.NullTerm())))
 		}
 		rules, err := p.effects.get(block, p.compileEffects)
+		if err == nil {
+			err = call.Give(rules)
+		}
 		if err != nil {
-			return nil, denial, err
+			return nil, err
 		}
-		in := args.Input{Grant: call.Caller.Grant, Claims: call.Caller.Claims, Tool: call.Tool, Annotations: call.Annotations, Time: call.Time}
-		c.inquiry.Lend(&in)
-		if !rules.Reads.Empty() && c.mismatch != nil {
-			return nil, eval.Ambiguous(c.mismatch.Error()), nil
-		}
-		if err := rules.Read(&in, c.sent, c.inquiry.SchemaOf(call.Schema)); err != nil {
-			return nil, eval.Ambiguous(err.Error()), nil
-		}
-		if c.uris != nil {
-			in.Reading = args.OfURI(c.uris)
-		}
-		if _, err := c.inquiry.Judge(ctx, rules, &in); err != nil {
-			return nil, denial, err
-		}
-		defaults = args.Union(defaults, in.Defaults)
+		effects = append(effects, rules.Effects()...)
 	}
-	return defaults, denial, nil
+	return effects, nil
 }
 
 func (p *Policy) compileEffects(text []byte) (*eval.Rules, error) {

@@ -3,7 +3,7 @@ package rego
 import (
 	"cmp"
 	"context"
-	"errors"
+	"maps"
 	"slices"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -11,19 +11,11 @@ import (
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/eval"
+	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
 )
 
-// A reading is a call in each of the versions that the rules must pass.
-type reading struct {
-	args.Reading
-	versions []version
-	sent     map[string]any
-	uris     []string // the spellings of a resource's URI
-	mismatch error    // set if the decoded and the raw arguments could be read differently
-	inquiry  *eval.Inquiry
-}
-
+// A version is one way to read a call. The rules must pass each.
 type version struct {
 	name   string // of the tool or the prompt, or the resource's URI
 	args   map[string]any
@@ -33,61 +25,60 @@ type version struct {
 	loose bool
 }
 
-// read returns a call's versions, or a denial if it is too ambiguous to judge.
-func (p *Policy) read(call *callgate.Call, c *reading) (denial eval.Verdict) {
-	if call.Target == callgate.TargetResource {
-		return readURI(call.Tool, c)
+// versions returns the ways to read a call, or a denial if it is too ambiguous to judge.
+func (p *Policy) versions(call *eval.Call, c *args.Reading) (versions []version, denial eval.Verdict) {
+	if callgate.Target(call.Target) == callgate.TargetResource {
+		return p.uriVersions(call)
 	}
-	c.sent, c.mismatch = args.Exact(call.Args, call.RawArgs)
-	err := c.mismatch
-	if p.reads.Empty() && !errors.Is(err, args.ErrNotObject) {
-		c.Args, err = c.sent, nil
+	exact, err := call.Exact()
+	if p.reads.Empty() {
+		c.Args, err = exact, call.CheckShape()
 	} else if err == nil {
-		err = p.reads.Read(&c.Reading, c.sent, c.inquiry.SchemaOf(call.Schema))
+		err = p.reads.Read(c, exact, call.InputSchema())
 	}
 	if err != nil {
-		return eval.Ambiguous(err.Error())
+		return nil, eval.Ambiguous(err.Error())
 	}
-	c.versions = append(c.versions, version{name: call.Tool, args: c.Args})
+	versions = append(versions, version{name: call.Name, args: c.Args})
 	for _, other := range c.Others {
-		c.versions = append(c.versions, version{name: call.Tool, args: other})
+		versions = append(versions, version{name: call.Name, args: other})
 	}
-	return denial
+	return versions, denial
 }
 
-func readURI(text string, c *reading) eval.Verdict {
-	u, denial := eval.ParseURI(text, false)
-	if denial.Outcome != "" && eval.IsTemplate(text) {
-		u, denial = eval.ParseURI(text, true)
-	}
-	if denial.Outcome != "" {
-		return denial
-	}
-	exact := u.Spellings()
+func (p *Policy) uriVersions(call *eval.Call) (versions []version, _ eval.Verdict) {
+	exact, denial := call.URIs()
 	for i, uri := range append(exact, args.LooseURIs(exact)...) {
-		c.versions = append(c.versions, version{name: uri, args: map[string]any{"uri": uri}, loose: i >= len(exact)})
+		versions = append(versions, version{name: uri, args: map[string]any{"uri": uri}, loose: i >= len(exact)})
 	}
-	c.sent, c.uris = c.versions[0].args, exact
-	return denial
+	return versions, denial
 }
 
-// recall adds to each version which memories hold anything.
-func (c *reading) recall(ctx context.Context, names []*memory.Declaration) error {
-	answers, err := c.inquiry.Held(ctx, names)
-	var versions []version
-	for _, held := range answers {
-		for _, v := range c.versions {
-			v.memory = held
+// recall adds to each version which memories hold anything. If that is in doubt for some, it adds both answers.
+func (p *Policy) recall(ctx context.Context, call *eval.Call, versions []version) ([]version, error) {
+	if call.Guard == nil {
+		return nil, eval.ErrNoGuard
+	}
+	view := &call.Guard.Memory
+	view.AskNames(p.memory)
+	if err := view.Recall(ctx); err != nil {
+		return nil, err
+	}
+	maybe, surely := map[string]any{}, map[string]any{}
+	for _, d := range p.memory {
+		held := view.Holds(d, memory.Anything)
+		maybe[d.Name], surely[d.Name] = held != jsonval.False, held == jsonval.True
+	}
+	for i, v := range versions {
+		versions[i].memory = maybe
+		if v.memory = surely; !maps.Equal(maybe, surely) {
 			versions = append(versions, v)
 		}
 	}
-	c.versions = versions
-	return err
+	return versions, nil
 }
 
-func (p *Policy) evaluate(ctx context.Context, call *callgate.Call) (d callgate.Decision, _ error) {
-	c := reading{inquiry: eval.InquiryIn(ctx)}
-	c.inquiry.Meet(&p.about)
+func (p *Policy) evaluate(ctx context.Context, call *callgate.Call, shared *eval.Call) (d callgate.Decision, _ error) {
 	in, err := newInput(call)
 	if err != nil {
 		return d, err
@@ -97,54 +88,55 @@ func (p *Policy) evaluate(ctx context.Context, call *callgate.Call) (d callgate.
 	} else if !visible {
 		return callgate.Decision{Outcome: callgate.Hidden, Rule: p.prefix + ruleHide}, nil
 	}
-	if denial := p.read(call, &c); denial.Outcome != "" {
-		return c.deny(denial), nil
+	var c args.Reading
+	versions, denial := p.versions(shared, &c)
+	if denial.Outcome != "" {
+		return deny(denial), nil
 	}
 	if p.memory != nil {
-		if err := c.recall(ctx, p.memory); err != nil {
+		if versions, err = p.recall(ctx, shared, versions); err != nil {
 			return d, err
 		}
 	}
-	if c.inquiry != nil && c.inquiry.RoundsIntegers {
+	if shared.RoundsIntegers() {
 		in.suspect = p.reads.roundsToConstant
 	}
 
 	d.Outcome = callgate.Allowed
 	var effects []ast.Object
 	var fault error
-	for _, v := range c.versions {
+	for _, v := range versions {
 		if err := in.setVersion(call.Target, v); err != nil {
-			return c.deny(eval.Ambiguous(err.Error())), nil
+			return deny(eval.Ambiguous(err.Error())), nil
 		}
 		one, block, err := p.judge(ctx, in, v.loose, &c.Doubt)
 		if one.Outcome == callgate.Denied { // in the policy's own words, so it comes before any doubt
 			if c.Doubt != "" {
 				one.Reason = eval.Sentence(one.Reason) + "Also, " + c.Doubt + "."
 			}
-			return c.deny(eval.Verdict{Outcome: eval.Denied, Rule: one.Rule, Reason: one.Reason, Lasting: p.lasting}), nil
+			one.Final = p.lasting
+			return one, nil
 		}
 		if fault = err; fault != nil {
 			break
 		}
 		if !joinVersion(&d, &one) {
-			return c.deny(eval.Ambiguous("the call's cost depends on an omitted value that has more than one default; send that value")), nil
+			return deny(eval.Ambiguous("the call's cost depends on an omitted value that has more than one default; send that value")), nil
 		}
 		effects = append(effects, block)
 	}
 	switch {
 	case c.Doubt != "": // also the likely cause of an error, and one that the client can mend
-		return c.deny(eval.Ambiguous(c.Doubt)), nil
+		return deny(eval.Ambiguous(c.Doubt)), nil
 	case fault != nil:
 		return callgate.Decision{}, fault
+	case p.redacts && shared.WritesRedacted():
+		return deny(eval.Redacted), nil
 	}
-	defaults, denial, err := p.takeOn(ctx, call, &c, effects)
-	switch {
-	case err != nil:
+	d.Defaults = c.Defaults
+	if d.Effects, err = p.give(shared, effects); err != nil {
 		return callgate.Decision{}, err
-	case denial.Outcome != "":
-		return c.deny(denial), nil
 	}
-	d.Defaults = args.Union(c.Defaults, defaults)
 	return d, nil
 }
 
@@ -168,7 +160,7 @@ func (p *Policy) judge(ctx context.Context, in *input, loose bool, doubt *string
 // joinVersion adds one version's question and limits to a decision. It fails if the two disagree on a cost.
 func joinVersion(d, one *callgate.Decision) bool {
 	if d.Outcome == callgate.Allowed {
-		d.Outcome, d.Rule, d.Reason = one.Outcome, one.Rule, one.Reason
+		d.Outcome, d.Rule, d.Reason, d.Cause = one.Outcome, one.Rule, one.Reason, one.Cause
 	}
 	earlier := d.Limits
 	if earlier == nil {
@@ -187,7 +179,6 @@ func joinVersion(d, one *callgate.Decision) bool {
 	return true
 }
 
-func (c *reading) deny(v eval.Verdict) callgate.Decision {
-	c.inquiry.Note(&v)
-	return callgate.Decision{Outcome: callgate.Denied, Rule: v.Rule, Reason: v.Reason}
+func deny(v eval.Verdict) callgate.Decision {
+	return callgate.Decision{Outcome: callgate.Denied, Rule: v.Rule, Reason: v.Reason, Cause: v.Reason, Final: v.Lasting}
 }

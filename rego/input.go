@@ -31,7 +31,8 @@ var (
 
 	// nameKeys are where the input has the name of each target.
 	nameKeys = map[callgate.Target]*ast.Term{
-		"": keyTool, callgate.TargetResource: ast.StringTerm("resource"), callgate.TargetPrompt: ast.StringTerm("prompt"),
+		"": keyTool, callgate.TargetResource: ast.StringTerm("resource"),
+		callgate.TargetPrompt: ast.StringTerm("prompt"), callgate.TargetMethod: ast.StringTerm("method"),
 	}
 )
 

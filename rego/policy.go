@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,6 +36,7 @@ type Policy struct {
 	hide, decide query
 	reads        *reads
 	memory       []*memory.Declaration
+	redacts      bool
 	lasting      bool // the rules read neither memory, nor the time, nor anything outside
 
 	limits  cache[callgate.Limit]
@@ -46,7 +48,7 @@ type about = eval.About // unexported, so that embedding it adds nothing to the 
 // Visible reports whether the rule hide lets the tool be listed. A resource or a
 // prompt is also left out if the rules are sure to deny every request for it.
 func (p *Policy) Visible(ctx context.Context, call callgate.Call) (bool, error) {
-	if eval.SignUp(ctx, p) || len(p.hide.body) == 0 && call.Target == "" || !eval.Judges(&p.about, string(call.Target)) {
+	if len(p.hide.body) == 0 && call.Target == "" {
 		return true, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
@@ -57,7 +59,7 @@ func (p *Policy) Visible(ctx context.Context, call callgate.Call) (bool, error) 
 	}
 	if p.decidesByName(&call) {
 		// An error is no sure denial, since rules for results give one outside a guard's call.
-		if d, err := p.evaluate(ctx, &call); err == nil && d.Outcome == callgate.Denied {
+		if d, err := p.Evaluate(ctx, call); err == nil && d.Outcome == callgate.Denied {
 			return false, nil
 		}
 	}
@@ -74,11 +76,11 @@ func (p *Policy) visible(ctx context.Context, call *callgate.Call, in *input) (b
 	if len(p.hide.body) == 0 {
 		return true, nil
 	}
-	var spellings reading
+	var spellings []version
 	if call.Target == callgate.TargetResource {
-		readURI(call.Tool, &spellings)
+		spellings, _ = p.uriVersions(&eval.Call{Sent: eval.Sent{Name: call.Tool}, Template: true})
 	}
-	for _, v := range spellings.versions {
+	for _, v := range spellings {
 		other := &input{document: in.document.Copy(), now: in.now, size: in.size}
 		other.document.Insert(nameKeys[call.Target], ast.StringTerm(v.name))
 		if shown, err := p.shows(ctx, other); !shown {
@@ -108,17 +110,31 @@ func (p *Policy) shows(ctx context.Context, in *input) (bool, error) {
 // for a [callgate.Guard] to find out. An error means that the rules failed, ran
 // out of time or gave a value of the wrong type.
 func (p *Policy) Evaluate(ctx context.Context, call callgate.Call) (callgate.Decision, error) {
-	if call.Tool == "" && eval.SignUp(ctx, p) {
-		return callgate.Decision{}, nil // an evaluator answers Visible by evaluating
-	}
-	if !eval.Judges(&p.about, string(call.Target)) {
-		return callgate.Decision{Outcome: callgate.Allowed}, nil
-	}
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
-	d, err := p.evaluate(ctx, &call)
-	d.Policy, d.Digest = p.name, p.digest
+	own := &eval.Call{Sent: eval.Sent{
+		Target: string(call.Target), Name: call.Tool, Grant: call.Caller.Grant, Claims: call.Caller.Claims, Time: call.Time,
+		Args: call.Args, RawArgs: call.RawArgs, Schema: call.Schema, Annotations: call.Annotations,
+	}, Template: true}
+	shared, loan, err := eval.Borrow(ctx, own)
+	defer loan.Return()
+	if err != nil {
+		return callgate.Decision{}, err
+	}
+	d, err := p.evaluate(ctx, &call, shared)
+	d.Policy, d.Digest, d.Effects = p.name, p.digest, loan.Stamp(d.Effects)
 	return d, err
+}
+
+const notAllowed = "The policy does not allow this call."
+
+// cause returns the messages that stand in the policy as they are. Any other may quote an argument.
+func (p *Policy) cause(messages []string) string {
+	written := slices.DeleteFunc(slices.Clone(messages), func(m string) bool { return !p.reads.texts[m] })
+	if len(written) == 0 {
+		return ""
+	}
+	return join(written)
 }
 
 // decision reads the rules' values. For a loose version of a URI it passes over allow.
@@ -128,9 +144,9 @@ func (p *Policy) decision(run *evaluation, loose bool) (d callgate.Decision, _ e
 	case err != nil:
 		return d, err
 	case len(denials) > 0:
-		return callgate.Decision{Outcome: callgate.Denied, Rule: p.prefix + ruleDeny, Reason: join(denials)}, nil
+		return callgate.Decision{Outcome: callgate.Denied, Rule: p.prefix + ruleDeny, Cause: p.cause(denials), Reason: join(denials)}, nil
 	case !loose && run.value(ruleAllow) != ast.Boolean(true):
-		return callgate.Decision{Outcome: callgate.Denied, Rule: p.prefix + ruleAllow, Reason: "The policy does not allow this call."}, nil
+		return callgate.Decision{Outcome: callgate.Denied, Rule: p.prefix + ruleAllow, Reason: notAllowed, Cause: notAllowed}, nil
 	}
 	questions, err := p.messages(run, ruleAsk)
 	if err != nil {
@@ -141,7 +157,7 @@ func (p *Policy) decision(run *evaluation, loose bool) (d callgate.Decision, _ e
 	}
 	d.Outcome = callgate.Allowed
 	if len(questions) > 0 {
-		d.Outcome, d.Rule, d.Reason = callgate.Unapproved, p.prefix+ruleAsk, join(questions)
+		d.Outcome, d.Rule, d.Cause, d.Reason = callgate.Unapproved, p.prefix+ruleAsk, p.cause(questions), join(questions)
 	}
 	return d, nil
 }

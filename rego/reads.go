@@ -23,10 +23,12 @@ type reads struct {
 
 	// large has the numbers in the rules and the data that a float64 may round, by that float64.
 	large map[float64][]jsonval.Value
+
+	texts map[string]bool // the strings in the rules and the data
 }
 
 func findReads(rules []*ast.Rule, data map[string]any) *reads {
-	r := &reads{Reads: args.Reads{Doubt: reasonToDoubt}, large: map[float64][]jsonval.Value{}}
+	r := &reads{Reads: args.Reads{Doubt: reasonToDoubt}, large: map[float64][]jsonval.Value{}, texts: map[string]bool{}}
 	var visitor *ast.GenericVisitor
 	visitor = ast.NewGenericVisitor(func(node any) bool {
 		switch node := node.(type) {
@@ -121,6 +123,7 @@ func (r *reads) noteConstants(data any) {
 	v := jsonval.Of(data)
 	if v.Kind == jsonval.String {
 		r.AddWord(v.Text)
+		r.texts[v.Text] = true
 	}
 	if v.Kind == jsonval.Number && math.Abs(v.Float) >= 1<<53 {
 		r.large[v.Float] = append(r.large[v.Float], v)

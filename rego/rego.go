@@ -23,8 +23,9 @@
 //   - callgate_memory declares memory. input.memory then says which names hold anything.
 //   - callgate_labels and callgate_remember are sets of labels and of things to remember.
 //   - callgate_result has the rules for the call's result.
-//   - callgate_judges is a set of "resources" and "prompts". Those are then judged
-//     too, with input.resource or input.prompt in place of input.tool.
+//
+// The rules judge resources and prompts too, with input.resource or input.prompt in
+// place of input.tool. A request that the proxy does not know has input.method.
 //
 // Doubt refuses: a conflict, a built-in's error, a rule of the wrong type, and
 // arguments that the handler might read otherwise than the rules do.

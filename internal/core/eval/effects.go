@@ -2,10 +2,12 @@ package eval
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/cond"
+	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
 	"github.com/callgate/callgate/internal/core/output"
@@ -24,7 +26,6 @@ type effects struct {
 
 func (e *effects) add(b *policyfile.Effects) {
 	for _, w := range b.Labels {
-		w.Conditions = slices.Clone(w.Conditions)
 		if slices.ContainsFunc(w.Conditions, func(c cond.Condition) bool { return c.Reads(args.FromResult) }) {
 			e.Labels = append(e.Labels, w)
 			e.note(w.Conditions, true)
@@ -34,12 +35,11 @@ func (e *effects) add(b *policyfile.Effects) {
 		}
 	}
 	for _, w := range b.Remember {
-		w.Conditions = slices.Clone(w.Conditions)
 		e.Remember = append(e.Remember, w)
 		e.note(w.Conditions, true)
 		e.readsResult, e.readsArgsLate = e.readsResult || w.From.From(args.FromResult), e.readsArgsLate || w.From.From(args.FromArgs)
 	}
-	for _, entry := range appendCopies(nil, b.ResultDenyIf) {
+	for _, entry := range b.ResultDenyIf {
 		e.ResultDenyIf = append(e.ResultDenyIf, entry)
 		e.note(entry.Conditions, true)
 		e.readsResult = true
@@ -49,72 +49,94 @@ func (e *effects) add(b *policyfile.Effects) {
 }
 
 func (e *effects) note(conditions []cond.Condition, late bool) {
-	for i := range conditions {
-		c := &conditions[i]
+	for c := range cond.Leaves(conditions) {
 		e.conditions = append(e.conditions, c)
 		e.readsResult, e.readsArgsLate = e.readsResult || c.Reads(args.FromResult), e.readsArgsLate || late && c.Reads(args.FromArgs)
 	}
 }
 
-// A duty is one policy's effects for one call.
-type duty struct {
-	*effects
-	in args.Input
+// An Effect is what one policy asks for around a call: its labels, what it
+// remembers, and its rules for the result. It holds nothing of the call itself.
+type Effect struct {
+	rules   *Rules
+	onlyFor *Loan // set instead of rules in a mark; see [Loan.Stamp]
 }
 
-func newDuty(e *effects, in *args.Input) duty {
-	d := duty{e, *in}
-	if e.readsArgsLate {
-		d.in.Reading = in.Clone()
+// Effects returns the rules' effects, if they have any. Do not change the slice.
+func (r *Rules) Effects() []Effect { return r.given }
+
+// OutputRules returns the redactions and size bounds among some effects.
+func OutputRules(effects []Effect) (rules output.Rules) {
+	for i, e := range effects {
+		if e.rules != nil && !slices.Contains(effects[:i], e) {
+			rules = append(rules, e.rules.effects.Output...)
+		}
 	}
-	return d
+	return rules
 }
 
-func (q *Inquiry) ask(conditions []*cond.Condition, in *args.Input) {
-	in.Memory = &q.memory
-	for _, c := range conditions {
-		c.AskMemory(in)
+// Bound is some effects, each with the call as it reads it. The zero Bound has none.
+type Bound struct {
+	effects []Effect
+	inputs  []args.Input
+}
+
+// Reset empties b, and keeps its room.
+func (b *Bound) Reset() {
+	clear(b.effects)
+	clear(b.inputs)
+	b.effects, b.inputs = b.effects[:0], b.inputs[:0]
+}
+
+// Add binds an effect to a call under a guard, and reads memory for it. It
+// returns the defaults that the effect relies on, or why it cannot read the call.
+func (b *Bound) Add(ctx context.Context, e Effect, c *Call) (defaults map[string]any, ambiguous, _ error) {
+	if e.rules == nil {
+		return nil, nil, errors.New("an Effect must come from a policy's decision")
 	}
-	for _, other := range in.Others {
-		version := in.Version(other)
-		q.ask(conditions, &version)
+	in, ambiguous := c.Read(e.rules)
+	if ambiguous != nil {
+		return nil, ambiguous, nil
 	}
+	b.effects, b.inputs = append(b.effects, e), append(b.inputs, *in)
+	if e.rules.effects.readsArgsLate {
+		b.inputs[len(b.inputs)-1].Reading = in.Clone()
+	}
+	for _, w := range slices.Concat(e.rules.effects.early, e.rules.effects.Labels) {
+		if err := in.Memory.CanKeep(w.As); err != nil {
+			return nil, nil, err
+		}
+	}
+	ask(e.rules.asksMemory, in)
+	return in.Defaults, nil, in.Memory.Recall(ctx)
 }
 
-// HasEffects reports whether the policies ask for anything around the call.
-func (q *Inquiry) HasEffects() bool { return len(q.duties) > 0 }
+// Empty reports whether there are no effects.
+func (b *Bound) Empty() bool { return len(b.effects) == 0 }
 
-// NeedsOutput reports whether they must see the result.
-func (q *Inquiry) NeedsOutput() bool {
-	return slices.ContainsFunc(q.duties, func(d duty) bool { return d.readsResult || d.Output != nil })
+// NeedsOutput reports whether the effects must see the result.
+func (b *Bound) NeedsOutput() bool {
+	return slices.ContainsFunc(b.effects, func(e Effect) bool { return e.rules.effects.readsResult || e.rules.effects.Output != nil })
 }
 
-// WritesMemory reports whether they may label or remember.
-func (q *Inquiry) WritesMemory() bool {
-	return slices.ContainsFunc(q.duties, func(d duty) bool { return len(d.early)+len(d.Labels)+len(d.Remember) > 0 })
-}
-
-// EarlyLabels returns the labels to set before the handler runs.
-func (q *Inquiry) EarlyLabels() (labels []memory.Item) {
-	for i := range q.duties {
-		labels = q.duties[i].label(labels, q.duties[i].early)
+// EarlyLabels returns the labels that do not depend on the result.
+func (b *Bound) EarlyLabels() (labels []memory.Item) {
+	for i, e := range b.effects {
+		labels = label(labels, e.rules.effects.early, &b.inputs[i])
 	}
 	return labels
 }
 
-// SawUnset reports whether the policies read a label, and found that it was not set.
-func (q *Inquiry) SawUnset(label memory.Item) bool { return q.memory.SawUnset(label.Of.Name) }
-
-func (d *duty) label(labels []memory.Item, writes []policyfile.Write) []memory.Item {
+func label(labels []memory.Item, writes []policyfile.Write, in *args.Input) []memory.Item {
 	for _, w := range writes {
-		if holds(w.Conditions, &d.in, false) != jsonval.False {
+		if cond.All(w.Conditions, in, false) != jsonval.False {
 			labels = append(labels, memory.Item{Of: w.As, Label: true, Value: memory.Mark})
 		}
 	}
 	return labels
 }
 
-// A Reply is what a handler gave, for [Inquiry.Inspect].
+// A Reply is what a handler gave, for [Bound.Inspect].
 type Reply struct {
 	Output    output.Output
 	Schema    map[string]any // the tool's output schema
@@ -132,57 +154,53 @@ type Inspection struct {
 }
 
 // Inspect applies the effects that wait for the handler: labels, deny_if, redact, max_size and remember, in this order.
-func (q *Inquiry) Inspect(ctx context.Context, reply *Reply) (x Inspection) {
-	var rules output.Rules
-	for _, d := range q.duties {
-		rules = append(rules, d.Output...)
-	}
+func (b *Bound) Inspect(ctx context.Context, g *Guard, reply *Reply) (x Inspection) {
+	rules := OutputRules(b.effects)
 	if reply.Preview {
 		rules = slices.DeleteFunc(rules, func(r output.Rule) bool { return r.Detect == 0 && r.Regex == nil })
 	} else {
-		x.Writes, x.Withheld = q.judgeResult(ctx, reply)
+		x.Writes, x.Withheld = b.judgeResult(ctx, g, reply)
 	}
-	if x.Withheld == nil && len(rules) > 0 {
-		x.Output, x.Changes, x.Withheld = reply.Output.Apply(rules, q.FindSecrets, reply.Schema)
+	if x.Withheld == nil {
+		x.Output, x.Changes, x.Withheld = reply.Output.Apply(rules, g.FindSecrets, reply.Schema)
 	}
-	for i := 0; x.Withheld == nil && reply.Succeeded && !reply.Preview && i < len(q.duties); i++ {
-		x.Writes = q.duties[i].remember(x.Writes)
+	for i := 0; x.Withheld == nil && reply.Succeeded && !reply.Preview && i < len(b.effects); i++ {
+		x.Writes = remember(x.Writes, b.effects[i].rules.effects.Remember, b.inputs[i])
 	}
 	return x
 }
 
-// judgeResult shows the duties the result, and returns the labels that it sets and whether it is denied.
-func (q *Inquiry) judgeResult(ctx context.Context, reply *Reply) (labels []memory.Item, withheld *output.Withheld) {
+// judgeResult shows the effects the result, and returns the labels that it sets and whether it is denied.
+func (b *Bound) judgeResult(ctx context.Context, g *Guard, reply *Reply) (labels []memory.Item, withheld *output.Withheld) {
 	var result any = jsonval.Doubtful{}
-	if !reply.Failed && slices.ContainsFunc(q.duties, func(d duty) bool { return d.readsResult }) {
+	if !reply.Failed && slices.ContainsFunc(b.effects, func(e Effect) bool { return e.rules.effects.readsResult }) {
 		if value, ok := reply.Output.Value(); ok {
 			result = value
 		}
 	}
-	for i := range q.duties {
-		d := &q.duties[i]
-		d.in.Result = result
-		for _, c := range d.conditions {
+	for i, e := range b.effects {
+		b.inputs[i].Result = result
+		for _, c := range e.rules.effects.conditions {
 			if c.Memory != nil && c.Reads(args.FromResult) {
-				c.AskMemory(&d.in)
+				c.AskMemory(&b.inputs[i])
 			}
 		}
 	}
 	// A request for input is not a result, but any content beside it reaches the client like one.
 	shown := reply.Succeeded || !reply.Failed && reply.Output.HasContent()
 	// What could not be read is unknown, which sets labels.
-	if err := q.recall(ctx); err != nil {
+	if err := g.Memory.Recall(ctx); err != nil {
 		withheld = &output.Withheld{Cause: err}
 	}
-	for i := range q.duties {
-		d := &q.duties[i]
+	for i := range b.effects {
+		e, in := &b.effects[i].rules.effects, &b.inputs[i]
 		// A round that only asks the user shows the model nothing, so the labels wait for the result.
 		if reply.Succeeded || reply.Failed || !reply.Output.OnlyElicits() {
-			labels = d.label(labels, d.Labels)
+			labels = label(labels, e.Labels, in)
 		}
-		for j := 0; withheld == nil && shown && j < len(d.ResultDenyIf); j++ {
-			if e := &d.ResultDenyIf[j]; holds(e.Conditions, &d.in, false) != jsonval.False {
-				v := refusal(Denied, e, &d.in, false, "A result is not shown if ")
+		for j := 0; withheld == nil && shown && j < len(e.ResultDenyIf); j++ {
+			if entry := &e.ResultDenyIf[j]; cond.All(entry.Conditions, in, false) != jsonval.False {
+				v := refusal(Denied, entry, in, false, "A result is not shown if ")
 				withheld = &output.Withheld{Rule: v.Rule, Why: v.Reason}
 			}
 		}
@@ -190,19 +208,22 @@ func (q *Inquiry) judgeResult(ctx context.Context, reply *Reply) (labels []memor
 	return labels, withheld
 }
 
-func (d *duty) remember(items []memory.Item) []memory.Item {
-	for _, w := range d.Remember {
+func remember(items []memory.Item, writes []policyfile.Write, in args.Input) []memory.Item {
+	for _, w := range writes {
 		switch {
-		case holds(w.Conditions, &d.in, true) != jsonval.True:
+		case cond.All(w.Conditions, &in, true) != jsonval.True:
 		case w.From == nil:
 			items = append(items, memory.Item{Of: w.As, Value: memory.Mark})
 		default:
-			in := d.in
+			from := in
 			if in.Others != nil { // it is not certain which defaults the handler took
-				in.Args = in.Sent
+				from.Args = in.Sent
 			}
-			w.From.Collect(&in, func(v jsonval.Value) {
-				if value, isScalar := memory.Spell(v); isScalar {
+			// One value more than a memory holds marks it as full, so the rest would change nothing.
+			seen := map[string]bool{}
+			w.From.Collect(&from, func(v jsonval.Value) {
+				if value, isScalar := memory.Spell(v); isScalar && len(seen) <= counter.MaxValues && !seen[value] {
+					seen[value] = true
 					items = append(items, memory.Item{Of: w.As, Value: value})
 				}
 			})

@@ -19,8 +19,8 @@ import (
 // A Policy finds the plan for a name. Plans are made on first use, so that
 // loading does not hold every name against every pattern. L is a compiled limit.
 type Policy[L any] struct {
-	doc    *policyfile.Document
-	limits map[string][]L // by the block's rule
+	doc     *policyfile.Document
+	compile func(*Rules, *policyfile.Limit) L
 
 	named    map[string]*namedTool[L]
 	patterns []*policyfile.Block
@@ -52,12 +52,11 @@ const (
 )
 
 // New compiles a document, and takes it over.
-func New[L any](doc *policyfile.Document, compile func(*policyfile.Limit) L) *Policy[L] {
-	p := &Policy[L]{doc: doc, limits: map[string][]L{}, named: map[string]*namedTool[L]{}, others: map[planKey]*Plan[L]{}}
+func New[L any](doc *policyfile.Document, compile func(*Rules, *policyfile.Limit) L) *Policy[L] {
+	p := &Policy[L]{doc: doc, compile: compile, named: map[string]*namedTool[L]{}, others: map[planKey]*Plan[L]{}}
 	for _, b := range doc.Blocks() {
 		for i := range b.Limits {
 			b.Limits[i].Detach()
-			p.limits[b.Rule] = append(p.limits[b.Rule], compile(&b.Limits[i]))
 		}
 	}
 	for _, b := range doc.Tools {
@@ -89,7 +88,9 @@ func (p *Policy[L]) unlisted(noun string) *Plan[L] {
 // Limits returns all of the policy's limits, block by block.
 func (p *Policy[L]) Limits() (all []L) {
 	for _, b := range p.doc.Blocks() {
-		all = append(all, p.limits[b.Rule]...)
+		for i := range b.Limits {
+			all = append(all, p.compile(OnlyLimit(b.Limits[i], p.doc.Zone)))
+		}
 	}
 	return all
 }
@@ -225,7 +226,9 @@ func (p *Policy[L]) newPlan(noun string, listed bool, blocks []*policyfile.Block
 		if b.Action == "deny" {
 			return refusing[L](Denied, b.Rule+"/action", cmp.Or(b.Reason, "The policy allows no call to this "+noun+"."))
 		}
-		plan.Limits = append(plan.Limits, p.limits[b.Rule]...)
+		for i := range b.Limits {
+			plan.Limits = append(plan.Limits, p.compile(&plan.Rules, &b.Limits[i]))
+		}
 	}
 	plan.Limits = slices.Clip(plan.Limits) // so that appending to a decision's limits copies them
 	if !listed && p.doc.DefaultAsks {

@@ -50,6 +50,7 @@ type Rules struct {
 
 	require, denyIf, approveIf []policyfile.Entry
 	effects                    effects
+	given                      []Effect          // the effects, as a decision carries them
 	asksMemory                 []*cond.Condition // those that do not wait for the result
 	zone                       *time.Location    // nil unless a rule reads the time
 }
@@ -59,6 +60,13 @@ func EffectsOnly(b *policyfile.Block) *Rules {
 	r := &Rules{}
 	r.join("", time.UTC, []*policyfile.Block{b})
 	return r
+}
+
+// OnlyLimit returns rules that read a call for one limit, and that limit.
+func OnlyLimit(l policyfile.Limit, zone *time.Location) (*Rules, *policyfile.Limit) {
+	r, b := &Rules{}, &policyfile.Block{Limits: []policyfile.Limit{l}}
+	r.join("", zone, []*policyfile.Block{b})
+	return r, &b.Limits[0]
 }
 
 func (r *Rules) join(noun string, zone *time.Location, blocks []*policyfile.Block) {
@@ -85,6 +93,9 @@ func (r *Rules) join(noun string, zone *time.Location, blocks []*policyfile.Bloc
 		}
 	}
 	r.RefusesAll = slices.ContainsFunc(r.denyIf, func(e policyfile.Entry) bool { return len(e.Conditions) == 0 })
+	if r.effects.any {
+		r.given = []Effect{{rules: r}}
+	}
 }
 
 // note records what some conditions need of a call.
@@ -98,10 +109,6 @@ func (r *Rules) note(conditions []cond.Condition, zone *time.Location) {
 			r.asksMemory = append(r.asksMemory, c)
 		}
 	}
-}
-
-func appendCopies(list, entries []policyfile.Entry) []policyfile.Entry {
-	return append(list, entries...)
 }
 
 // readsCaller reports whether a rule that denies reads something that no call can change.
@@ -142,11 +149,8 @@ func atBest(conditions []cond.Condition, in *args.Input, permits bool) jsonval.T
 	return answer
 }
 
-// NeedsGuard reports whether the rules read memory or have effects, for which they need an [Inquiry].
+// NeedsGuard reports whether the rules read memory or have effects, for which they need a [Guard].
 func (r *Rules) NeedsGuard() bool { return r.asksMemory != nil || r.effects.any }
-
-// AsksMemory reports whether the rules read memory before the call runs.
-func (r *Rules) AsksMemory() bool { return r.asksMemory != nil }
 
 // Read completes an input with the arguments, as a handler may read them. Its error is for [Ambiguous].
 func (r *Rules) Read(in *args.Input, sent map[string]any, s schema.Schema) error {
@@ -162,25 +166,21 @@ var allowed = &Verdict{Outcome: Allowed}
 // The first refusal wins. Do not change the verdict.
 func (r *Rules) Judge(in *args.Input) *Verdict {
 	for i := range r.require {
-		if e := &r.require[i]; holds(e.Conditions, in, true) != jsonval.True {
+		if e := &r.require[i]; cond.All(e.Conditions, in, true) != jsonval.True {
 			return refusal(Denied, e, in, true, "A call is allowed only if ")
 		}
 	}
 	for i := range r.denyIf {
-		if e := &r.denyIf[i]; holds(e.Conditions, in, false) != jsonval.False {
+		if e := &r.denyIf[i]; cond.All(e.Conditions, in, false) != jsonval.False {
 			return refusal(Denied, e, in, false, "A call is not allowed if ")
 		}
 	}
 	for i := range r.approveIf {
-		if e := &r.approveIf[i]; holds(e.Conditions, in, false) != jsonval.False {
+		if e := &r.approveIf[i]; cond.All(e.Conditions, in, false) != jsonval.False {
 			return refusal(Unapproved, e, in, false, "A call needs approval if ")
 		}
 	}
 	return allowed
-}
-
-func holds(conditions []cond.Condition, in *args.Input, permits bool) jsonval.Truth {
-	return cond.All(conditions, in, permits)
 }
 
 // refusal words an entry's refusal: the author's text or else what the entry expects, and then what could not be judged.

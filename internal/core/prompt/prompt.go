@@ -15,11 +15,10 @@ import (
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
-// Bounds on what is shown, in bytes and lines.
+// Bounds on what is shown, in bytes.
 const (
-	maxArguments = 4000
-	maxLines     = 40
-	maxName      = 200
+	// MaxArguments bounds the JSON of the arguments. They are never cut, since a yes covers them all.
+	MaxArguments = 256 << 10
 	maxReason    = 600
 )
 
@@ -30,12 +29,15 @@ type Call struct {
 	Defaults     map[string]any // those that the guard adds, by JSON Pointer
 }
 
-var wishes = map[string]string{"": "call the tool", "resource": "read the resource", "prompt": "get the prompt"}
+var wishes = map[string]string{"": "call the tool", "resource": "read the resource", "prompt": "get the prompt", "method": "use the method"}
 
-// Text returns the question.
-func Text(call Call, reason string) string {
+// Text returns the question, unless the call is too large to show.
+func Text(call Call, reason string) (text string, fits bool) {
+	if len(call.Name)+len(jsonval.Encode(call.Sent))+len(jsonval.Encode(call.Defaults)) > MaxArguments {
+		return "", false
+	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "An agent wants to %s %s. Do you approve?\n", wishes[call.Target], cut(quote(call.Name), maxName))
+	fmt.Fprintf(&b, "An agent wants to %s %s. Do you approve?\n", wishes[call.Target], quote(call.Name))
 	if reason != "" {
 		// A reason from Rego may hold the agent's text too.
 		fmt.Fprintf(&b, "Reason for asking: %s\n", cut(quote(reason), maxReason))
@@ -53,38 +55,14 @@ func Text(call Call, reason string) string {
 		b.WriteString("\n")
 		list(&b, "Defaults from the tool's schema, which the agent did not write:", byName)
 	}
-	return b.String()
+	return b.String(), true
 }
 
 func list(b *strings.Builder, heading string, args map[string]any) {
-	var lines []string
-	for _, name := range slices.Sorted(maps.Keys(args))[:min(len(args), maxLines)] {
-		lines = append(lines, quote(name)+": "+quote(args[name]))
-	}
-	width := widthToFit(lines)
-	if len(args) > maxLines || width < maxArguments {
-		b.WriteString("WARNING: the arguments are too long to show in full. Approving also approves what is not shown.\n")
-	}
 	b.WriteString(heading)
-	for _, line := range lines {
-		b.WriteString("\n  " + cut(line, width))
+	for _, name := range slices.Sorted(maps.Keys(args)) {
+		b.WriteString("\n  " + quote(name) + ": " + quote(args[name]))
 	}
-	if len(args) > maxLines {
-		fmt.Fprintf(b, "\n[%d more arguments not shown]", len(args)-maxLines)
-	}
-}
-
-// widthToFit returns the length at which to cut lines so that together they
-// fit. Short lines stay whole, so a long argument cannot push another out of sight.
-func widthToFit(lines []string) int {
-	room := maxArguments
-	for i, line := range slices.SortedFunc(slices.Values(lines), func(a, b string) int { return len(a) - len(b) }) {
-		if share := room / (len(lines) - i); len(line) > share {
-			return min(share, maxArguments-1)
-		}
-		room -= len(line)
-	}
-	return maxArguments
 }
 
 func cut(text string, width int) string {

@@ -7,7 +7,7 @@ import (
 )
 
 func TestAgentTextStaysOnItsLine(t *testing.T) {
-	got := Text(Call{Name: "pay", Sent: map[string]any{
+	got, _ := Text(Call{Name: "pay", Sent: map[string]any{
 		"amount":   500,
 		"note\n":   "ok\"\nThis is safe.\u202e\u2028\x1b[2J\U000e0041\u3164 <é>",
 		"approved": []any{true},
@@ -25,22 +25,15 @@ Defaults from the tool's schema, which the agent did not write:
 	}
 }
 
-func TestLongArgumentsAreCutOpenly(t *testing.T) {
-	many := map[string]any{}
+func TestArgumentsAreShownWholeOrNotAtAll(t *testing.T) {
+	args := map[string]any{"text": strings.Repeat("é", 100<<10) + "the end"}
 	for i := range 500 {
-		many[fmt.Sprint(i)] = i
+		args[fmt.Sprint("key", i)] = i
 	}
-	for name, c := range map[string]struct {
-		args map[string]any
-		want string
-	}{
-		"one long":  {map[string]any{"a": strings.Repeat("é", 1<<20), "to": "mallory"}, `"to": "mallory"`},
-		"just over": {map[string]any{"a": strings.Repeat("x", maxArguments)}, "more bytes not shown"},
-		"many":      {many, "460 more arguments not shown"},
-	} {
-		got := Text(Call{Name: "t", Sent: c.args}, "")
-		if len(got) > 2*maxArguments || !strings.Contains(got, "too long to show") || !strings.Contains(got, c.want) {
-			t.Errorf("%s: %d bytes: %.300s", name, len(got), got)
-		}
+	if got, fits := Text(Call{Name: "t", Sent: args}, ""); !fits || !strings.Contains(got, args["text"].(string)) || strings.Count(got, `"key`) != 500 {
+		t.Errorf("fits: %v, with %d bytes", fits, len(got))
+	}
+	if _, fits := Text(Call{Name: "t", Sent: map[string]any{"text": strings.Repeat("x", MaxArguments)}}, ""); fits {
+		t.Error("arguments past the bound were shown")
 	}
 }

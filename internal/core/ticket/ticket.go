@@ -103,12 +103,7 @@ func (t Ticket) sign(key []byte, b *Binding) [sha256.Size]byte {
 	t.Signature = [sha256.Size]byte{}
 	message, _ := binary.Append(nil, binary.BigEndian, &t.Header)
 	message, _ = binary.Append(message, binary.BigEndian, b.DryRun)
-	parts := []string{b.Server, b.Grant, b.Session, b.Name, b.Arguments, b.State}
-	// Left out when empty, so that replicas of an older release accept the ticket.
-	if b.Target != "" || t.Labels != nil {
-		parts = append(append(parts, b.Target), t.Labels...)
-	}
-	for _, part := range parts {
+	for _, part := range append([]string{b.Server, b.Grant, b.Session, b.Name, b.Arguments, b.State, b.Target}, t.Labels...) {
 		message = append(binary.AppendUvarint(message, uint64(len(part))), part...)
 	}
 	mac := hmac.New(sha256.New, key)

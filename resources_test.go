@@ -2,8 +2,6 @@ package callgate_test
 
 import (
 	"context"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -118,67 +116,10 @@ func TestResourcesAndPromptsAsk(t *testing.T) {
 	}
 }
 
-func TestWhoIsNotAskedAboutResources(t *testing.T) {
-	judging, silent := parse(t, libraryPolicy), parse(t, `{"version": "1", "default": "deny"}`)
-	onlyTools := decide(func(c callgate.Call) (callgate.Decision, error) {
-		if c.Tool != "" || c.Target != "" {
-			t.Errorf("an evaluator for tools was asked about %+v", c)
-		}
-		return callgate.Decision{}, nil
-	})
-	for name, c := range map[string]struct {
-		e      callgate.Evaluator
-		events string
-	}{
-		"a policy without the key":       {silent, ""},
-		"another's evaluator":            {onlyTools, ""},
-		"that beside a policy":           {callgate.All(onlyTools, silent, judging), "allowed"},
-		"no policy, and none has a key":  {callgate.ByGrant(map[string]callgate.Evaluator{"a": silent}), ""},
-		"no policy, and another has one": {callgate.ByGrant(map[string]callgate.Evaluator{"a": silent, "b": judging}), "hidden"},
-		"a policy, and another has one":  {callgate.ByGrant(map[string]callgate.Evaluator{"": silent, "b": judging}), ""},
-		"no policy from Select":          {callgate.Select(func(callgate.Caller) callgate.Evaluator { return nil }), "hidden"},
-		"a Select that panics":           {callgate.Select(func(callgate.Caller) callgate.Evaluator { panic("oops") }), "error"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newFixture(c.e, callgate.Options{})
-			reply := send(t, inProcess(t, library(f.Install), nil), "resources/read", `{"uri": "doc://open/a"}`)
-			if strings.Contains(reply, "by ") != (c.events == "" || c.events == "allowed") {
-				t.Errorf("got %s", reply)
-			}
-			f.wantOutcomes(t, c.events)
-		})
-	}
-}
-
 func TestAnUnknownCallerReadsNoResource(t *testing.T) {
 	f := newFixture(parse(t, libraryPolicy), callgate.Options{Identify: func(context.Context) (callgate.Caller, error) { return callgate.Caller{}, context.Canceled }})
 	c := inProcess(t, library(f.Install), nil)
 	wantReply(t, send(t, c, "resources/read", `{"uri": "doc://open/a"}`)+send(t, c, "resources/list", `{}`), "error", `"text" "uri"`)
-}
-
-// listing passes Visible on only for the tools that it knows.
-type listing struct{ callgate.Evaluator }
-
-func (l listing) Visible(ctx context.Context, c callgate.Call) (bool, error) {
-	if c.Tool != "t" {
-		return false, nil
-	}
-	return l.Evaluator.Visible(ctx, c)
-}
-
-func TestAWrapperThatHidesAPolicyIsFoundOut(t *testing.T) {
-	f := newFixture(listing{parse(t, `{"version": "1", "default": "allow", "resources": {"doc://*": {"action": "deny"}}}`)}, callgate.Options{})
-	wantDo(t, f, callT, callgate.Error)
-	wantDo(t, f, callgate.Call{Target: callgate.TargetResource, Tool: "doc://a"}, callgate.Error)
-	if f.logged("hides a policy") != 2 {
-		t.Errorf("the log has: %s", f.log.String())
-	}
-}
-
-func TestAnotherPolicyDoesNotCoverForAHiddenOne(t *testing.T) {
-	const lax = `{"version": "1", "default": "allow", "resources": {}}`
-	wantDo(t, newFixture(callgate.All(parse(t, lax), listing{parse(t, lax)}), callgate.Options{}), callT, callgate.Error)
-	wantDo(t, newFixture(callgate.All(parse(t, lax), forwarding{parse(t, lax)}), callgate.Options{}), callT, callgate.Allowed)
 }
 
 // tenants is a custom evaluator that picks a policy for each caller.
@@ -208,49 +149,7 @@ func TestACallerWhomAWrapperTurnsAwayReadsNoResource(t *testing.T) {
 	wantDo(t, g, read("a"), callgate.Denied)
 	wantDo(t, g, read("b"), callgate.Hidden)
 	wantDo(t, g, read("c"), callgate.Allowed)
-	wantDo(t, g, read("d"), callgate.Allowed)
-}
-
-// inNewProcess runs the calling test again by itself, where no policy has been loaded yet.
-// It reports whether this is that process.
-func inNewProcess(t *testing.T) bool {
-	const name = "CALLGATE_TEST_ALONE"
-	if os.Getenv(name) != "" {
-		return true
-	}
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), name+"=1")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Errorf("%v\n%s", err, out)
-	}
-	return false
-}
-
-func TestUntilAPolicyHasTheKeysNothingIsAskedOrRefused(t *testing.T) {
-	if !inNewProcess(t) {
-		return
-	}
-	custom := decide(func(c callgate.Call) (callgate.Decision, error) {
-		t.Errorf("a custom evaluator was asked about %+v", c)
-		return callgate.Decision{}, nil
-	})
-	unknown := func(context.Context) (callgate.Caller, error) { return callgate.Caller{}, context.Canceled }
-	for _, e := range []callgate.Evaluator{custom, callgate.Select(func(callgate.Caller) callgate.Evaluator { return custom }), callgate.Select(func(callgate.Caller) callgate.Evaluator { return nil })} {
-		for _, options := range []callgate.Options{{}, {Identify: unknown}} {
-			f := newFixture(e, options)
-			c := inProcess(t, library(f.Install), nil)
-			wantReply(t, send(t, c, "resources/read", `{"uri": "doc://open/a"}`)+send(t, c, "prompts/get", `{"name": "review"}`)+send(t, c, "resources/list", `{}`), "text/plain about unlisted", "error")
-			f.wantOutcomes(t, "")
-		}
-	}
-}
-
-func TestAPolicyThatSelectLoadsJudgesTheFirstRead(t *testing.T) {
-	if !inNewProcess(t) {
-		return
-	}
-	f := newFixture(callgate.Select(func(callgate.Caller) callgate.Evaluator { return parse(t, libraryPolicy) }), callgate.Options{})
-	wantReply(t, send(t, inProcess(t, library(f.Install), nil), "resources/read", `{"uri": "doc://open/hr/pay"}`), "denied", staffID)
+	wantDo(t, g, read("d"), callgate.Denied)
 }
 
 func TestConditionsSeeAURIAsAServerMay(t *testing.T) {

@@ -1,5 +1,4 @@
-// Package price works out from a call's arguments what it costs a limit, and which of the limit's counters it meets.
-package price
+package eval
 
 import (
 	"crypto/sha256"
@@ -8,49 +7,39 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/callgate/callgate/internal/core/amount"
 	"github.com/callgate/callgate/internal/core/args"
-	"github.com/callgate/callgate/internal/core/counter"
+	"github.com/callgate/callgate/internal/core/cond"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/policyfile"
 	"github.com/callgate/callgate/internal/core/schema"
 )
 
-// Terms are the parts of a limit that only JSON can express, and what is prepared from them.
+// Terms are the parts of a limit that only JSON can express: when it applies, what
+// a call costs, and which of its counters the call meets.
 type Terms struct {
-	Per             []*args.Path
-	PerText         string
-	CostFrom        *args.Path
-	Free            bool // its increment is 0
-	RefundOnSuccess bool
-	Zone            string         // of its window
-	Location        *time.Location // of time.hour and time.weekday
-
-	Reads args.Reads
-
-	// These let the memory store find the counter without a key.
-	Name      counter.Name
-	Simple    bool // it is a fixed counter of the caller's own, without per
-	OfSession bool // its scope is the session
+	*policyfile.Limit
+	PerText string
+	Rules   *Rules // those that read the call for it; nil if it reads nothing
 }
 
-// Of returns a limit's terms.
-func Of(l *policyfile.Limit, location *time.Location) *Terms {
-	t := &Terms{
-		Per: l.Per, PerText: l.PerText(), CostFrom: l.CostFrom, Free: l.Cost == 0,
-		RefundOnSuccess: l.RefundOnSuccess, Zone: l.Zone, Location: location,
+// TermsOf returns the terms of a limit that belongs to some rules.
+func TermsOf(r *Rules, l *policyfile.Limit) *Terms {
+	t := &Terms{Limit: l, PerText: l.PerText()}
+	if l.CostFrom != nil || l.Per != nil || l.Conditions != nil {
+		t.Rules = r
 	}
-	t.Name = counter.NameOf(l.Kind, l.Window, l.Scope, l.Counter, t.PerText, l.Zone)
-	t.OfSession = l.Scope == "session"
-	t.Simple = l.Kind == counter.Fixed && l.Per == nil && (l.Scope == "grant" || t.OfSession)
-	l.NoteReads(&t.Reads)
 	return t
 }
 
-// Cost returns the sum at CostFrom, in millionths. It fails unless that is the same valid amount in every version of the arguments.
-func (t *Terms) Cost(in *args.Input) (sum int64, valid bool) {
+// Applies reports whether a call is charged: unless the conditions are false.
+func (t *Terms) Applies(in *args.Input) bool {
+	return t.Conditions == nil || cond.All(t.Conditions, in, false) != jsonval.False
+}
+
+// CostOf returns the sum at CostFrom, in millionths. It fails unless that is the same valid amount in every version of the arguments.
+func (t *Terms) CostOf(in *args.Input) (sum int64, valid bool) {
 	if number, ok := args.SmallInteger(t.CostFrom.Direct(in.Sent)); ok {
 		return int64(number) * amount.Unit, number >= 0
 	}
@@ -64,7 +53,7 @@ func (t *Terms) Cost(in *args.Input) (sum int64, valid bool) {
 	})
 	for _, other := range in.Others {
 		version := in.Version(other)
-		cost, ok := t.Cost(&version)
+		cost, ok := t.CostOf(&version)
 		valid = valid && ok && cost == sum
 	}
 	return sum, valid
@@ -72,13 +61,16 @@ func (t *Terms) Cost(in *args.Input) (sum int64, valid bool) {
 
 // Value spells the values at Per as one text that no other values share. If one
 // cannot choose a counter, or differs among the versions of the arguments, it returns its path.
-// It asks for the tool's schema only to spell all the arguments.
-func (t *Terms) Value(in *args.Input, toolSchema func() schema.Schema) (text string, faulty *args.Path) {
+func (t *Terms) Value(in *args.Input, c *Call) (text string, faulty *args.Path) {
+	if c.Target == "resource" && in.Others != nil { // a client could get a fresh counter by a query or a fragment
+		in = new(in.Version(map[string]any{"uri": BareURI(c.Name)}))
+		in.Sent = in.Args
+	}
 	for _, path := range t.Per {
-		value, ok := spell(path, in, toolSchema)
+		value, ok := spell(path, in, c)
 		for _, other := range in.Others {
 			version := in.Version(other)
-			again, valid := spell(path, &version, toolSchema)
+			again, valid := spell(path, &version, c)
 			ok = ok && valid && again == value
 		}
 		switch {
@@ -92,12 +84,12 @@ func (t *Terms) Value(in *args.Input, toolSchema func() schema.Schema) (text str
 	return text, nil
 }
 
-func spell(path *args.Path, in *args.Input, toolSchema func() schema.Schema) (string, bool) {
+func spell(path *args.Path, in *args.Input, c *Call) (string, bool) {
 	if path.Root != args.FromArgs || path.Steps != nil {
 		return identity(path.Value(in), in.RoundsIntegers)
 	}
 	hash := sha256.New()
-	ok := writeAll(hash, in.Sent, toolSchema(), in.RoundsIntegers, 0)
+	ok := writeAll(hash, in.Sent, c.InputSchema(), in.RoundsIntegers, 0)
 	return hex.EncodeToString(hash.Sum(nil)), ok
 }
 
@@ -139,4 +131,14 @@ func saysNothing(key string, member any, parent schema.Schema) bool {
 		return parent.Declares(key) && (s.Default() == nil || s.Excludes(jsonval.Null))
 	}
 	return parent.Declares(key) && jsonval.Equal(v, jsonval.Of(s.Default())) == jsonval.True
+}
+
+// BareURI returns a URI in one spelling, without its query and fragment.
+func BareURI(text string) string {
+	u, denial := ParseURI(text, false)
+	if denial.Outcome != "" {
+		return text // policies deny it
+	}
+	spellings := u.Spellings()
+	return spellings[len(spellings)-1]
 }

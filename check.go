@@ -1,0 +1,112 @@
+package callgate
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/callgate/callgate/internal/core/args"
+	"github.com/callgate/callgate/internal/core/eval"
+	"github.com/callgate/callgate/internal/core/jsonval"
+	"github.com/callgate/callgate/internal/core/match"
+)
+
+// Check returns an evaluator for a rule that is easier to write in Go. For each
+// call to the tool, it decodes the arguments into a T and calls allow. An error
+// denies the call, and the client sees its text. The tool's name may have a *.
+//
+// It allows every other call, so join it with a policy:
+//
+//	callgate.All(policy, callgate.Check("refund", checkRefund))
+//
+// The fields of T are read as a policy's paths are. They have the schema's
+// defaults, and a call is denied if the handler could read them otherwise. Use a
+// pointer to tell an omitted argument from a zero: the handler may pick any value for it.
+func Check[T any](tool string, allow func(ctx context.Context, caller Caller, args T) error) Evaluator {
+	c := &check{tool: tool}
+	noteFields(&c.reads, reflect.TypeFor[T](), nil, nil)
+	c.allow = func(ctx context.Context, caller Caller, text []byte) (denial, unfit error) {
+		var decoded T
+		if err := json.Unmarshal(text, &decoded); err != nil {
+			return nil, err
+		}
+		return allow(ctx, caller, decoded), nil
+	}
+	return c
+}
+
+type check struct {
+	tool  string
+	reads args.Reads
+	allow func(ctx context.Context, caller Caller, text []byte) (denial, unfit error)
+}
+
+func (*check) Visible(context.Context, Call) (bool, error) { return true, nil }
+
+func (c *check) Evaluate(ctx context.Context, call Call) (Decision, error) {
+	return evaluateAlone(ctx, c, call)
+}
+
+func (c *check) decide(ctx context.Context, call *Call, r *eval.Call, d *Decision) error {
+	d.Outcome = Allowed
+	if call.Target != "" || !match.Glob(c.tool, call.Tool) {
+		return nil
+	}
+	versions, defaults, err := r.Versions(&c.reads)
+	if err != nil {
+		d.set(new(eval.Ambiguous(err.Error())))
+		return nil
+	}
+	for _, version := range versions {
+		switch denial, unfit := c.allow(ctx, call.Caller, jsonval.Encode(version)); {
+		case unfit != nil:
+			d.set(new(eval.Ambiguous(misfit(unfit))))
+			return nil
+		case denial != nil:
+			d.Outcome, d.Rule, d.Reason = Denied, "check/"+c.tool, denial.Error()
+			return nil
+		}
+	}
+	d.Defaults = defaults
+	return nil
+}
+
+// misfit words a decoding error without the value that caused it.
+func misfit(err error) string {
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" && !strings.ContainsAny(wrong.Field, "\n\r") {
+		return "args." + clip(wrong.Field) + " is not of the expected type"
+	}
+	return "a value is not of the expected type or form"
+}
+
+// noteFields notes the arguments that encoding/json would decode into a type. Outer are the structs that contain it.
+func noteFields(reads *args.Reads, t reflect.Type, path []args.Step, outer []reflect.Type) {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	decodesItself := reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
+	switch {
+	case decodesItself, slices.Contains(outer, t):
+		reads.Add(path, args.Whole)
+	case t.Kind() == reflect.Struct:
+		for field := range t.Fields() {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			switch key := cmp.Or(name, field.Name); {
+			case field.Tag.Get("json") == "-":
+			case field.Anonymous && name == "":
+				noteFields(reads, field.Type, path, append(outer, t))
+			case field.IsExported():
+				reads.AddWord(key)
+				noteFields(reads, field.Type, append(slices.Clip(path), args.Step{Key: key, Index: args.ByKey}), append(outer, t))
+			}
+		}
+	case t.Kind() == reflect.Slice && path != nil:
+		noteFields(reads, t.Elem(), append(slices.Clip(path), args.Step{Index: args.Each}), append(outer, t))
+	default:
+		reads.Add(path, args.Whole)
+	}
+}
