@@ -1,6 +1,11 @@
 // Package args reads a call's arguments the way its handler will. It follows
 // paths, finds keys and values that a handler may read otherwise than a rule,
 // and works out the schema's defaults. JSON and Rego policies both use it.
+//
+// Where a union's branches give different defaults, each branch that the call can
+// match makes a version of the arguments. Only a const, an enum or the value's type
+// rules a branch out, since servers ignore extra keys. test/differential checks all
+// this against real TypeScript, Python and Go servers, on seeded random schemas.
 package args
 
 import (
