@@ -61,12 +61,13 @@ func startListener(b *testing.B, cmd *exec.Cmd) string {
 		_ = cmd.Wait() // it was killed
 	})
 	lines := bufio.NewScanner(stderr)
-	var address string
+	var address, said string
 	for address == "" {
 		if !lines.Scan() {
-			b.Fatal("it ended without listening")
+			b.Fatalf("it ended without listening: %s", said)
 		}
-		address = regexp.MustCompile(`http://[^"]+`).FindString(lines.Text())
+		said = lines.Text()
+		address = regexp.MustCompile(`http://[^"]+`).FindString(said)
 	}
 	go func() {
 		for lines.Scan() { // so that it never blocks on its log

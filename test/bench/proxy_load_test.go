@@ -20,7 +20,7 @@ import (
 // calls, all of which must succeed. They report the gateway's resident memory.
 
 const loadPolicy = `{"version": "1", "default": "allow", "memory": {"seen": {"scope": "session"}}, "tools": {
-  "inspected_*": {"result": {"redact": [{"detect": "secrets"}]}, "remember": [{"as": "seen", "path": "result.id"}]}}}`
+  "inspected_*": {"result": {"redact": [{"detect": "secrets"}]}, "remember": [{"as": "seen", "from": "result.id"}]}}}`
 
 // loadServer answers from text that it made once, so that a thousand blocked replies cost it nothing.
 type loadServer struct{ results sync.Map }
