@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
 // A call is a request on its way through the guard, for a tool, a resource or a prompt.
@@ -27,6 +27,7 @@ type call struct {
 	guarded  bool     // the client may see only what the guard has seen
 	withheld bool     // the guard refused the call or withheld its result
 	created  *task    // the task that the server answered with
+	waited   int      // how often the client was told to wait for an approval
 	held     int      // bytes counted in the relay's unread
 
 	// Other messages wait for these, to keep their order.
@@ -41,7 +42,7 @@ func (cancellation) Error() string { return "the client cancelled the call" }
 
 func (r *relay) startCall(x *exchange) {
 	ctx, cancel := context.WithCancelCause(r.ctx)
-	c, ahead := &call{exchange: x, kind: kinds[x.method], r: r}, x.from.lastTurn
+	c, ahead := &call{exchange: x, kind: kindOf(x.method), r: r}, x.from.lastTurn
 	x.from.lastTurn = &c.turnOver
 	r.judging.Add(1)
 	r.unsent.add(len(x.raw))
@@ -57,6 +58,9 @@ func (r *relay) startCall(x *exchange) {
 		if c.created != nil {
 			response = r.settleTask(c.created, response, c.withheld)
 		}
+		r.mu.Lock()
+		r.finished(x)
+		r.mu.Unlock()
 		c.settled.open()
 		if _, cancelled := errors.AsType[cancellation](context.Cause(ctx)); cancelled {
 			response = nil
@@ -102,7 +106,7 @@ func (c *call) serve(ctx context.Context, ahead *latch) value {
 		return c.serveListed(ctx, ahead, c.r.prompts)
 	}
 	ahead.waitBriefly()
-	asked, req := c.request(callgate.Call{})
+	asked, req := c.request(nil)
 	return c.respond(c.r.guard.Serve(ctx, asked, req, c.run))
 }
 
@@ -131,7 +135,7 @@ func (c *call) delivered(reply adapter.Reply) value {
 	m := c.answer
 	key, body := m.body()
 	if reply.Output != "" {
-		body = unsafe.Slice(unsafe.StringData(reply.Output), len(reply.Output)) // It is only read, and may be very large.
+		body = jsonval.View(reply.Output)
 	}
 	var set [][2]value
 	if c.method == methodSkill && body.Get("skill").IsObject() {
@@ -143,25 +147,27 @@ func (c *call) delivered(reply adapter.Reply) value {
 	if c.target != "" && key == "result" && isCacheable(body) {
 		set = append(set, uncached...)
 	}
-	if m.raw != nil && reply.Output == "" && set == nil && (!c.guarded || m.isBare()) {
+	if m.raw != nil && reply.Output == "" && set == nil && (!c.guarded || m.bare && (m.result == nil) != (m.failure == nil)) {
 		return m.withID(c.id)
 	}
 	return newResponse(c.id, key, body, set)
 }
 
-// request translates the call for the guard, which checks Args against RawArgs, or decodes those if Args is nil.
-func (c *call) request(asked callgate.Call) (callgate.Call, adapter.Request) {
+// request translates the call for the guard. The tool may be nil.
+func (c *call) request(tool *adapter.Tool) (callgate.Call, adapter.Request) {
+	asked := callgate.Call{Target: c.target, Tool: c.name.Unquote(), RawArgs: json.RawMessage(c.args)}
 	req := adapter.Request{
-		Session: c.r.session, State: c.state.Unquote(),
+		Tool: tool, Session: c.r.session, OverHTTP: c.r.web != nil, State: c.state.Unquote(),
 		RoundsIntegers: true, Preview: c.preview,
 	}
-	asked.Target, asked.Tool = c.target, c.name.Unquote()
-	asked.Args, asked.RawArgs = c.args.Flat(), json.RawMessage(c.args)
+	if c.token != nil {
+		req.Waiting = c.keepWaiting
+	}
 	if given := c.answers.Get(adapter.QuestionID); given != nil {
 		req.Answer = new(readAnswer(given))
 	}
 	if c.isModern() {
-		req.AskInReply = showsForms(c.meta.Get(mcp.MetaKeyClientCapabilities))
+		req.AskInReply = showsForms(c.capabilities)
 	} else if c.r.canAsk.Load() {
 		req.Ask = c.ask
 	}
@@ -194,7 +200,7 @@ func (c *call) run(ctx context.Context, a adapter.Admission) adapter.Result {
 		return c.interrupted(context.Cause(ctx))
 	}
 	c.guarded = a.WantsOutput && !r.Options.DryRun
-	compose := func(id value) value { return c.admitted(id, a) }
+	compose := func(id value) value { return c.admitted(ctx, id, a) }
 	c.mayHaveRun.Store(true)
 	var status value // of the task, if the server answers with one
 	sent, err := r.server.post(c.id, compose, c.exchange, func(m *message) {
@@ -223,13 +229,16 @@ func (c *call) run(ctx context.Context, a adapter.Admission) adapter.Result {
 		return c.runAsTask(ctx, status, m.withID(c.id), a.WantsOutput)
 	}
 	c.answer = m
-	// The answer to a subscription is empty, unless it is an error.
-	return resultOf(m, a.WantsOutput && (c.method != methodSubscribe || !m.failure.Missing()))
+	return resultOf(m, a.WantsOutput)
 }
 
 // admitted returns the request as the server gets it.
-func (c *call) admitted(id value, a adapter.Admission) value {
-	request := c.forServer(id)
+func (c *call) admitted(ctx context.Context, id value, a adapter.Admission) value {
+	var rules context.Context
+	if c.guarded {
+		rules = ctx
+	}
+	request := c.r.forServer(c.exchange, id, rules)
 	if a.RawArgs != nil && c.takesArgs {
 		request = request.With(value(a.RawArgs), "params", "arguments")
 	}
@@ -253,7 +262,7 @@ func resultOf(m *message, withOutput bool) (result adapter.Result) {
 		output, result.Err = m.failure, remoteError{m.failure}
 	}
 	if withOutput {
-		result.Output = unsafe.String(unsafe.SliceData(output), len(output)) // A message is never written to.
+		result.Output = jsonval.Frozen(output) // A message is never written to.
 	}
 	if result.Err != nil {
 		return result

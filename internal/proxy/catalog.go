@@ -99,7 +99,7 @@ func (c *catalog) refresh(ctx context.Context, x *exchange, willDo func(*listing
 func (c *catalog) fetch(ctx context.Context, x *exchange) (*listing, error) {
 	l := &listing{begun: c.clock.Add(1)}
 	least, announced := c.r.conn.listLife()
-	params, life, seen := ownParams(x.meta), maxListLife, map[string]bool{}
+	params, life, seen := x.ownParams(), maxListLife, map[string]bool{}
 	for range maxPages {
 		result, err := c.fetchPage(ctx, params, x)
 		// Some servers end with an empty cursor, which they then reject.

@@ -142,7 +142,7 @@ func (r *relay) endSubscription(notice *message) bool {
 	r.server.abandon(s.serverID)
 	if x := s.listen; !r.keepsOpen(x) {
 		renamed := notice.cancelling(x.id)
-		if notice.params.Get("_meta", mcp.MetaKeySubscriptionID) != nil {
+		if notice.meta.Get(mcp.MetaKeySubscriptionID) != nil {
 			renamed = renamed.With(x.id, "params", "_meta", mcp.MetaKeySubscriptionID)
 		}
 		_ = x.out.send(renamed)

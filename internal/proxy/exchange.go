@@ -25,8 +25,7 @@ type exchange struct {
 	*message
 	from   *source
 	out    stream
-	meta   value // params._meta
-	isCall bool  // it goes through the guard
+	isCall bool // it goes through the guard
 
 	mirrored *mcp.Tool // set if the tool of a tools/call wants arguments repeated in HTTP headers
 	task     *task     // the task that the request asks about
@@ -34,8 +33,7 @@ type exchange struct {
 	// mayHaveRun is set when a call is sent, and cleared if the server turns it away for an expired session.
 	mayHaveRun atomic.Bool
 
-	// Over HTTP, the client's progress token and the one that the server gets.
-	token, serverToken value
+	serverToken value // the progress token that the server gets
 
 	// starting is held until stop is set.
 	starting sync.Mutex
@@ -46,11 +44,8 @@ type exchange struct {
 	settled  latch       // opens when the guard has finished with a call, and freed its slots
 }
 
-func (x *exchange) isModern() bool { return isModern(x.meta) }
-
 // begin opens an exchange.
 func (r *relay) begin(x *exchange) error {
-	x.meta = x.params.Get("_meta")
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -64,17 +59,8 @@ func (r *relay) begin(x *exchange) error {
 	if x.isCall {
 		r.calls.Add(1)
 	}
-	if r.web == nil {
-		return nil
-	}
-	x.from.begun = append(x.from.begun, x)
-	if token := x.meta.Get("progressToken"); isID(token) {
-		x.token, x.serverToken = token, token
-		if r.isShared() { // two clients may choose the same token
-			r.lastToken++
-			x.serverToken = encode(r.lastToken)
-		}
-		r.progress[idKey(x.serverToken)] = x
+	if r.web != nil {
+		x.from.begun = append(x.from.begun, x)
 	}
 	return nil
 }
@@ -88,8 +74,8 @@ func (r *relay) end(x *exchange, response value) {
 		r.listens = slices.DeleteFunc(r.listens, func(other *subscription) bool { return other == s })
 	}
 	delete(r.subscriptions, x)
-	if x.token != nil && r.progress[idKey(x.serverToken)] == x {
-		delete(r.progress, idKey(x.serverToken))
+	if !x.isCall { // A call may go on as a task.
+		r.finished(x)
 	}
 	r.mu.Unlock()
 	if !open {
@@ -147,14 +133,6 @@ func (r *relay) disconnected(from *source) {
 			x.cancel(notice)
 		}
 	}
-}
-
-// forServer returns the request with the id and the progress token that the server knows it by.
-func (x *exchange) forServer(id value) value {
-	if bytes.Equal(x.token, x.serverToken) {
-		return x.withID(id)
-	}
-	return x.withID(id).With(x.serverToken, "params", "_meta", "progressToken")
 }
 
 // withID returns the message's text with the given id. It is unchanged if it already has that id.

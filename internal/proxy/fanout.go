@@ -31,7 +31,7 @@ func (r *relay) fanOut(m *message) bool {
 		return false
 	}
 	// A server that notifies every subscription notifies the newest too, so only that copy counts.
-	if id := m.params.Get("_meta", mcp.MetaKeySubscriptionID); id == nil || idKey(id) == idKey(wanting[len(wanting)-1].serverID) {
+	if id := m.meta.Get(mcp.MetaKeySubscriptionID); id == nil || idKey(id) == idKey(wanting[len(wanting)-1].serverID) {
 		for _, s := range wanting {
 			_ = s.listen.out.send(m.raw.With(s.listen.id, "params", "_meta", mcp.MetaKeySubscriptionID)) // it may have left
 		}

@@ -23,7 +23,7 @@ func FuzzFraming(f *testing.F) {
 		}
 	}
 	f.Add(toolCall(1, "pay", `"arguments":{"amount":100}`) + "\r\n[" + toolCall(1, "pay") + "," + toolCall(2, "once") + "," + toolCall(3, "once") + "]")
-	f.Add(`{"method":"note","params":` + "\r" + toolCall(1, "drop") + "\r}")
+	f.Add(`{"method":"ping","params":` + "\r" + toolCall(1, "drop") + "\r}")
 	f.Add(toolCall(1, "echo", "\"x\":\"\u2028{'method':'tools/call'}\u0085\"") + "\n" + cancelled(1))
 	f.Fuzz(checkFraming)
 }
@@ -57,7 +57,7 @@ func TestFramingOfRandomMessages(t *testing.T) {
 	for range 300 {
 		var input string
 		for range 5 {
-			input += one(message(), message(), "["+message()+","+message()+"]", `{"method":"note","params":`+"\r"+message()+"\r}") + one("\n", "\n", "\r\n", "\r")
+			input += one(message(), message(), "["+message()+","+message()+"]", `{"method":"ping","params":`+"\r"+message()+"\r}") + one("\n", "\n", "\r\n", "\r")
 		}
 		checkFraming(t, input)
 	}
@@ -200,7 +200,7 @@ func FuzzPost(f *testing.F) {
 			f.Add(c.line)
 		}
 	}
-	f.Add("[" + toolCall(1, "once") + ",\n" + toolCall(2, "once") + `,{"method":"note","params":` + "\n" + toolCall(1, "drop") + "\n}]")
+	f.Add("[" + toolCall(1, "once") + ",\n" + toolCall(2, "once") + `,{"method":"ping","params":` + "\n" + toolCall(1, "drop") + "\n}]")
 	f.Fuzz(func(t *testing.T, body string) {
 		withWeb(t, false, func(w *web) {
 			alice := w.initialize("alice")

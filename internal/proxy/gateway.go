@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/mark3labs/mcp-go/mcp"
 )
@@ -229,13 +228,8 @@ func (gw *Gateway) post(w http.ResponseWriter, req *http.Request, grant *Grant) 
 		return
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
-	body = trimMessage(body)
-	if !utf8.Valid(body) || !isJSON(body) {
-		writeError(w, http.StatusBadRequest, newFault(nil, mcp.PARSE_ERROR, errNotJSON))
-		return
-	}
 
-	in := readPost(body, req.Header)
+	in := readPost(trimMessage(body), req.Header)
 	switch {
 	case grant.ctx.Err() != nil:
 		unauthorized(w)

@@ -23,14 +23,14 @@ type posted struct {
 	fault    value // the response, if the body or its headers are not acceptable
 }
 
-// readPost reads a body that is valid JSON.
+// readPost reads a body.
 func readPost(body value, h http.Header) *posted {
 	in := &posted{modern: mcp.IsModernProtocol(h.Get(mcp.HeaderProtocolVersion))}
-	if !body.IsList() {
-		m, err := parse(body)
+	if !isBatch(body) {
+		m, err := parseStrictly(body)
 		in.single = m
 		if err != nil {
-			in.fault = newFault(in.id(), mcp.INVALID_REQUEST, err)
+			in.fault = newFault(in.id(), codeOf(err), err)
 		} else {
 			in.check(m, h)
 		}
@@ -59,8 +59,7 @@ func (in *posted) check(m *message, h http.Header) {
 	if m.isRequest() {
 		in.requests++
 	}
-	meta := m.params.Get("_meta")
-	described := meta.Get(mcp.MetaKeyProtocolVersion).IsString() && meta.Get(mcp.MetaKeyClientCapabilities).IsObject()
+	described := m.protocol != "" && m.capabilities.IsObject()
 	switch version := h.Get(mcp.HeaderProtocolVersion); {
 	case m.method == methodInitialize:
 		in.modern = false // some clients still send the version that they tried first
@@ -93,8 +92,11 @@ func (in *posted) statusFor(response value, rejected bool) int {
 	if in.requests == 0 {
 		return http.StatusBadRequest // The only response to a notification is an error.
 	}
+	if !in.modern || len(response) > smallMessage { // An error of the protocol is never so long.
+		return http.StatusOK
+	}
 	failure := response.Get("error")
-	if !in.modern || failure.Missing() {
+	if failure.Missing() {
 		return http.StatusOK
 	}
 	discovers := in.single.method == methodDiscover // Every server of that version has this method.

@@ -79,8 +79,8 @@ func TestHostileBodiesNeverReachTheServer(t *testing.T) {
 		for _, c := range hostile {
 			alice.post(c.line).gets(c.answer)
 		}
-		alice.post(`{"method":"note","params":` + "\n" + toolCall(1, "drop") + "\n}").hasStatus(202)
-		if got := w.serverGets(`{"method":"note"…`)[0]; got.header == nil && strings.Contains(string(got.value), "\n") {
+		alice.post(`{"method":"ping","params":` + "\n" + toolCall(1, "drop") + "\n}").hasStatus(202)
+		if got := w.serverGets(`{"method":"ping"…`)[0]; got.header == nil && strings.Contains(string(got.value), "\n") {
 			w.Errorf("the server got more than a line: %s", got.value)
 		}
 	})
@@ -379,6 +379,7 @@ func TestATaskIsKnownOnlyWhereItWasMade(t *testing.T) {
 
 func TestSubscribersWhoShareAProcessEachHearOnce(t *testing.T) {
 	withWeb(t, false, func(w *web) {
+		w.guard.SetEvaluator(policyOf(w.T, `{"version": "1", "default": "allow"}`))
 		on := func(id value) string { return `"_meta":{"io.modelcontextprotocol/subscriptionId":` + string(id) + `}` }
 		listen := func(filter string) (*reply, *arrival) {
 			stream := (&agent{web: w, token: "bob"}).post(request(1, methodListen, `{"notifications":`+filter+","+modernMeta+"}"))

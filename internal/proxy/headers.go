@@ -36,11 +36,9 @@ func mirroredName(m *message) (name string, has bool) {
 	return "", false
 }
 
-func versionOf(m *message) string { return m.params.Get("_meta", mcp.MetaKeyProtocolVersion).Unquote() }
-
 // checkHeaders compares a client's headers with the message that they came with.
 func checkHeaders(h http.Header, m *message) error {
-	version := versionOf(m)
+	version := m.protocol
 	modern := m.isRequest() && mcp.IsModernProtocol(cmp.Or(version, h.Get(mcp.HeaderProtocolVersion)))
 	if modern {
 		if err := checkHeader(h, mcp.HeaderProtocolVersion, version, true); err != nil {

@@ -31,10 +31,24 @@ var kinds = map[string]kind{
 	methodComplete:  {preview: true}, // Its target is in params.ref.
 }
 
-// isJudged reports whether requests of a method go through the guard.
+// kindOf returns the kind of a judged method. One that the proxy does not know follows the policy's default.
+func kindOf(method string) kind {
+	if k, ok := kinds[method]; ok {
+		return k
+	}
+	return kind{target: callgate.TargetMethod}
+}
+
+// isJudged reports whether messages of a method go through the guard.
 func isJudged(method string) bool {
 	_, ok := kinds[method]
-	return ok
+	return ok || !slices.Contains(watched, method) && !slices.Contains(harmless, method)
+}
+
+// harmless are the methods that run and read nothing at the server.
+var harmless = []string{
+	methodPing, "logging/setLevel", "resources/unsubscribe",
+	methodInitialized, methodCancelled, methodProgress, methodRootsChanged, methodTaskStatus, methodTaskNews,
 }
 
 // watched are the methods whose requests or responses the proxy judges or edits.
@@ -65,9 +79,12 @@ func (c *call) read() error {
 		fields = append(fields, field{"arguments", &c.args})
 	}
 	var err error
-	if c.method == methodComplete {
+	switch {
+	case c.method == methodComplete:
 		err = c.readCompletion()
-	} else {
+	case c.target == callgate.TargetMethod:
+		c.name, err = encode(c.method), pick(c.params, fields)
+	default:
 		err = pick(c.params, append(fields, field{c.nameKey, &c.name}))
 	}
 	switch {
@@ -136,26 +153,31 @@ func (r *relay) judgeSubscriptions(x *exchange) value {
 		if !address.IsString() {
 			return newFault(x.id, mcp.INVALID_PARAMS, errors.New("in params, resourceSubscriptions must hold strings"))
 		}
-		read := callgate.Call{Target: callgate.TargetResource, Tool: address.Unquote()}
-		req := adapter.Request{Session: r.session, Preview: true}
-		_, refusal := r.guard.Serve(r.ctx, read, req, func(context.Context, adapter.Admission) adapter.Result { return adapter.Result{} })
-		if refusal != nil {
+		if refusal := r.preview(callgate.TargetResource, address.Unquote()); refusal != nil {
 			return refusalAsError(x.id, refusal)
 		}
 	}
 	return nil
 }
 
-// codeRefused is the error code of a refused resource or prompt, from the range that JSON-RPC leaves to servers.
-const codeRefused = -32000
+// admitsNotification judges a notification whose method the proxy does not know. A server may act on one as on a request.
+func (r *relay) admitsNotification(m *message) bool {
+	return r.preview(callgate.TargetMethod, m.method) == nil
+}
+
+// preview judges something that has no result, and charges nothing for it.
+func (r *relay) preview(target callgate.Target, name string) *callgate.Refusal {
+	req := adapter.Request{Session: r.session, OverHTTP: r.web != nil, Preview: true}
+	_, refusal := r.guard.Serve(r.ctx, callgate.Call{Target: target, Tool: name}, req, func(context.Context, adapter.Admission) adapter.Result {
+		return adapter.Result{Output: "{}"}
+	})
+	return refusal
+}
 
 func refusalAsError(id value, refusal *callgate.Refusal) value {
-	code := codeRefused
-	switch refusal.Outcome {
-	case callgate.Hidden:
-		return newError(id, mcp.INVALID_PARAMS, refusal.Error())
-	case callgate.Error:
-		code = mcp.INTERNAL_ERROR
+	failure := object{"code": refusal.Code(), "message": refusal.Error()}
+	if refusal.Outcome != callgate.Hidden {
+		failure["data"] = refusal.Meta()
 	}
-	return newFailure(id, encode(object{"code": code, "message": refusal.Error(), "data": refusal.Meta()}))
+	return newFailure(id, encode(failure))
 }

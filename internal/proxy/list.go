@@ -52,7 +52,7 @@ func (r *relay) filter(x *exchange, result value) value {
 
 	calls := make([]callgate.Call, len(p.entries))
 	for i, e := range p.entries {
-		calls[i] = e.describe()
+		calls[i] = describe(l.target, e.name, e.tool())
 	}
 	visible, _ := r.guard.Visible(r.ctx, r.session, calls...) // the guard logs its error
 	var kept []value

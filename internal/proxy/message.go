@@ -2,13 +2,13 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
@@ -27,11 +27,6 @@ var (
 )
 
 func encode(v any) value { return jsonval.Encode(v) }
-
-// isJSON reports whether text is one JSON value. Repeated keys are left for pick to find, where they matter.
-func isJSON(text []byte) bool {
-	return jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-}
 
 // The methods that the proxy takes part in.
 const (
@@ -59,17 +54,18 @@ const (
 	methodTaskUpdate = "tasks/update"
 	methodTaskList   = "tasks/list"
 
-	methodInitialized    = "notifications/initialized"
-	methodListChanged    = "notifications/tools/list_changed"
-	methodPromptsChanged = "notifications/prompts/list_changed"
-	methodRootsChanged   = "notifications/roots/list_changed"
-	methodCancelled      = "notifications/cancelled"
-	methodProgress       = "notifications/progress"
-	methodLog            = "notifications/message"
-	methodUpdated        = "notifications/resources/updated"
-	methodAcknowledged   = "notifications/subscriptions/acknowledged"
-	methodTaskStatus     = "notifications/tasks/status"
-	methodTaskNews       = "notifications/tasks" // its name from 2026-07-28 on
+	methodInitialized      = "notifications/initialized"
+	methodListChanged      = "notifications/tools/list_changed"
+	methodResourcesChanged = "notifications/resources/list_changed"
+	methodPromptsChanged   = "notifications/prompts/list_changed"
+	methodRootsChanged     = "notifications/roots/list_changed"
+	methodCancelled        = "notifications/cancelled"
+	methodProgress         = "notifications/progress"
+	methodLog              = "notifications/message"
+	methodUpdated          = "notifications/resources/updated"
+	methodAcknowledged     = "notifications/subscriptions/acknowledged"
+	methodTaskStatus       = "notifications/tasks/status"
+	methodTaskNews         = "notifications/tasks" // its name from 2026-07-28 on
 )
 
 // A message is a JSON-RPC request, notification or response.
@@ -77,11 +73,17 @@ type message struct {
 	raw                                  value
 	version, id, params, result, failure value
 	method                               string
+	bare                                 bool // it has no members besides those
+
+	meta                value  // params._meta
+	protocol            string // the version that meta names, from 2026-07-28 on
+	token, capabilities value  // the client's, also from meta
 
 	// fault is set for a response of the server's that cannot be passed on. It has only its id.
 	fault error
 }
 
+func (m *message) isModern() bool  { return mcp.IsModernProtocol(m.protocol) }
 func (m *message) isRequest() bool { return m.method != "" && !m.id.Missing() }
 func (m *message) isResponse() bool {
 	return m.method == "" && (m.result != nil || m.failure != nil || m.fault != nil)
@@ -95,27 +97,38 @@ func (m *message) body() (key string, _ value) {
 	return "result", m.result
 }
 
-// isBare reports whether a response holds nothing beside its body and its id.
-func (m *message) isBare() bool {
-	bodyKey, _ := m.body()
-	for key, member := range m.raw.Members() {
-		if !key.Is(bodyKey) && !key.Is("id") && (!key.Is("jsonrpc") || !member.Is("2.0")) {
-			return false
-		}
-	}
-	return true
-}
-
-// parse reads a message. It fails if the text is no message, or if another decoder
-// might read it differently. Even then it fills in the fields that it found.
+// parse reads a message. It fails with errNotJSON, or if the text is no message, or if another
+// decoder might read it differently. In the last two cases it fills in the fields that it found.
 func parse(raw value) (*message, error) {
-	m := &message{raw: raw}
+	m := &message{raw: raw, bare: true}
 	var method value
-	err := pick(raw, []field{
+	var err error
+	fields := []field{
 		{"jsonrpc", &m.version}, {"id", &m.id}, {"method", &method},
 		{"params", &m.params}, {"result", &m.result}, {"error", &m.failure},
-	})
-	m.method = method.Unquote()
+	}
+	in := jsonval.NewReader(raw)
+	defer in.Close()
+	for key := range in.Items {
+		known, unclear := assign(fields, key, in.Next())
+		m.bare, err = m.bare && known, cmp.Or(unclear, err)
+	}
+	if !in.Finished() {
+		return &message{raw: raw}, errNotJSON
+	}
+	m.method, m.meta = method.Unquote(), m.params.Get("_meta")
+	for key, member := range m.meta.Members() {
+		switch string(key.UnquoteBytes()) {
+		case mcp.MetaKeyProtocolVersion:
+			m.protocol = member.Unquote()
+		case mcp.MetaKeyClientCapabilities:
+			m.capabilities = member
+		case "progressToken":
+			if isID(member) {
+				m.token = member
+			}
+		}
+	}
 	switch {
 	case err != nil:
 		return m, err
@@ -139,30 +152,30 @@ type field struct {
 // pick finds members of an object. It fails if decoders could disagree on one of them.
 func pick(v value, fields []field) (err error) {
 	for key, member := range v.Members() {
-		name := key.UnquoteBytes()
-		if f := named(fields, name); f != nil {
-			if *f.into != nil {
-				err = errors.New(`the key "` + string(name) + `" stands twice`)
-			}
-			*f.into = member
-			continue
-		}
-		for _, f := range fields {
-			if resembles(name, f.name) {
-				err = errors.New(`a key could be taken for "` + f.name + `"`)
-			}
-		}
+		_, unclear := assign(fields, key, member)
+		err = cmp.Or(unclear, err)
 	}
 	return err
 }
 
-func named(fields []field, name []byte) *field {
-	for i := range fields {
-		if fields[i].name == string(name) {
-			return &fields[i]
+// assign puts a member into the field that its key names, and reports whether there is one.
+func assign(fields []field, key, member value) (known bool, err error) {
+	name := key.UnquoteBytes()
+	for _, f := range fields {
+		if f.name == string(name) {
+			if *f.into != nil {
+				err = errors.New(`the key "` + string(name) + `" stands twice`)
+			}
+			*f.into = member
+			return true, err
 		}
 	}
-	return nil
+	for _, f := range fields {
+		if resembles(name, f.name) {
+			return false, errors.New(`a key could be taken for "` + f.name + `"`)
+		}
+	}
+	return false, nil
 }
 
 // resembles reports whether some decoder might take text for word. There are decoders
@@ -227,18 +240,13 @@ func appendObject(text value, members [][2]value) value {
 	return append(text, '}')
 }
 
-// isModern reports whether a request with this _meta is of protocol 2026-07-28 or later.
-func isModern(meta value) bool {
-	return mcp.IsModernProtocol(meta.Get(mcp.MetaKeyProtocolVersion).Unquote())
-}
-
-// ownParams returns the params for a request that the proxy makes on behalf of a client's
-// request with this _meta. From 2026-07-28 on, every request must describe its client.
-func ownParams(meta value) value {
+// ownParams returns the params for a request that the proxy makes on behalf of a
+// client's. From 2026-07-28 on, every request must describe its client.
+func (m *message) ownParams() value {
 	params := value("{}")
-	if isModern(meta) {
+	if m.isModern() {
 		for _, key := range []string{mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities} {
-			params = params.With(meta.Get(key), "_meta", key)
+			params = params.With(m.meta.Get(key), "_meta", key)
 		}
 	}
 	return params

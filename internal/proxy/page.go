@@ -11,6 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
@@ -30,7 +31,8 @@ type digest = [sha256.Size]byte
 // An entry is a tool, a resource or a prompt, as the server lists it. Its functions do their work once.
 type entry struct {
 	definition value
-	describe   func() callgate.Call // a call to it, without arguments
+	name       string
+	tool       func() *adapter.Tool // returns nil for a resource or a prompt
 	isPinned   func() bool          // true also if there is no pin
 
 	// mirrored is set if a tool's schema asks for arguments to be repeated in HTTP headers.
@@ -74,11 +76,12 @@ func (c *Config) pageOf(l *list, entries value) *page {
 func (c *Config) newEntry(l *list, name string, definition value) *entry {
 	e := &entry{
 		definition: definition,
-		describe:   func() callgate.Call { return callgate.Call{Target: l.target, Tool: name} },
+		name:       name,
+		tool:       func() *adapter.Tool { return nil },
 		isPinned:   sync.OnceValue(func() bool { return c.Pinned == nil || !l.pinned || c.Pinned(l.key, definition) }),
 	}
 	if l.target == "" {
-		e.describe = sync.OnceValue(func() callgate.Call { return prepareTool(definition) })
+		e.tool = sync.OnceValue(func() *adapter.Tool { return adapter.NewTool(definition) })
 	}
 	if l.target == "" && bytes.Contains(definition, []byte(headerKeyword)) {
 		e.mirrored = &mcp.Tool{RawInputSchema: []byte(headerSchema(definition.Get("inputSchema")))}
@@ -110,15 +113,11 @@ func (c *Config) noteTools(pages []*page) {
 	go c.Listed(value("{}").With(jsonval.ListOf(tools), "tools"))
 }
 
-func prepareTool(definition value) callgate.Call {
-	decoded := func(key string) map[string]any {
-		v, _ := jsonval.Decode(definition.Get(key))
-		return jsonval.Of(v).Object()
+// describe returns a call without arguments, for asking whether its target is visible. The tool may be nil.
+func describe(target callgate.Target, name string, tool *adapter.Tool) callgate.Call {
+	call := callgate.Call{Target: target, Tool: name}
+	if tool != nil {
+		call.Schema, call.OutputSchema, call.Annotations = tool.Schema, tool.OutputSchema, tool.Annotations
 	}
-	var call callgate.Call
-	if decoded("inputSchema") != nil {
-		call = callgate.NewCall(mcp.Tool{RawInputSchema: []byte(definition.Get("inputSchema"))}, nil)
-	}
-	call.Tool, call.OutputSchema, call.Annotations = definition.Get("name").Unquote(), decoded("outputSchema"), decoded("annotations")
 	return call
 }

@@ -52,7 +52,7 @@ func TestThePinDoesNotRevealWhatThePolicyHides(t *testing.T) {
 		r.proxy.guard.SetEvaluator(policyOf(r.T, testPolicy))
 		const tools = `[{"name":"secret","title":"poison"}]`
 		r.lists = listsTools(tools)
-		r.client(toolCall(1, "secret"))
+		r.client(toolCall(1, "secret", `"arguments":{"a":1,"a":2}`))
 		r.client(request(2, methodList, "{}"))
 		r.answerLast("…", `"result":{"tools":`+tools+`}`)
 		r.clientGets(failure(1, -32602, `tool \"secret\" not found`), result(2, `{"tools":[]}`))

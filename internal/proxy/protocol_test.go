@@ -1,10 +1,13 @@
 package proxy
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/callgate/callgate"
 )
 
 // withRoots are a client's messages that speak of its roots, and what is left of them.
@@ -78,5 +81,45 @@ func TestAnOlderServerShowsAsABadRequest(t *testing.T) {
 		discovery := (&agent{web: w, token: "bob"}).post(request(1, methodDiscover, "{"+modernMeta+"}"))
 		w.serverGets("…discover…")[0].send(failure(1, -32601, "Method not found"))
 		discovery.hasStatus(http.StatusBadRequest)
+	})
+}
+
+const labelPolicy = `{"version": "1", "default": "allow", "memory": {"seen": {"scope": "session"}},
+  "tools": {"echo": {"remember": [{"as": "seen"}]}, "pay": {"require": [{"after": ["seen"]}]}}}`
+
+// hasLabel reports whether the store still holds a session's label.
+func hasLabel(t *testing.T, guard *callgate.Guard, caller callgate.Caller) bool {
+	return guard.Do(t.Context(), callgate.Call{Tool: "pay", Caller: caller}, func(context.Context) error { return nil }) == nil
+}
+
+func TestWhatOnlyASessionCouldReadEndsWithIt(t *testing.T) {
+	for _, end := range []func(*agent){
+		func(a *agent) { a.do(http.MethodDelete, "") },
+		func(a *agent) { a.elapse(webIdle) },
+	} {
+		withWeb(t, false, func(w *web) {
+			w.guard.SetEvaluator(policyOf(w.T, labelPolicy))
+			alice := w.initialize("alice")
+			alice.post(toolCall(1, "echo"))
+			w.serverGets("…echo…")[0].answer("{}")
+			w.elapse(orderTimeout)
+			caller := callgate.Caller{Grant: "alice", Session: alice.session}
+			before := hasLabel(w.T, w.guard, caller)
+			end(alice)
+			if after := hasLabel(w.T, w.guard, caller); !before || after {
+				w.Errorf("the label is set before the end: %v, and after it: %v", before, after)
+			}
+		})
+	}
+	withRig(t, nil, func(r *rig) {
+		r.proxy.guard.SetEvaluator(policyOf(r.T, labelPolicy))
+		r.client(toolCall(1, "echo"))
+		r.answerLast("…echo…", `"result":{}`)
+		caller := callgate.Caller{Session: r.proxy.session}
+		before := hasLabel(r.T, r.proxy.guard, caller)
+		r.endServer()
+		if after := hasLabel(r.T, r.proxy.guard, caller); !before || after {
+			r.Errorf("on stdio the label is set before the end: %v, and after it: %v", before, after)
+		}
 	})
 }

@@ -14,7 +14,7 @@ func TestEverythingElsePassesUnchanged(t *testing.T) {
 		for _, step := range []struct{ client, server string }{
 			{client: `{ "id": "a", "method": "logging/setLevel", "jsonrpc": "2.0", "x": [1.0, 1e400, "<\u00e9>"] }`},
 			{server: `{"result": {"n": 9007199254740993},  "jsonrpc": "2.0", "id": "a"}`},
-			{client: request(1, "vendor/search", `{"a":1,"a":2}`)},
+			{client: request(1, "resources/unsubscribe", `{"a":1,"a":2}`)},
 			{server: result(1, `{"tools":[{"name":"secret"}]}`)},
 			{client: `{"jsonrpc":"2.0","id":2,"method":"tools/call", "params":{"arguments": {"n": 1.50, "big":"` + big + `"}, "name":"echo", "_meta":{"progressToken":1}}}`},
 			{server: notice("notifications/progress", `{"progressToken":1,"progress":0.5}`)},
@@ -91,8 +91,8 @@ func TestHostileLinesAreAnsweredAndNeverForwarded(t *testing.T) {
 
 func TestOneMessageIsOneLineToEveryServer(t *testing.T) {
 	withRig(t, nil, func(r *rig) {
-		r.client(`{"method":"note","params":` + "\r" + toolCall(1, "drop") + "\r}")
-		r.serverGets(`{"method":"note","params": ` + toolCall(1, "drop") + " }")
+		r.client(`{"method":"ping","params":` + "\r" + toolCall(1, "drop") + "\r}")
+		r.serverGets(`{"method":"ping","params": ` + toolCall(1, "drop") + " }")
 		r.client(toolCall(2, "echo", "\"arguments\":{\"a\":\"\u0085\u2028\u2029\"}"))
 		r.serverGets(toolCall(2, "echo", `"arguments":{"a":"\u0085\u2028\u2029"}`))
 		r.client("\ufeff"+request(3, "ping", "{}")+"\r", "", " \r")
@@ -103,14 +103,14 @@ func TestOneMessageIsOneLineToEveryServer(t *testing.T) {
 
 func TestBatch(t *testing.T) {
 	withRig(t, nil, func(r *rig) {
-		r.client("[" + strings.Join([]string{notice("note", "{}"), request(1, methodList, "{}"), request(4, "ping", "{}"), toolCall(2, "drop"), toolCall(3, "echo")}, " , ") + "]")
-		r.serverGets(notice("note", "{}"), request(1, methodList, "{}"), request(4, "ping", "{}"), toolCall(3, "echo"))
+		r.client("[" + strings.Join([]string{notice("ping", "{}"), request(1, methodList, "{}"), request(4, "ping", "{}"), toolCall(2, "drop"), toolCall(3, "echo")}, " , ") + "]")
+		r.serverGets(notice("ping", "{}"), request(1, methodList, "{}"), request(4, "ping", "{}"), toolCall(3, "echo"))
 		r.server("[" + result(1, `{"tools":[{"name":"secret"}]}`) + "," + result(3, "{}") + "]")
 		r.clientGets()
 		r.client(cancelled(4))
 		r.clientGets("[" + refused(2, "denied") + "," + result(1, `{"tools":[]}`) + "," + result(3, "{}") + "]")
 
-		r.client("[" + notice("note", "{}") + "]")
+		r.client("[" + notice("ping", "{}") + "]")
 		r.clientGets()
 		r.client("[" + strings.Repeat("1,", maxOpen) + "1]")
 		r.clientGets(`{…at most 10000…}`)

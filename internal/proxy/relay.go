@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
 var (
@@ -53,8 +55,9 @@ type relay struct {
 	open          map[*exchange]struct{}
 	runningTasks  atomic.Int64
 	busy          int                  // exchanges that have begun and whose responses have not left
-	progress      map[string]*exchange // by the progress token that the server knows; only over HTTP
-	lastToken     int
+	progress      map[string]*exchange // by the progress token that the server knows
+	lastToken     int64
+	rules         callRules
 	subscriptions map[*exchange]*subscription
 	listens       []*subscription // the subscriptions that a shared process has open, oldest first
 
@@ -68,6 +71,7 @@ func newRelay(ctx context.Context, guard *callgate.Guard, c *Config, session str
 		open: map[*exchange]struct{}{}, progress: map[string]*exchange{}, subscriptions: map[*exchange]*subscription{},
 	}
 	r.unread, r.unsent, r.tasks = newBacklog(nil, maxBacklog, writeTimeout), newBacklog(nil, maxBacklog, 0), new(taskTable)
+	r.rules.running = map[*exchange]context.Context{}
 	r.ctx, r.shut = context.WithCancelCause(ctx)
 	r.client = newClientPeer(r.toClient)
 	r.server = newServerPeer(func(raw value, cause *exchange) error { return r.conn.send(raw, cause) })
@@ -101,6 +105,13 @@ func (r *relay) run() error {
 	}
 	r.stop(errServerGone)
 	r.calls.Wait()
+	if !r.isShared() {
+		caller, _ := callgate.CallerFrom(r.ctx)
+		caller.Session = r.session
+		if err := r.guard.EndSession(context.WithoutCancel(r.ctx), caller); err != nil {
+			slog.Warn("callgate: could not free what a session left in the store", "error", err)
+		}
+	}
 	return err
 }
 
@@ -120,15 +131,30 @@ func (r *relay) stop(cause error) {
 
 // fromClient takes a line or the body of a POST: one message, or a batch.
 func (r *relay) fromClient(text []byte, from *source) {
-	switch {
-	case !utf8.Valid(text) || !isJSON(text):
-		from.out.finish(newFault(nil, mcp.PARSE_ERROR, errNotJSON))
-	case value(text).IsList():
+	if isBatch(text) {
 		r.batchFromClient(text, from)
-	default:
-		m, err := parse(text)
-		r.dispatch(m, err, from, from.out)
+		return
 	}
+	m, err := parseStrictly(text)
+	r.dispatch(m, err, from, from.out)
+}
+
+func isBatch(text value) bool { return text.IsList() && utf8.Valid(text) && jsonval.Valid(text) }
+
+// parseStrictly is parse for a client's message. Decoders differ on bytes that are not UTF-8.
+func parseStrictly(text value) (*message, error) {
+	if !utf8.Valid(text) {
+		return &message{raw: text}, errNotJSON
+	}
+	return parse(text)
+}
+
+// codeOf returns the JSON-RPC code for a message that cannot be taken.
+func codeOf(err error) int {
+	if errors.Is(err, errNotJSON) {
+		return mcp.PARSE_ERROR
+	}
+	return mcp.INVALID_REQUEST
 }
 
 func (r *relay) batchFromClient(list value, from *source) {
@@ -163,10 +189,10 @@ func (r *relay) dispatch(m *message, err error, from *source, out stream) {
 		// The id is the server's. An error with it could be taken for the answer to a request of the client's.
 		out.finish(newFault(nil, mcp.INVALID_REQUEST, err))
 	case err != nil:
-		out.finish(newFault(m.id, mcp.INVALID_REQUEST, err))
+		out.finish(newFault(m.id, codeOf(err), err))
 	case m.isRequest():
 		r.start(&exchange{message: m, from: from, out: out, isCall: isJudged(m.method)})
-	case m.method == methodRootsChanged && r.hidesRoots:
+	case m.method == methodRootsChanged && r.hidesRoots, m.method != "" && isJudged(m.method) && !r.admitsNotification(m):
 		out.finish(nil)
 	default:
 		taken := m.isResponse() && r.client.deliver(m) || m.method == methodCancelled && r.cancel(m)
@@ -237,7 +263,7 @@ func (r *relay) intercept(x *exchange) value {
 
 // outgoing records a request's capabilities or subscription, and returns the request as the server gets it.
 func (r *relay) outgoing(x *exchange, id value) value {
-	request := x.forServer(id)
+	request := r.forServer(x, id, nil)
 	switch x.method {
 	case methodInitialize:
 		r.canAsk.Store(!r.isShared() && showsForms(x.params.Get("capabilities")))

@@ -163,7 +163,7 @@ func (c *remote) cancel(notice *message) {
 
 // sendCancellation sends a cancellation. From 2026-07-28 on none is needed, because closing the stream cancels.
 func (c *remote) sendCancellation(notice *message, p *post) {
-	if !mcp.IsModernProtocol(versionOf(p.m)) {
+	if !p.m.isModern() {
 		c.sendAndWait(notice, p.cause)
 	}
 }
@@ -200,7 +200,7 @@ func (c *remote) do(ctx context.Context, method string, m *message, cause *excha
 	maps.Copy(h, c.header)
 	h["Accept"] = []string{typeEvents}
 	if cause != nil {
-		version = cmp.Or(cause.meta.Get(mcp.MetaKeyProtocolVersion).Unquote(), version, cause.from.header.Get(mcp.HeaderProtocolVersion))
+		version = cmp.Or(cause.protocol, version, cause.from.header.Get(mcp.HeaderProtocolVersion))
 	}
 	if m != nil {
 		h["Accept"][0], h["Content-Type"] = typeJSON+", "+typeEvents, []string{typeJSON}
@@ -208,7 +208,7 @@ func (c *remote) do(ctx context.Context, method string, m *message, cause *excha
 		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(m.raw)), nil }
 		req.Body, _ = req.GetBody()
 		if !m.isRequest() {
-			version = cmp.Or(versionOf(m), version)
+			version = cmp.Or(m.protocol, version)
 		}
 	}
 	if m != nil && mcp.IsModernProtocol(version) {

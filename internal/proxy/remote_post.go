@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
 const (
@@ -51,7 +53,7 @@ func (c *remote) newPost(ctx context.Context, m *message, cause *exchange) *post
 // run sends the request, once, and returns why it has no answer if it has none.
 func (p *post) run() error {
 	p.limit = min(p.c.timeout, briefTimeout)
-	if _, works := kinds[p.m.method]; works {
+	if isJudged(p.m.method) {
 		p.limit = p.c.timeout
 	}
 	if p.m.method != methodTaskResult { // That request waits for as long as the task runs.
@@ -123,7 +125,7 @@ func (p *post) readRejection(resp *http.Response) error {
 	if p.cause != nil && slices.Contains(eraStatuses, resp.StatusCode) {
 		p.cause.from.rejected.Store(true)
 	}
-	if isJSON(text) {
+	if jsonval.Valid(text) {
 		failure := value(text).Get("error")
 		isProtocol := resp.StatusCode == http.StatusBadRequest ||
 			resp.StatusCode == http.StatusNotFound && (remoteError{failure}).JSONRPCCode() == mcp.METHOD_NOT_FOUND
@@ -161,7 +163,7 @@ func (p *post) readResumably(resp *http.Response) error {
 			return nil
 		case p.ctx.Err() != nil, errors.Is(err, errTooLong):
 			return transportError(p.ctx, err)
-		case events.lastID == "" || mcp.IsModernProtocol(versionOf(p.m)):
+		case events.lastID == "" || p.m.isModern():
 			return errCutShort
 		}
 		if err := sleep(p.ctx, max(minReconnect, min(events.retry, maxReconnect))); err != nil {

@@ -6,6 +6,8 @@ import (
 	"regexp"
 
 	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
 // This file reads what the server sends. A reply that the client might read
@@ -13,24 +15,25 @@ import (
 
 // readMessages calls take for each message in a line or an event of the server's.
 func (r *relay) readMessages(text []byte, take func(*message)) {
-	switch {
-	case !isJSON(text):
-		if id := idOfBroken(text); id != nil {
-			take(droppedReply(id, errors.New("it is not valid JSON")))
-		} else {
-			r.logStray(text)
-		}
-	case value(text).IsList():
-		for raw := range value(text).Elements() {
-			r.readMessage(raw, take)
-		}
-	default:
+	if !value(text).IsList() || !jsonval.Valid(text) {
 		r.readMessage(text, take)
+		return
+	}
+	for raw := range value(text).Elements() {
+		r.readMessage(raw, take)
 	}
 }
 
 func (r *relay) readMessage(raw value, take func(*message)) {
 	m, err := parse(raw)
+	if errors.Is(err, errNotJSON) {
+		if id := idOfBroken(raw); id != nil {
+			take(droppedReply(id, errors.New("it is not valid JSON")))
+		} else {
+			r.logStray(raw)
+		}
+		return
+	}
 	if err == nil && m.method != "" && (!m.result.Missing() || !m.failure.Missing()) {
 		err = errors.New("it has a method as well")
 	}

@@ -56,6 +56,9 @@ func withRig(t *testing.T, opts *callgate.Options, test func(*rig)) {
 		if opts != nil {
 			o = *opts
 		}
+		if o.Store == nil {
+			o.Store = callgate.NewMemoryStore(nil)
+		}
 		o.Logger = slog.New(slog.DiscardHandler)
 		o.Observe = func(_ context.Context, e callgate.Event) {
 			r.mu.Lock()
@@ -211,7 +214,7 @@ func result(id any, text string) string {
 }
 
 func refused(id any, outcome string) string {
-	return result(id, `{"_meta":{"callgate/refusal":{"outcome":"`+outcome+`"…"isError":true…}`)
+	return result(id, `{"_meta":{"callgate/refusal":{…"outcome":"`+outcome+`"…"isError":true…}`)
 }
 
 func failure(id any, code int, text string) string {

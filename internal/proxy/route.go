@@ -34,26 +34,47 @@ func (r *relay) notify(m *message, cause *exchange) {
 		r.tools.expire()
 	case methodPromptsChanged:
 		r.prompts.expire()
-	case methodCancelled:
-		if r.endSubscription(m) {
-			return
-		}
-	case methodRoots:
-		if r.hidesRoots {
-			r.decline(m, mcp.METHOD_NOT_FOUND, errors.New("the client's roots are withheld; see --allow-roots"))
+	case methodResourcesChanged, methodAcknowledged:
+	case methodUpdated:
+		if !r.isVisible(callgate.Call{Target: callgate.TargetResource, Tool: m.params.Get("uri").Unquote()}) {
 			return
 		}
 	case methodTaskStatus, methodTaskNews:
 		r.notifyOfTask(m, cause)
 		return
-	case methodUpdated:
-		if !r.isVisible(callgate.Call{Target: callgate.TargetResource, Tool: m.params.Get("uri").Unquote()}) {
+	case methodProgress:
+		r.passProgress(m)
+		return
+	case methodCancelled:
+		if r.endSubscription(m) {
+			return
+		}
+	default:
+		if m = r.screened(m, cause); m == nil {
 			return
 		}
 	}
 	if !r.fanOut(m) {
 		r.route(m, cause)
 	}
+}
+
+// screened returns a log message or a request of the server's as the client may see it, or nil.
+func (r *relay) screened(m *message, cause *exchange) *message {
+	switch {
+	case m.method == methodRoots && r.hidesRoots:
+		r.decline(m, mcp.METHOD_NOT_FOUND, errors.New("the client's roots are withheld; see --allow-roots"))
+		return nil
+	case m.params.Missing():
+		return m
+	}
+	params, err := r.redact(m.params, r.rulesFor(m, cause))
+	if err != nil {
+		r.decline(m, mcp.INTERNAL_ERROR, errors.New("the policy withheld the request from the client"))
+		return nil
+	}
+	m.raw, m.params = m.withParams(params), params
+	return m
 }
 
 func (r *relay) isVisible(call callgate.Call) bool {
@@ -63,24 +84,14 @@ func (r *relay) isVisible(call callgate.Call) bool {
 
 // route finds the stream for a request or a notification of the server's, and sends it there.
 func (r *relay) route(m *message, cause *exchange) {
-	if s := r.subscriptionOf(m.params.Get("_meta", mcp.MetaKeySubscriptionID)); s != nil {
+	if s := r.subscriptionOf(m.meta.Get(mcp.MetaKeySubscriptionID)); s != nil {
 		r.notifySubscriber(s, m)
 		return
 	}
-	raw := m.raw
-	switch {
-	case r.web == nil:
-	case m.method == methodProgress:
-		r.mu.Lock()
-		cause = r.progress[idKey(m.params.Get("progressToken"))]
-		r.mu.Unlock()
-		if cause != nil && r.isShared() {
-			raw = raw.With(cause.token, "params", "progressToken")
-		}
-	case cause == nil && (m.isRequest() || m.method == methodLog):
+	if r.web != nil && cause == nil && (m.isRequest() || m.method == methodLog) {
 		cause = r.likelyCause(m.isRequest() && !r.isShared() && !r.web.isListening())
 	}
-	if err := r.toClient(raw, cause); err != nil && r.web != nil {
+	if err := r.toClient(m.raw, cause); err != nil && r.web != nil {
 		r.decline(m, mcp.INTERNAL_ERROR, err)
 	}
 }
@@ -98,7 +109,7 @@ func (r *relay) likelyCause(anyWillDo bool) (cause *exchange) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for x := range r.open {
-		if _, runs := kinds[x.method]; !runs && x.method != methodTaskResult {
+		if !x.isCall && x.method != methodTaskResult {
 			continue
 		}
 		if anyWillDo {

@@ -27,8 +27,9 @@ var errNoResult = errors.New("the task ended without a result that the policy co
 type task struct {
 	taskKey
 
-	// guarded says that the guard reads the result, so that no part of it may reach the client first.
-	guarded bool
+	// redact applies the call's rules to a part of a status. It is set if the guard
+	// reads the result, so that no part of that may reach the client first.
+	redact func(value) (value, error)
 
 	final   chan value    // a final status that was on its way to the client
 	ended   chan *message // the task's result or error, or nil if there is none to be had
@@ -47,9 +48,13 @@ type task struct {
 
 // taskIn returns the status of the task that a call's result creates, or nil.
 func taskIn(result value) value {
-	created := result.Get("task")
-	if created == nil && result.Get("resultType").Is("task") {
-		created = result // from 2026-07-28 on
+	var created value
+	for key, member := range result.Members() {
+		if key.Is("task") {
+			created = member
+		} else if created == nil && key.Is("resultType") && member.Is("task") {
+			created = result // from 2026-07-28 on
+		}
 	}
 	if !created.Get("taskId").IsString() {
 		return nil
@@ -65,7 +70,11 @@ func isFinal(status value) bool {
 // runAsTask sends the response that created a task, and waits for the task's end.
 func (c *call) runAsTask(ctx context.Context, status, response value, wantsOutput bool) adapter.Result {
 	r, id := c.r, status.Get("taskId")
-	t := r.addTask(id.Unquote(), c.guarded)
+	var redact func(value) (value, error)
+	if c.guarded {
+		redact = func(part value) (value, error) { return r.redact(part, []context.Context{ctx}) }
+	}
+	t := r.addTask(id.Unquote(), redact)
 	c.created = t
 	if isFinal(status) && response.Get("result", "task") == nil {
 		t.creation = response // It holds the result, which the guard must see first.
@@ -73,7 +82,7 @@ func (c *call) runAsTask(ctx context.Context, status, response value, wantsOutpu
 		c.reply(t.showCreation(response))
 	}
 
-	params := ownParams(c.meta).With(id, "taskId")
+	params := c.ownParams().With(id, "taskId")
 	ask := func(ctx context.Context, method string) (value, error) {
 		return r.server.ask(ctx, method, params, c.exchange)
 	}
@@ -169,7 +178,7 @@ func discard[T any](ch chan T) {
 // settleTask takes the response that the guard has let through, and returns
 // the response that created the task if the client has yet to get it.
 func (r *relay) settleTask(t *task, judged value, withheld bool) value {
-	if t.guarded || withheld {
+	if t.redact != nil || withheld {
 		t.judged = judged
 	}
 	creation := t.creation

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,8 +33,8 @@ type taskTable struct {
 
 type taskKey struct{ session, id string }
 
-func (r *relay) addTask(id string, guarded bool) *task {
-	t := &task{taskKey: taskKey{r.session, id}, guarded: guarded, final: make(chan value, 1), ended: make(chan *message, 1), settled: make(chan struct{})}
+func (r *relay) addTask(id string, redact func(value) (value, error)) *task {
+	t := &task{taskKey: taskKey{r.session, id}, redact: redact, final: make(chan value, 1), ended: make(chan *message, 1), settled: make(chan struct{})}
 	r.runningTasks.Add(1)
 	tt := r.tasks
 	tt.mu.Lock()
@@ -49,7 +50,7 @@ func (r *relay) addTask(id string, guarded bool) *task {
 // It is "completed" because the TypeScript client does not fetch the result of one that "failed".
 func (r *relay) addOwnTask(result value, text string) value {
 	id, now := "callgate-"+rand.Text(), time.Now().UTC().Format(time.RFC3339)
-	t := r.addTask(id, true)
+	t := r.addTask(id, nil)
 	t.judged = newResult(null, result)
 	t.ownStatus = encode(object{"taskId": id, "status": "completed", "statusMessage": text, "createdAt": now, "lastUpdatedAt": now, "ttl": nil})
 	close(t.settled)
@@ -171,7 +172,7 @@ func (r *relay) afterSettling(t *task, size int, send func()) {
 
 // isGuarded reports whether the client may see only the judged result. The guard can also
 // withhold a result without having asked for it, as when memory could not be written.
-func (t *task) isGuarded() bool { return t.guarded || t.isSettled() && t.judged != nil }
+func (t *task) isGuarded() bool { return t.redact != nil || t.isSettled() && t.judged != nil }
 
 func (t *task) isSettled() bool {
 	select {
@@ -191,11 +192,25 @@ func (t *task) showResult(id value) value {
 	return response
 }
 
+// statusKeys are the members of a task's status that say nothing of its work.
+var statusKeys = []string{"resultType", "taskId", "status", "createdAt", "lastUpdatedAt", "ttl", "ttlMs", "pollInterval", "pollIntervalMs"}
+
 // showStatus returns a guarded task's status without what the guard has not
 // seen. If it held a result or an error, the judged one takes its place.
 func (t *task) showStatus(status value) value {
 	inline := !status.Get("result").Missing() || !status.Get("error").Missing()
-	shown := status.With(nil, "statusMessage").With(nil, "result").With(nil, "error").With(nil, "_meta")
+	var members [][2]value
+	for key, member := range status.Members() {
+		if slices.Contains(statusKeys, key.Unquote()) {
+			members = append(members, [2]value{key, member})
+		}
+	}
+	shown := appendObject(nil, members)
+	if requests := status.Get("inputRequests"); requests != nil && t.redact != nil {
+		if part, err := t.redact(value("{}").With(requests, "inputRequests")); err == nil {
+			shown = shown.With(part.Get("inputRequests"), "inputRequests")
+		}
+	}
 	for _, key := range []string{mcp.MetaKeySubscriptionID, mcp.RelatedTaskMetaKey} {
 		if kept := status.Get("_meta", key); kept != nil {
 			shown = shown.With(kept, "_meta", key)

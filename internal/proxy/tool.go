@@ -9,6 +9,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 )
 
 // The rules in the events of calls that the proxy refuses for reasons of its own.
@@ -28,19 +29,20 @@ func (c *call) serveListed(ctx context.Context, ahead *latch, from *catalog) val
 	}
 	ahead.waitBriefly()
 
-	var described callgate.Call
+	var tool *adapter.Tool
 	if listed != nil {
-		c.mirrored, described = listed.mirrored, listed.describe()
+		c.mirrored, tool = listed.mirrored, listed.tool()
 	}
 	guard := r.guard
-	asked, req := c.request(described)
+	asked, req := c.request(tool)
+	isVisible := func() bool { return r.isVisible(describe(c.target, name, tool)) }
 	switch {
 	case !pinned:
-		guard = r.hiderFor(rulePin)
+		guard, asked.RawArgs = r.hiderFor(rulePin), nil // A fault in the arguments must not show that it exists.
 	case listed != nil, r.Options.DryRun, err == nil && slices.Contains(r.Unlisted, name):
 	case err == nil && name == noticeTool && r.pins():
 		return c.failed(pinAdvice, nil)
-	case err != nil || !r.isVisible(asked):
+	case err != nil || !isVisible():
 		guard.ReportNotFound(ctx, asked, req)
 		return c.notFound(err)
 	default:
@@ -48,7 +50,7 @@ func (c *call) serveListed(ctx context.Context, ahead *latch, from *catalog) val
 		return c.notFound(nil)
 	}
 	// The mismatch must not give away that a hidden tool exists.
-	if mismatch := c.checkParamHeaders(); mismatch != nil && guard == r.guard && r.isVisible(asked) {
+	if mismatch := c.checkParamHeaders(); mismatch != nil && guard == r.guard && isVisible() {
 		return newFault(c.id, mcp.HEADER_MISMATCH, mismatch)
 	}
 
@@ -56,7 +58,7 @@ func (c *call) serveListed(ctx context.Context, ahead *latch, from *catalog) val
 	switch {
 	case refusal == nil || refusal.Outcome != callgate.Hidden:
 		return c.respond(reply, refusal)
-	case !pinned && r.isVisible(asked):
+	case !pinned && isVisible():
 		return newError(c.id, mcp.INVALID_PARAMS, refusal.Error()+". "+pinAdvice)
 	case c.target != "":
 		return c.refused(refusal)

@@ -71,7 +71,7 @@ func onBoth(t *testing.T, test func(*web)) {
 func withWeb(t *testing.T, overHTTP bool, test func(*web)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &web{T: t, config: &Config{}, revoke: map[string]context.CancelFunc{}}
-		w.config.Options = callgate.Options{Logger: slog.New(slog.DiscardHandler), Observe: func(_ context.Context, e callgate.Event) {
+		w.config.Options = callgate.Options{Store: callgate.NewMemoryStore(nil), Logger: slog.New(slog.DiscardHandler), Observe: func(_ context.Context, e callgate.Event) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			w.events = append(w.events, e)
@@ -221,7 +221,7 @@ func (w *web) serveHTTP(out http.ResponseWriter, req *http.Request) {
 		select {
 		case line := <-lines:
 			fmt.Fprintf(out, "data: %s\r\n\r\n", line)
-			if !isJSON([]byte(line)) || value(line).Get("method") == nil {
+			if !json.Valid([]byte(line)) || value(line).Get("method") == nil {
 				return
 			}
 			out.(http.Flusher).Flush()

@@ -132,7 +132,7 @@ func proxiedResults(t *testing.T) endpoint {
 	if err := os.WriteFile(policy, []byte(resultPolicy), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return endpoint{Transport: "stdio", Command: program, Args: []string{"proxy", "--policy", policy, "--url", overHTTP(t, "http", mcpGoResults()).URL}}
+	return endpoint{Transport: "stdio", Command: program, Args: append(proxyArgs(t, policy), "--url", overHTTP(t, "http", mcpGoResults()).URL)}
 }
 
 func TestTypeScriptClientReadsChangedResults(t *testing.T) {
