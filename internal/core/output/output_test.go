@@ -300,6 +300,9 @@ func TestTextsApart(t *testing.T) {
 	if want := strings.Replace(strings.Replace(frame, `""`, `"a\n<"`, 1), `""`, `"b"`, 1); whole != want {
 		t.Errorf("got %s, want %s", whole, want)
 	}
+	if got := WithTexts([]byte(frame), nil); got != frame {
+		t.Errorf("without texts: %s", got)
+	}
 	if rest, texts := CutTexts(whole); string(rest) != frame || strings.Join(texts, "|") != "a\n<||b" {
 		t.Errorf("got %s and %q", rest, texts)
 	}

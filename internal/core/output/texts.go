@@ -36,7 +36,8 @@ func (o Output) size() int {
 // WithTexts completes a tool's result that was encoded with empty text blocks. It takes one string for each block.
 func WithTexts(result []byte, texts []string) string {
 	return jsonval.Frozen(editTexts(result, func(e *editor, block int, v jsonval.Text) {
-		if text := texts[block]; text != "" {
+		if block < len(texts) && texts[block] != "" {
+			text := texts[block]
 			quoted, _ := jsontext.AppendQuote(make([]byte, 0, len(text)+len(text)/8), jsonval.View(text)) // It replaces bad bytes, as the SDKs do.
 			e.set(v, jsonval.Frozen(quoted))
 		}
