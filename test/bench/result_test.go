@@ -96,7 +96,7 @@ func large(kind string) *mcp.CallToolResult {
 }
 
 // BenchmarkResultMemory sends one large result through the command, and reports
-// the peak of that process's resident memory as a multiple of the result's size.
+// the peak of that process's resident memory as a multiple of the result's size in JSON.
 func BenchmarkResultMemory(b *testing.B) {
 	command := buildCommand(b)
 	const redact = `"redact": [{"detect": "secrets"}]`
@@ -119,7 +119,9 @@ func BenchmarkResultMemory(b *testing.B) {
 				proxy.Env = append(os.Environ(), resultVariable+"="+c.kind)
 				peak = max(peak, peakOfOneRead(b, proxy, c.want))
 			}
-			b.ReportMetric(float64(peak)/largeResult, "peak/size")
+			sent, _ := json.Marshal(large(c.kind))
+			b.ReportMetric(float64(peak)/float64(len(sent)), "peak/size")
+			b.ReportMetric(float64(peak)/(1<<20), "peak-MiB")
 		})
 	}
 }
