@@ -212,7 +212,7 @@ func (t *grantTable) watchPolicies() {
 			continue
 		}
 		// Watch replaces a guard's whole policy, so each file gets a guard that is used only for watching.
-		watcher := callgate.New(policy, t.opts)
+		watcher := callgate.New(policy, &callgate.Options{Store: t.opts.Store})
 		watcher.OnChange(func() {
 			t.locked(func() {
 				t.loaded[path] = policy

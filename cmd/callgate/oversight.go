@@ -10,9 +10,10 @@ import (
 	"os/exec"
 	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/approver"
@@ -31,10 +32,6 @@ type oversight struct {
 	files   []io.Closer
 	log     *slog.Logger // the audit log, or nil
 	asking  sync.RWMutex // held for reading while a program runs
-
-	mu         sync.Mutex
-	badTokens  int       // since the last line about them
-	quietUntil time.Time // each such line moves it a second on
 }
 
 func (o *oversight) addFlags(cmd *cobra.Command) {
@@ -97,14 +94,15 @@ func (o *oversight) logIncident(message string, attrs ...any) {
 	}
 }
 
-// logBadToken writes at most ten lines at once and then one a second, so that a stranger cannot fill the disk.
-func (o *oversight) logBadToken(attrs ...any) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.badTokens++
-	if now := time.Now(); o.quietUntil.Before(now.Add(9 * time.Second)) {
-		o.logIncident(auditlog.BadToken, append(attrs, "requests", o.badTokens)...)
-		o.badTokens, o.quietUntil = 0, now.Add(max(0, o.quietUntil.Sub(now))+time.Second)
+// logBadTokens returns a function that logs a bad token. It writes at most ten lines
+// at once and then one a second, so that a stranger cannot fill the disk.
+func (o *oversight) logBadTokens(server string) func(from string) {
+	var unlogged atomic.Int64
+	lines := rate.NewLimiter(1, 10)
+	return func(from string) {
+		if unlogged.Add(1); lines.Allow() {
+			o.logIncident(auditlog.BadToken, "server", server, "from", from, "requests", unlogged.Swap(0))
+		}
 	}
 }
 

@@ -106,7 +106,7 @@ func loadWithGrants(paths []string, grantsFile string) (callgate.Evaluator, erro
 func checkMemoryIsApart(base []callgate.Evaluator, policy callgate.Evaluator) error {
 	for _, own := range declaredMemory(policy) {
 		for _, other := range declaredMemory(base...) {
-			if own.Remembered && own.Name == other.Name && own.Policy == other.Policy {
+			if own.Remembered && own.Name == other.Name && own.ValuesPer == other.ValuesPer {
 				return fmt.Errorf(`it could add values to the memory %q of a --policy, since the two have the same name; give it a "name" of its own`, own.Name)
 			}
 		}
@@ -117,7 +117,7 @@ func checkMemoryIsApart(base []callgate.Evaluator, policy callgate.Evaluator) er
 func declaredMemory(policies ...callgate.Evaluator) (declared []*memory.Declaration) {
 	for _, policy := range policies {
 		if about := eval.AboutOf(policy); about != nil {
-			declared = append(declared, eval.Declared(about)...)
+			declared = append(declared, about.Memory...)
 		}
 	}
 	return declared

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/cmd/callgate/internal/grantfile"
 	"github.com/callgate/callgate/cmd/callgate/internal/ownfiles"
 	"github.com/callgate/callgate/cmd/callgate/internal/pin"
@@ -122,6 +123,8 @@ func (f *proxyFlags) run(ctx context.Context) error {
 	if err := f.oversight.apply(opts, files...); err != nil {
 		return err
 	}
+	opts.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})) // logReset replaces the guard's general hint
+	opts.Observe = callgate.Observers(opts.Observe, f.logReset())
 	config.Env = f.serverEnv()
 	linter := &liveLinter{paths: slices.Sorted(maps.Keys(policies.loaded)), unlisted: f.unlisted}
 	config.Listed = linter.check
@@ -143,7 +146,7 @@ func (f *proxyFlags) run(ctx context.Context) error {
 // serve serves the clients until the proxy is to end.
 func (f *proxyFlags) serve(config *proxy.Config, grants *grantTable) error {
 	if f.grants != "" {
-		return f.listen.serve(config, grants.authenticate, func(from string) { f.oversight.logBadToken("server", f.server, "from", from) })
+		return f.listen.serve(config, grants.authenticate, f.oversight.logBadTokens(f.server))
 	}
 	only := grants.find("") // it has no token
 	if f.listen.addr != "" {

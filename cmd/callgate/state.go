@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -13,8 +14,10 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/vet/termtext"
 )
 
 // stateFlags say where a proxy's counters and labels are. The commands proxy, usage and reset all take them.
@@ -109,6 +112,22 @@ func stateDir() (string, error) {
 	}
 	home, err := os.UserHomeDir()
 	return filepath.Join(home, ".local", "state"), err
+}
+
+// logReset returns an observer that says how to clear the labels that refuse a call.
+func (f *stateFlags) logReset() func(context.Context, callgate.Event) {
+	hints := rate.NewLimiter(1, 10)
+	return func(_ context.Context, e callgate.Event) {
+		if e.HeldBy == nil || e.Approved || e.Outcome == callgate.Pending || e.DryRun || !hints.Allow() {
+			return
+		}
+		cure := "restart the proxy"
+		if f.store != "memory" {
+			cure = "run\n  " + termtext.Line(f.resetCommand(callgate.Caller{Grant: e.Grant, Session: e.Session}))
+		}
+		// The logger would put the command in quotes, and it is to be copied.
+		fmt.Fprintf(os.Stderr, "callgate: the labels %q refused a call. To clear them once that conversation is over, %s\n", e.HeldBy, cure)
+	}
 }
 
 // resetCommand returns the command line that clears a caller's labels, from any directory.

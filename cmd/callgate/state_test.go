@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/test/testenv"
 )
 
 const labellingPolicy = `{"version": "1", "default": "allow", "memory": {"untrusted": {}}, "tools": {
@@ -135,4 +136,23 @@ func TestOffLoopbackNeedsGrantsAndTLS(t *testing.T) {
 			t.Error(err)
 		}
 	}
+}
+
+func TestTheLoggedCommandClearsALabel(t *testing.T) {
+	t.Parallel()
+	sh := testenv.Program(t, "sh")
+	cmd, _ := proxyCommand(t, labellingPolicy, append([]string{"--grant", "it's me"}, proxiedCommand...)...)
+	p := startProcess(t, cmd)
+	call := func(tool, want string) {
+		p.request(1, "tools/call", `{"name":"`+tool+`","arguments":{"say":"ran"}}`)
+		if got := p.await(p.stdout, `"id":1,.*?(denied|ran)`); got != want {
+			t.Fatalf("%s: got %s, want %s", tool, got, want)
+		}
+	}
+	call("echo", "ran")
+	call("ask", "denied")
+	if out, err := exec.Command(sh, "-c", p.await(p.stderr, `callgate reset .*`)).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	call("ask", "ran")
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 func playAudited(t *testing.T, log io.Writer) {
 	t.Helper()
 	policy, err := callgate.Parse("policy.json", []byte(`{"version": "1", "default": "deny", "hide": ["drop_table"], "tools": {
-		"run_python": {"rate_limit": "3/minute"},
+		"run_python": {"rate_limit": {"max": 3, "window": "minute", "kind": "fixed"}},
 		"refund": {"action": "require_approval"}
 	}}`))
 	if err != nil {
@@ -69,7 +70,12 @@ func TestReadsWhatLogToWrites(t *testing.T) {
 
 	var live bytes.Buffer
 	playAudited(t, &live)
-	if today := read(t, live.String()); !reflect.DeepEqual(today, got) {
+	today := read(t, live.String())
+	if text := today.Text(false, 20); len(today.Enforced.Causes) != 3 || !strings.Contains(text, "\nCAUSE ") {
+		t.Errorf("want the causes of the denied, the hidden and the limited calls in\n%s", text)
+	}
+	today.Enforced.Causes, today.DryRun.Causes = got.Enforced.Causes, got.DryRun.Causes // the fixture is older than they are
+	if !reflect.DeepEqual(today, got) {
 		text, _ := termtext.JSON(today)
 		t.Errorf("today's log reads otherwise than the fixture:\n%s", text)
 	}

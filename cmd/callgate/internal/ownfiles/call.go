@@ -1,12 +1,16 @@
 package ownfiles
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"net/url"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/callgate/callgate"
 )
@@ -36,27 +40,37 @@ var (
 // An argument is a text in a call, with the name of the member that holds it.
 type argument struct{ name, text string }
 
-func flatten(args []argument, name string, value any) []argument {
-	switch value := value.(type) {
-	case string:
-		args = append(args, argument{name, value})
-	case []any:
-		for _, element := range value {
-			args = flatten(args, name, element)
-		}
-	case map[string]any:
-		for key, member := range value {
-			if strings.ContainsAny(key, `./\`) { // some tools take a map from paths to contents
-				args = append(args, argument{"", key})
-			}
-			args = flatten(args, key, member)
+// argumentsOf returns the texts in a call. It reads the JSON as it was sent, since a server may take any of a repeated key's values.
+func argumentsOf(call callgate.Call) (args []argument, err error) {
+	raw := call.RawArgs
+	if len(raw) == 0 {
+		if raw, err = json.Marshal(call.Args); err != nil {
+			return nil, err
 		}
 	}
-	return args
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	for names := []string{""}; ; { // the last key at each depth; a list inherits its own
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return nil, err
+		}
+		depth := decoder.StackDepth()
+		names = append(names, names[len(names)-1])[:depth+1]
+		switch within, read := decoder.StackIndex(depth); {
+		case depth == 0:
+			return args, nil
+		case token.Kind() != '"':
+		case within == '[' || read%2 == 0:
+			args = append(args, argument{names[depth], token.String()})
+		default:
+			if names[depth] = token.String(); strings.ContainsAny(names[depth], `./\`) { // some tools take a map from paths to contents
+				args = append(args, argument{"", names[depth]})
+			}
+		}
+	}
 }
 
-func (s *search) inCall(ctx context.Context, call callgate.Call) bool {
-	args := flatten(nil, "", call.Args)
+func (s *search) inCall(ctx context.Context, call callgate.Call, args []argument) bool {
 	removes := call.Target == "" && removal.MatchString(call.Tool)
 	var dirs []string
 	for _, a := range args {

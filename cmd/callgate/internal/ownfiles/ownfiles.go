@@ -5,6 +5,7 @@
 package ownfiles
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path"
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/core/eval"
 )
 
 // Rule is the rule of the denials.
@@ -25,6 +27,10 @@ const Rule = "(files)"
 // Files is an evaluator that allows every call but those that name one of the
 // files, or that would move or delete a folder which holds one. It is safe for concurrent use.
 type Files struct {
+	// With this the guard takes it for a policy that reads arguments itself, and
+	// does not refuse those that are ambiguous to another evaluator.
+	eval.About
+
 	dirs  []string // where the server may look for a relative path
 	files atomic.Pointer[[]file]
 }
@@ -38,6 +44,7 @@ type file struct {
 // from the current directory, and from each directory in the server's command.
 func New(command []string) *Files {
 	f := &Files{dirs: directories([]string{"."}, append([]string{"."}, command...))}
+	f.About = eval.Describe(eval.Info{Policy: f})
 	f.Set(nil)
 	return f
 }
@@ -62,12 +69,15 @@ func (f *Files) Visible(context.Context, callgate.Call) (bool, error) { return t
 
 // Evaluate judges a call to a tool, a resource or a prompt by its arguments.
 func (f *Files) Evaluate(ctx context.Context, call callgate.Call) (callgate.Decision, error) {
-	s := search{files: *f.files.Load(), dirs: f.dirs}
-	if found := s.inCall(ctx, call); !found {
-		return callgate.Decision{Outcome: callgate.Allowed}, ctx.Err()
+	args, err := argumentsOf(call)
+	if s := (search{files: *f.files.Load(), dirs: f.dirs}); err == nil && s.inCall(ctx, call, args) {
+		const cause = "An argument names a file that the guard itself uses, or would move or delete its folder."
+		return callgate.Decision{
+			Outcome: callgate.Denied, Rule: Rule, Cause: cause, Final: true,
+			Reason: cause + " Only the user may do that. If you mean another file, give its full path.",
+		}, nil
 	}
-	return callgate.Decision{Outcome: callgate.Denied, Rule: Rule, Reason: "An argument names a file that the guard itself uses, " +
-		"or would move or delete its folder. Only the user may do that. If you mean another file, give its full path."}, nil
+	return callgate.Decision{Outcome: callgate.Allowed}, cmp.Or(err, ctx.Err())
 }
 
 // A search looks for the files in one call.

@@ -3,6 +3,7 @@
 package ownfiles
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -42,6 +43,8 @@ write {"path": "app/policy.json"}
 write {"path": "HOME//app/./Policy.JSON"}
 write {"path": "..\\app\\policy.json"}
 write {"path": "~/app/policy.json"}
+write {"path": "policy.json", "path": "a.txt"}
+write {"content": {"a": []}, "paths": [[], {}, "cat \u0070olicy.json"]}
 write {"path": "link"}
 write {"path": "hard"}
 write {"path": "shortcut"}
@@ -106,6 +109,7 @@ git_branch {"repo_path": "HOME/app", "mode": "delete", "name": "old"}
 git_branch {"path": "HOME/app", "mode": "delete", "branchName": "old"}
 git_remote {"path": ".", "mode": "remove"}
 rename_symbol {"path": "HOME/app", "from": "a", "to": "b"}
+run {"env": {"http_proxy": "a", "HTTP_PROXY": "a"}}
 fetch {"url": "https://example.com/policy.json"}
 move_file {"source": "build/x.o", "destination": "HOME/app"}
 delete_file {"path": "HOME/app/a.txt"}
@@ -119,22 +123,19 @@ run {"command": "mv build/x.o ."}
 run {"command": "find . -name '*.o' -delete"}
 run {"command": "", "n": 1, "more": [null, true, "\u0000", "\\", "'"]}`
 
-func callOf(t testing.TB, line, home string) (call callgate.Call) {
-	line = strings.NewReplacer("${HOME}", "${HOME}", "HOME", home).Replace(line)
-	tool, args, _ := strings.Cut(line, " ")
-	if err := json.Unmarshal([]byte(args), &call.Args); err != nil {
-		t.Fatal(line, err)
-	}
-	call.Tool = tool
-	return call
+func callOf(line, home string) callgate.Call {
+	tool, args, _ := strings.Cut(strings.NewReplacer("${HOME}", "${HOME}", "HOME", home).Replace(line), " ")
+	return callgate.Call{Tool: tool, RawArgs: json.RawMessage(args)}
 }
 
 func TestCalls(t *testing.T) {
 	files, home := project(t)
-	for want, lines := range map[callgate.Outcome]string{callgate.Denied: denied, callgate.Allowed: allowed} {
+	guard := callgate.New(files, nil)
+	for want, lines := range map[bool]string{false: denied, true: allowed} {
 		for _, line := range strings.Split(lines, "\n")[1:] {
-			if d, err := files.Evaluate(t.Context(), callOf(t, line, home)); d.Outcome != want || err != nil {
-				t.Errorf("%s: %s, %v", line, d.Outcome, err)
+			err := guard.Do(t.Context(), callOf(line, home), func(context.Context) error { return nil })
+			if refusal, _ := errors.AsType[*callgate.Refusal](err); want != (err == nil) || !want && refusal.Rule != Rule {
+				t.Errorf("%s: %v", line, err)
 			}
 		}
 	}
@@ -153,7 +154,7 @@ func BenchmarkEvaluate(b *testing.B) {
 		"document": `write_file {"path": "a.txt", "content": "` + strings.Repeat("some text ", 100_000) + `"}`,
 		"script":   `python {"code": "` + script.String() + `"}`,
 	} {
-		call := callOf(b, line, home)
+		call := callOf(line, home)
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				if d, _ := files.Evaluate(b.Context(), call); d.Outcome != callgate.Allowed {
