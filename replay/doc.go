@@ -9,11 +9,15 @@
 //
 //	report, err := replay.Run(ctx, candidate, nil, file)
 //
-// A recording holds users' data: arguments, claims and results. Only secrets of a
-// known form, and what the policy itself redacts, are taken out.
+// A recording holds users' data: arguments, claims and results. Only what the detectors
+// "secrets" and "cards" find, and what the policy itself redacts, is taken out.
 package replay
 
-import "context"
+import (
+	"context"
+
+	"github.com/callgate/callgate"
+)
 
 // Options configures [Open] and [Run]. Every field is optional.
 type Options struct {
@@ -21,6 +25,10 @@ type Options struct {
 	// its matches too, and [Run] gives it to the policy.
 	FindSecrets func(ctx context.Context, text string) ([][]int, error)
 
-	// OnChange gets each call whose outcome changes, in [Run]. An error ends the run.
+	// Servers has a policy for each server, by its name in the recording. In [Run] it applies beside the
+	// policy for all. The servers share one store, so a label that is set on one can count on another.
+	Servers map[string]callgate.Evaluator
+
+	// OnChange gets each call that changes, in [Run]. An error ends the run.
 	OnChange func(Change) error
 }

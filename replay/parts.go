@@ -5,11 +5,15 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/detect"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/output"
+	"github.com/callgate/callgate/internal/vet/recording"
 )
 
 // Bounds in bytes. Together they keep a line below what a reader accepts.
@@ -19,41 +23,96 @@ const (
 	maxDefinition = 512 << 10
 )
 
-// keep returns a part as it is recorded: without secrets, and within the bound. It
-// notes in the record what that took, and returns nil for a part that cannot be kept.
-func (r *record) keep(part string, raw []byte, scanner detect.Scanner) jsonval.Text {
-	text, redactions := redact(part, raw, scanner)
-	if redactions > 0 {
-		r.Redacted = append(r.Redacted, part)
+// A keeper fills in a record with what may be kept of a call.
+type keeper struct {
+	*recording.Record
+	scanner detect.Scanner
+}
+
+// keep returns a part as it is recorded: without secrets and card numbers, and within the bound.
+// It notes in the record what that took, and returns nil for a part that cannot be kept.
+func (k keeper) keep(part string, raw []byte) jsonval.Text {
+	text, found := redact(raw, part == recording.PartResult, k.scanner)
+	if slices.Contains(found, secrets) {
+		k.Redacted = append(k.Redacted, part)
+	}
+	if slices.Contains(found, cards) {
+		k.Cards = append(k.Cards, part)
 	}
 	if text != nil && len(text) <= maxPart {
 		return text
 	}
-	r.Cut = append(r.Cut, part)
+	k.Cut = append(k.Cut, part)
 	return shortenStrings(text)
 }
 
-var secrets = output.Rules{{Name: "secrets", Detect: detect.Secrets}}
+const secrets, cards = "secrets", "cards"
 
-// redact returns nil if the part is not JSON, or could not be searched.
-func redact(part string, raw []byte, scanner detect.Scanner) (_ jsonval.Text, redactions int) {
+var private = output.Rules{{Name: secrets, Detect: detect.Secrets}, {Name: cards, Detect: detect.Cards}}
+
+// redact also returns the names of the detectors that found something.
+// It returns nil if the text is not JSON, or could not be searched.
+func redact(raw []byte, isResult bool, scanner detect.Scanner) (_ jsonval.Text, found []string) {
 	var compact bytes.Buffer
 	if json.Compact(&compact, raw) != nil {
-		return nil, 0
+		return nil, nil
 	}
 	// The redactor takes results, so any other part is wrapped as the structured content of one.
 	before, after := `{"structuredContent":`, `}`
-	if part == partResult {
+	if isResult {
 		before, after = "", ""
 	}
-	changed, changes, fault := output.Parse(output.Tool, before+compact.String()+after, false).Apply(secrets, scanner, nil)
+	changed, changes, fault := output.Parse(output.Tool, before+compact.String()+after, false).Apply(private, scanner, nil)
 	switch {
 	case fault != nil:
-		return nil, 0
+		return nil, nil
 	case changed == "":
-		return compact.Bytes(), 0
+		return compact.Bytes(), nil
 	}
-	return jsonval.Text(changed[len(before) : len(changed)-len(after)]), changes.Redactions
+	return jsonval.Text(changed[len(before) : len(changed)-len(after)]), changes.Rules
+}
+
+// These have the form of a secret and of a card's number, so that a rule which looks for one finds one where one was.
+var secretStandIn, cardStandIn = "ghp_" + strings.Repeat("aB3dE6gH9", 4), "4242 4242 4242 4242"
+
+// restore returns a recorded part with a stand-in for each thing that the recorder took out.
+func restore(r *recording.Record, part string, text []byte) []byte {
+	var standIns []string
+	if slices.Contains(r.Redacted, part) {
+		standIns = append(standIns, secretStandIn)
+	}
+	if slices.Contains(r.Cards, part) {
+		standIns = append(standIns, cardStandIn)
+	}
+	if standIns == nil {
+		return text
+	}
+	return bytes.ReplaceAll(text, []byte(detect.Mask), []byte(strings.Join(standIns, " ")))
+}
+
+// resultRules says what a call's redactions and size bounds do, in words that hold under any
+// policy, and which of them changed its result. A pattern may hold a secret, so it is hashed.
+func resultRules(e *callgate.Event) (all, changedBy []string) {
+	for _, rule := range eval.OutputRules(e.Effects) {
+		var does []string
+		switch {
+		case rule.Regex != nil:
+			does = append(does, "regex "+hash([]byte(rule.Regex.String())))
+		case rule.Path != nil:
+			does = append(does, "path "+hash([]byte(rule.Path.Text)))
+		case rule.MaxSize > 0:
+			does = append(does, "max_size "+strconv.Itoa(rule.MaxSize))
+		}
+		for _, detector := range private {
+			if rule.Detect&detector.Detect != 0 {
+				does = append(does, detector.Name)
+			}
+		}
+		if all = append(all, does...); slices.Contains(e.ChangedBy, rule.Name) {
+			changedBy = append(changedBy, does...)
+		}
+	}
+	return all, changedBy
 }
 
 // shortenStrings keeps the shape of a value, so that rules on its other members can

@@ -2,6 +2,7 @@ package replay_test
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -82,7 +83,7 @@ func runReaders(t *testing.T, policy string, recordings ...io.Reader) (report re
 func summary(changes []replay.Change) string {
 	var lines []string
 	for _, c := range changes {
-		lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %s>%s %s %v", c.Tool, c.Was, c.Now, c.Rule, c.Inexact), " false"))
+		lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %s>%s %s %v", c.Tool, c.Was, cmp.Or(string(c.How), string(c.Now)), c.Rule, c.Inexact), " false"))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -97,6 +98,7 @@ type studio struct {
 func newStudio(t *testing.T, policy string, opts callgate.Options) *studio {
 	s := &studio{path: filepath.Join(t.TempDir(), "calls.jsonl"), now: noon}
 	opts.Record = open(t, s.path, &replay.Options{FindSecrets: opts.FindSecrets}).Record
+	opts.Store = cmp.Or(opts.Store, callgate.NewMemoryStore(nil))
 	opts.Now = func() time.Time { return s.now }
 	s.Guard = callgate.New(parse(t, policy), &opts)
 	return s
@@ -136,9 +138,10 @@ func TestChangesAreGroupedByRule(t *testing.T) {
 
 func TestSecretsAreNotRecorded(t *testing.T) {
 	own := regexp.MustCompile(`EMP-\d+`)
-	s := newStudio(t, `{"version": "1", "default": "allow", "resources": {}, "all_tools": {"result": {"redact": [{"regex": "ssn-[0-9]+"}]}}}`,
+	s := newStudio(t, `{"version": "1", "default": "allow", "all_tools": {"result": {"redact": [{"regex": "ssn-[0-9]+"}]}}}`,
 		callgate.Options{FindSecrets: func(_ context.Context, text string) ([][]int, error) { return own.FindAllStringIndex(text, -1), nil }})
-	call := toT(`{"a": ["` + token + `"], "a": "\u0067` + token[1:] + `", "env": {"DB_PASSWORD": "hunter2hunter2"}, "who": "EMP-7", "kept": 9007199254740993}`)
+	call := toT(`{"a": ["` + token + `"], "a": "\u0067` + token[1:] + `", "env": {"DB_PASSWORD": "hunter2hunter2"}, "who": "EMP-7", "password": "hunter2", "card": "4111 1111 1111 1111", "pan": 4111111111111111, "kept": 9007199254740993}`)
+	call.Schema = map[string]any{"properties": map[string]any{"password": map[string]any{"type": "string", "default": "hunter2"}}}
 	call.Caller.Claims = map[string]any{"bearer": token}
 	s.call(call, `{"key": "`+token+`", "id": "ssn-123"}`)
 	s.call(callgate.Call{Target: callgate.TargetResource, Tool: "https://me:hunter2hunter2@example.test/" + token}, token)
@@ -147,7 +150,7 @@ func TestSecretsAreNotRecorded(t *testing.T) {
 	})
 
 	text := s.text()
-	if regexp.MustCompile(token[4:]+`|hunter2|EMP-7|ssn-123`).MatchString(text) || !strings.Contains(text, `"kept":9007199254740993`) || strings.Count(text, "\n") != 3 {
+	if regexp.MustCompile(token[4:]+`|hunter2|4111|EMP-7|ssn-123`).MatchString(text) || !strings.Contains(text, `"kept":9007199254740993`) || strings.Count(text, "\n") != 4 {
 		t.Errorf("the recording is\n%s", text)
 	}
 	if mode := must(os.Stat(s.path)).Mode(); runtime.GOOS != "windows" && mode.Perm() != 0o600 {
@@ -162,6 +165,83 @@ func TestARuleFindsASecretWhereOneWas(t *testing.T) {
 	_, changes := run(t, forTool(`{"deny_if": [{"conditions": [{"path": "args", "op": "detect", "value": "secrets"}]}]}`), s.path)
 	if got := summary(changes); got != "t allowed>denied /tools/t/deny_if/0 true" || string(changes[0].Args) != `{"text":"use [redacted]"}` {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestARuleFindsACardWhereOneWas(t *testing.T) {
+	s := newStudio(t, forTool(`{}`), callgate.Options{})
+	s.call(toT(`{"card": "4111 1111 1111 1111"}`), "")
+	for detector, want := range map[string]string{"cards": "t allowed>denied /tools/t/deny_if/0 true", "secrets": ""} {
+		if _, changes := run(t, forTool(`{"deny_if": [{"conditions": [{"path": "args", "op": "detect", "value": "`+detector+`"}]}]}`), s.path); summary(changes) != want {
+			t.Errorf("%s: got %s", detector, summary(changes))
+		}
+	}
+}
+
+func TestACallThatIsNoLongerAskedAboutChanges(t *testing.T) {
+	yes := func(context.Context, callgate.Call, callgate.Decision) (bool, error) { return true, nil }
+	s := newStudio(t, forTool(`{"action": "require_approval"}`), callgate.Options{Approve: yes})
+	s.call(toT(`{}`), "")
+	for block, want := range map[string]string{`{}`: "t allowed>no longer asked about /tools/t/action", `{"approve_if": [{"conditions": []}]}`: ""} {
+		if _, changes := run(t, forTool(block), s.path); summary(changes) != want {
+			t.Errorf("%s: got %s", block, summary(changes))
+		}
+	}
+}
+
+func TestAResultThatIsRedactedDifferentlyChanges(t *testing.T) {
+	redacting := func(rules string) string { return forTool(`{"result": {"redact": [` + rules + `]}}`) }
+	const staff, secrets = `{"regex": "EMP-[0-9]+"}`, `{"detect": "secrets"}`
+	s := newStudio(t, redacting(staff+","+secrets), callgate.Options{})
+	for _, result := range []string{"EMP-7", token, "4111 1111 1111 1111", "plain"} {
+		s.call(toT(`{}`), result)
+	}
+	const dropped, added = "t allowed>redacted differently  true", "t allowed>redacted differently /tools/t/result/redact/2"
+	for rules, want := range map[string]string{
+		secrets + "," + staff: "",
+		staff:                 dropped,
+		secrets:               dropped,
+		staff + "," + secrets + `, {"detect": "cards"}`: added + " true",
+		staff + "," + secrets + `, {"regex": "plain"}`:  added,
+	} {
+		if _, changes := run(t, redacting(rules), s.path); summary(changes) != want {
+			t.Errorf("%s: got %s", rules, summary(changes))
+		}
+	}
+}
+
+func TestALabelFromOneServerCountsOnAnother(t *testing.T) {
+	mail, files := newStudio(t, openPolicy, callgate.Options{Server: "mail"}), newStudio(t, openPolicy, callgate.Options{Server: "files"})
+	mail.call(toT(`{}`), "")
+	files.now = mail.now
+	files.call(toT(`{}`), "")
+	policy := func(block string) *callgate.Policy {
+		return parse(t, `{"version": "1", "default": "deny", "memory": {"read": {"scope": "grant", "servers": "all"}}, "tools": {"t": `+block+`}}`)
+	}
+	labels, denies := policy(`{"labels": ["read"]}`), policy(`{"deny_if": [{"after": ["read"]}]}`)
+	for want, servers := range map[string]map[string]callgate.Evaluator{
+		"files denied": {"mail": labels, "files": denies},
+		`there are calls to the server "files", and no policy for it`:       {"mail": labels},
+		`there are no calls to the server "male", only to ["files" "mail"]`: {"mail": labels, "files": denies, "male": labels},
+	} {
+		report, err := replay.Run(t.Context(), nil, &replay.Options{Servers: servers}, strings.NewReader(files.text()), strings.NewReader(mail.text()))
+		got := fmt.Sprint(err)
+		for _, g := range report.Groups {
+			got = fmt.Sprint(g.Examples[0].Server, " ", g.Now)
+		}
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestACallThroughDoHasNoResultToRedact(t *testing.T) {
+	s := newStudio(t, forTool(`{}`), callgate.Options{})
+	if err := s.Do(t.Context(), toT(`{}`), func(context.Context) error { return nil }); err != nil {
+		t.Fatal(err)
+	}
+	if _, changes := run(t, forTool(`{"result": {"max_size": 9}}`), s.path); len(changes) != 1 || changes[0].Now != callgate.Error {
+		t.Errorf("got %s", summary(changes))
 	}
 }
 

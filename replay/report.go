@@ -15,11 +15,11 @@ type Report struct {
 	// Calls counts the calls, each once however many round trips it took.
 	Calls int `json:"calls"`
 
-	// Groups has the calls whose outcome changes, the largest group first.
+	// Groups has the calls that change, the largest group first.
 	Groups []Group `json:"groups"`
 
 	// Skipped counts the calls that could not be judged again: those that ended in
-	// an error, those refused by the rule (ticket), (pin) or (unlisted), and those whose
+	// an error, those refused by the rule (ticket), (pin), (files) or (unlisted), and those whose
 	// arguments, claims or schema are not in the recording.
 	Skipped int `json:"skipped"`
 
@@ -34,11 +34,12 @@ type Report struct {
 	UnreadableLines int `json:"unreadable_lines"`
 }
 
-// A Group is the calls whose outcome one rule changes in the same way.
+// A Group is the calls that one rule changes in the same way.
 type Group struct {
 	Rule  string           `json:"rule"`
 	Was   callgate.Outcome `json:"was"`
 	Now   callgate.Outcome `json:"now"`
+	How   How              `json:"how,omitempty"`
 	Calls int              `json:"calls"`
 
 	// Examples are the first few calls. [Options.OnChange] gets them all.
@@ -47,13 +48,24 @@ type Group struct {
 
 const maxExamples = 5
 
-// A Change is a call whose outcome changes.
+// How says what changes about a call whose outcome stays the same.
+type How string
+
+// The changes other than that of the outcome.
+const (
+	NotAsked            How = "no longer asked about"
+	RedactedDifferently How = "redacted differently" // or cut
+)
+
+// A Change is a call that the policy treats otherwise than was recorded.
 type Change struct {
 	Tool string           `json:"tool"`
 	Was  callgate.Outcome `json:"was"`
 	Now  callgate.Outcome `json:"now"`
+	How  How              `json:"how,omitempty"` // set if Was and Now are the same
 
-	// Rule is the one that refuses the call now. If none does, it is the one that refused it then.
+	// Rule is the one that refuses the call or changes its result now.
+	// If none does, it is the one that refused it or asked about it then.
 	Rule string `json:"rule"`
 
 	ID      string          `json:"id"` // as in the audit log
@@ -78,13 +90,14 @@ type tally struct {
 type groupKey struct {
 	rule     string
 	was, now callgate.Outcome
+	how      How
 }
 
 func (t *tally) add(c Change) {
-	key := groupKey{c.Rule, c.Was, c.Now}
+	key := groupKey{c.Rule, c.Was, c.Now, c.How}
 	g := t.groups[key]
 	if g == nil {
-		g = &Group{Rule: c.Rule, Was: c.Was, Now: c.Now}
+		g = &Group{Rule: c.Rule, Was: c.Was, Now: c.Now, How: c.How}
 		t.groups[key] = g
 	}
 	g.Calls++
@@ -99,7 +112,7 @@ func (t *tally) report() Report {
 		t.Groups = append(t.Groups, *g)
 	}
 	slices.SortFunc(t.Groups, func(a, b Group) int {
-		return cmp.Or(b.Calls-a.Calls, cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Was, b.Was), cmp.Compare(a.Now, b.Now))
+		return cmp.Or(b.Calls-a.Calls, cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Was, b.Was), cmp.Compare(a.Now, b.Now), cmp.Compare(a.How, b.How))
 	})
 	return t.Report
 }

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"iter"
@@ -13,19 +12,19 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/adapter"
-	"github.com/callgate/callgate/internal/core/detect"
 	"github.com/callgate/callgate/internal/core/jsonval"
+	"github.com/callgate/callgate/internal/vet/recording"
 )
 
 // A trial is one recorded request as it is played again.
 type trial struct {
-	*record
+	*recording.Record
 	progress
 
 	coroutine *coroutine // while its handler runs
 	ran       bool
 	asked     bool
-	digest    string // of the policy that judges it now
+	event     callgate.Event // as it is judged now
 }
 
 // progress is what one round of a call hands on to the next.
@@ -38,17 +37,18 @@ type progress struct {
 }
 
 func (t *trial) inexact() bool {
-	return t.unchecked || t.Changed || len(t.Redacted) > 0 || len(t.Cut) > 0
+	return t.unchecked || t.Changed || len(t.Redacted)+len(t.Cards)+len(t.Cut) > 0
 }
 
-func (t *trial) samePolicy() bool { return t.digest != "" && t.digest == t.Digest }
+func (t *trial) samePolicy() bool { return t.Digest != "" && t.event.Digest == t.Digest }
 
 // A simulator has the guards, and stands in for their clock, their approver and the handlers.
 type simulator struct {
-	ctx         context.Context
-	policy      callgate.Evaluator
-	opts        callgate.Options
-	definitions map[string]*callgate.Call
+	ctx     context.Context
+	policy  callgate.Evaluator
+	opts    callgate.Options
+	servers map[string]callgate.Evaluator
+	tools   map[string]*adapter.Tool // by the ID of their definition
 
 	guards map[guardKey]*callgate.Guard
 	stores map[bool]callgate.Store // a dry run counted apart from the guard that enforced
@@ -65,12 +65,15 @@ type guardKey struct {
 	dryRun bool
 }
 
-func newSimulator(ctx context.Context, policy callgate.Evaluator, opts *Options, definitions map[string]*callgate.Call) *simulator {
+func newSimulator(ctx context.Context, policy callgate.Evaluator, opts *Options, definitions map[string]*recording.Definition) *simulator {
 	// The recording may come from a store that has no bounds.
 	unbounded := &callgate.MemoryOptions{MaxCounters: math.MaxInt32, MaxPerGrant: math.MaxInt32}
 	s := &simulator{
-		ctx: ctx, policy: policy, definitions: definitions, guards: map[guardKey]*callgate.Guard{},
+		ctx: ctx, policy: policy, servers: opts.Servers, tools: map[string]*adapter.Tool{}, guards: map[guardKey]*callgate.Guard{},
 		stores: map[bool]callgate.Store{false: callgate.NewMemoryStore(unbounded), true: callgate.NewMemoryStore(unbounded)},
+	}
+	for id, d := range definitions {
+		s.tools[id] = &adapter.Tool{Schema: d.Schema, OutputSchema: d.OutputSchema, Annotations: d.Annotations}
 	}
 	s.opts = callgate.Options{
 		Now:      func() time.Time { return s.clock },
@@ -79,19 +82,31 @@ func newSimulator(ctx context.Context, policy callgate.Evaluator, opts *Options,
 			s.current.asked = true
 			return s.current.Approved, nil
 		},
-		Observe:     func(_ context.Context, e callgate.Event) { s.current.digest = e.Digest },
+		Observe:     func(_ context.Context, e callgate.Event) { s.current.event = e },
 		FindSecrets: opts.FindSecrets,
 		Logger:      slog.New(slog.DiscardHandler), // a fault is the outcome "error"
 	}
 	return s
 }
 
-func (s *simulator) guard(r *record) *callgate.Guard {
+// policyOf returns nil for a server that has no policy.
+func (s *simulator) policyOf(server string) callgate.Evaluator {
+	switch own := s.servers[server]; {
+	case own == nil:
+		return s.policy
+	case s.policy == nil:
+		return own
+	default:
+		return callgate.All(s.policy, own)
+	}
+}
+
+func (s *simulator) guard(r *recording.Record) *callgate.Guard {
 	key := guardKey{r.Server, r.DryRun}
 	if s.guards[key] == nil {
 		opts := s.opts
 		opts.Server, opts.Store = r.Server, s.stores[r.DryRun]
-		s.guards[key] = callgate.New(s.policy, &opts)
+		s.guards[key] = callgate.New(s.policyOf(r.Server), &opts)
 	}
 	return s.guards[key]
 }
@@ -122,7 +137,7 @@ func (s *simulator) close() {
 
 // begin has a request judged, and reports whether its handler is running now.
 func (s *simulator) begin(t *trial) (running bool) {
-	t.skipped = t.skipped || !s.canJudge(t.record)
+	t.skipped = t.skipped || !s.canJudge(t.Record)
 	if t.skipped {
 		return false
 	}
@@ -135,7 +150,7 @@ func (s *simulator) begin(t *trial) (running bool) {
 }
 
 // end lets a running handler return.
-func (s *simulator) end(t *trial) { s.resume(t, t.ended()) }
+func (s *simulator) end(t *trial) { s.resume(t, t.Ended()) }
 
 func (s *simulator) resume(t *trial, now time.Time) (inHandler bool) {
 	s.current, s.clock = t, now
@@ -152,29 +167,33 @@ const (
 	ruleTicket   = "(ticket)"
 	rulePin      = "(pin)"
 	ruleUnlisted = "(unlisted)"
+	ruleFiles    = "(files)"
 )
 
-func (s *simulator) canJudge(r *record) bool {
+func (s *simulator) canJudge(r *recording.Record) bool {
 	switch {
 	case r.Outcome == callgate.Error, r.Outcome == callgate.Withheld && r.Rule == "": // The store or a scanner failed.
 		return false
-	case r.Rule == ruleTicket, r.Rule == rulePin, r.Rule == ruleUnlisted:
+	case r.Rule == ruleTicket, r.Rule == rulePin, r.Rule == ruleUnlisted, r.Rule == ruleFiles:
 		return false
-	case r.Definition != "" && s.definitions[r.Definition] == nil, slices.Contains(r.Cut, partDefinition):
+	case r.Definition != "" && s.tools[r.Definition] == nil, slices.Contains(r.Cut, recording.PartDefinition):
 		return false
 	}
-	return !r.lost(partArgs, r.Args) && !r.lost(partClaims, r.Claims) && !slices.Contains(r.Cut, partTool)
+	return !r.Lost(recording.PartArgs, r.Args) && !r.Lost(recording.PartClaims, r.Claims) && !slices.Contains(r.Cut, recording.PartTool)
 }
 
 func (s *simulator) serve(t *trial, waitForEnd func()) {
 	call, req := s.request(t)
-	reply, refusal := s.guard(t.record).Serve(s.ctx, call, req, func(_ context.Context, a adapter.Admission) adapter.Result {
-		t.ran = true
+	wantsOutput := false
+	reply, refusal := s.guard(t.Record).Serve(s.ctx, call, req, func(_ context.Context, a adapter.Admission) adapter.Result {
+		t.ran, wantsOutput = true, a.WantsOutput && t.Target != callgate.TargetResource
 		waitForEnd()
 		return t.result(a.WantsOutput)
 	})
 	t.ticket, s.diverged = reply.State, s.diverged || !t.samePolicy()
 	switch {
+	case wantsOutput && t.HidesOutput: // It came through Guard.Do, which refuses a call whose rules need its result.
+		t.now = callgate.Error
 	case refusal == nil && t.Outcome == callgate.Pending:
 	case refusal == nil:
 		t.now = callgate.Allowed
@@ -192,31 +211,15 @@ func (s *simulator) serve(t *trial, waitForEnd func()) {
 }
 
 func (s *simulator) request(t *trial) (callgate.Call, adapter.Request) {
-	var call callgate.Call
-	if defined := s.definitions[t.Definition]; defined != nil {
-		call = *defined
+	call := callgate.Call{
+		Target: t.Target, Tool: string(restore(t.Record, recording.PartTool, []byte(t.Tool))), RawArgs: restore(t.Record, recording.PartArgs, t.Args),
+		Caller: callgate.Caller{Grant: t.Grant, Session: t.Session},
 	}
-	call.Target, call.Tool, call.RawArgs = t.Target, t.Tool, t.restore(partArgs, t.Args)
-	call.Caller = callgate.Caller{Grant: t.Grant, Session: t.Session}
-	if slices.Contains(t.Redacted, partTool) {
-		call.Tool = string(t.restore(partTool, []byte(t.Tool)))
-	}
-	call.Args = jsonval.Text(call.RawArgs).Flat() // if it is nil, the guard decodes RawArgs
 	if t.Claims != nil {
-		claims, _ := jsonval.Decode(t.restore(partClaims, t.Claims))
+		claims, _ := jsonval.Decode(restore(t.Record, recording.PartClaims, t.Claims))
 		call.Caller.Claims, _ = claims.(map[string]any)
 	}
-	return call, adapter.Request{State: t.ticket, Preview: t.Preview, RoundsIntegers: t.RoundsIntegers}
-}
-
-// standIn has the form of a secret, so that a rule which looks for one finds one where one was.
-var standIn = []byte("ghp_" + strings.Repeat("aB3dE6gH9", 4))
-
-func (r *record) restore(part string, text []byte) []byte {
-	if !slices.Contains(r.Redacted, part) {
-		return text
-	}
-	return bytes.ReplaceAll(text, []byte(detect.Mask), standIn)
+	return call, adapter.Request{Tool: s.tools[t.Definition], State: t.ticket, Preview: t.Preview, RoundsIntegers: t.RoundsIntegers, OverHTTP: t.OverHTTP}
 }
 
 var errRecorded = errors.New("the handler failed in the recording")
@@ -236,7 +239,7 @@ func (t *trial) result(wantsOutput bool) (result adapter.Result) {
 	switch {
 	case !wantsOutput, t.Preview && t.Result == nil && t.Outcome != callgate.Withheld: // A subscription has no result.
 	case t.Result != nil:
-		result.Output = string(t.restore(partResult, t.Result))
+		result.Output = string(restore(t.Record, recording.PartResult, t.Result))
 	case t.Outcome == callgate.Withheld && !strings.Contains(t.Rule, "/deny_if/"):
 		// It was too large, or could not be redacted. Text that is not JSON is withheld again by any rule on results.
 		t.unchecked, result.Output = true, "withheld"

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/vet/lint"
+	"github.com/callgate/callgate/internal/vet/stage"
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
@@ -87,7 +89,7 @@ ARGS_JSON and --claims are a JSON object, @FILE, or - for stdin.
 
 // scene returns what the flags, TOOL and ARGS_JSON describe.
 func (f *evalFlags) scene(cmd *cobra.Command, args []string) (s explain.Scene, err error) {
-	s = explain.Scene{Call: callgate.Call{Tool: args[0], Caller: f.caller, Time: time.Now()}, Labels: f.labels}
+	s = explain.Scene{Call: stage.Call{Name: args[0], Caller: f.caller}, Time: time.Now(), Labels: f.labels}
 	switch {
 	case f.resource && f.prompt:
 		return s, usageError(cmd, "give --resource or --prompt, not both")
@@ -101,7 +103,8 @@ func (f *evalFlags) scene(cmd *cobra.Command, args []string) (s explain.Scene, e
 		s.Call.Target = callgate.TargetPrompt
 	}
 	if cmd.Flags().Changed("at") {
-		if s.Call.Time, err = time.Parse(time.RFC3339, strings.TrimSpace(f.at)); err != nil {
+		var ok bool
+		if s.Time, ok = stage.ParseTime(f.at); !ok {
 			return s, usageError(cmd, "--at %q is not a time such as 2030-01-07T12:00:00Z or 2030-01-07T13:00:00+01:00", f.at)
 		}
 	}
@@ -117,7 +120,7 @@ func (f *evalFlags) scene(cmd *cobra.Command, args []string) (s explain.Scene, e
 	if err != nil {
 		return s, err
 	}
-	s.Call.RawArgs = sent.JSON() // as text, so that the guard sees a repeated key
+	s.Call.Args = sent.JSON() // as text, so that the guard sees a repeated key
 	claims, err := readObject(cmd, "--claims", f.claims)
 	if err != nil {
 		return s, err
@@ -131,7 +134,10 @@ func (f *evalFlags) scene(cmd *cobra.Command, args []string) (s explain.Scene, e
 		if err != nil {
 			return s, err
 		}
-		s.Result = new(string(syntax.Text(text)))
+		result := jsonval.Text(bytes.TrimSpace(syntax.Text(text)))
+		if s.Result = string(syntax.Text(text)); result.IsObject() && jsonval.Valid(result) {
+			s.Result = result
+		}
 	}
 	if f.tools != "" {
 		err = describeTool(cmd, &s.Call, f.tools)
@@ -148,7 +154,7 @@ func jsonOrText(text string) any {
 }
 
 // loadForCall is loadPolicies that also finds what admits a call in each JSON policy.
-func loadForCall(paths []string, call callgate.Call) (policies []explain.Policy, faults error) {
+func loadForCall(paths []string, call stage.Call) (policies []explain.Policy, faults error) {
 	for _, path := range paths {
 		excuseFromDataWarning(path)
 	}
@@ -165,7 +171,7 @@ func loadForCall(paths []string, call callgate.Call) (policies []explain.Policy,
 	return policies, faults
 }
 
-func loadJSONForCall(path string, call callgate.Call) (policy explain.Policy, err error) {
+func loadJSONForCall(path string, call stage.Call) (policy explain.Policy, err error) {
 	src, err := syntax.Read(path) // once, since it may be a pipe
 	if err != nil {
 		return policy, err
@@ -175,7 +181,7 @@ func loadJSONForCall(path string, call callgate.Call) (policy explain.Policy, er
 		return policy, err
 	}
 	if call.Target == "" {
-		rule, at := doc.Admits(call.Tool)
+		rule, at := doc.Admits(call.Name)
 		policy.AdmittedBy = callgate.Rule{Name: rule, File: at.File, Line: at.Line, Column: at.Column}
 	}
 	policy.Evaluator, err = evaluator(callgate.Parse(path, src))
@@ -211,16 +217,15 @@ func readObject(cmd *cobra.Command, name, given string) (object syntax.Node, err
 	return object, err
 }
 
-func describeTool(cmd *cobra.Command, call *callgate.Call, path string) error {
+func describeTool(cmd *cobra.Command, call *stage.Call, path string) error {
 	tools, err := readTools(cmd, path)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(tools, func(t toollist.Tool) bool { return t.Name == call.Tool })
+	i := slices.IndexFunc(tools, func(t toollist.Tool) bool { return t.Name == call.Name })
 	if i < 0 {
-		return fmt.Errorf("%s has no tool %q", path, call.Tool)
+		return fmt.Errorf("%s has no tool %q", path, call.Name)
 	}
-	call.Schema, call.Annotations = tools[i].Input(), tools[i].Annotations()
-	call.OutputSchema, _ = tools[i].Definition["outputSchema"].(map[string]any)
+	call.Tool = stage.NewTool(tools[i].Definition)
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/vet/termtext"
 	"github.com/callgate/callgate/replay"
 )
@@ -22,22 +23,41 @@ func newReplay() *cobra.Command {
 		Use:   "replay POLICY RECORDING...",
 		Short: "Show what a policy would have done with recorded calls",
 		Long: `Play the calls that proxy --record wrote against a policy, with the recorded
-clock, callers, answers and results, and show those whose outcome changes,
-grouped by rule. Any change exits 1. Nothing runs, and no store is touched.
+clock, callers, answers and results, and show those that get another outcome, are
+no longer asked about, or are redacted differently, grouped by rule. Any change
+exits 1. Nothing runs, and no store is touched.
 
 A RECORDING may be gzipped, or - for stdin. Several are merged by time.
 ` + policyHelp,
 		Example: `  callgate replay candidate.json calls.jsonl
   callgate replay --format json candidate.json calls.jsonl calls.jsonl.1.gz
-  callgate replay --policy company.rego --policy team.json calls.jsonl`,
+  callgate replay --policy company.rego --policy team.json calls.jsonl
+  callgate replay --server mail=mail.json --server files=files.json mail.jsonl files.jsonl`,
 	}
 	policies := addPolicyArgument(cmd, wantSome("RECORDING"))
+	servers := cmd.Flags().StringArray("server", nil, "in place of the first argument, give a server a policy of its own, as `NAME=POLICY`; may be repeated")
+	grants := cmd.Flags().String("grants", "", "also apply each caller's policy from the grants `FILE`")
+	afterPolicy := cmd.Args
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(*servers) > 0 {
+			return wantSome("RECORDING")(cmd, args)
+		}
+		return afterPolicy(cmd, args)
+	}
 	addRegoFlags(cmd)
 	format := addFormat(cmd, "text", "json")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		paths, args := policies.split(args)
-		loaded, err := loadPolicies(paths)
+		paths := policies.flagged
+		if len(*servers) == 0 {
+			paths, args = policies.split(args)
+		}
+		var common callgate.Evaluator
+		var opts replay.Options
+		var err error
+		if opts.Servers, err = loadByServer(cmd, *servers); err == nil && len(paths)+len(*grants) > 0 {
+			common, err = loadWithGrants(paths, *grants)
+		}
 		if err != nil {
 			return err
 		}
@@ -55,12 +75,11 @@ A RECORDING may be gzipped, or - for stdin. Several are merged by time.
 			recordings = append(recordings, file)
 		}
 
-		var opts replay.Options
 		stream := changeStream{out: bufio.NewWriter(cmd.OutOrStdout())}
 		if format.name == "json" {
 			opts.OnChange = stream.add
 		}
-		report, err := replay.Run(cmd.Context(), allOf(loaded...), &opts, recordings...)
+		report, err := replay.Run(cmd.Context(), common, &opts, recordings...)
 		switch {
 		case err != nil:
 		case format.name == "json":
@@ -74,6 +93,26 @@ A RECORDING may be gzipped, or - for stdin. Several are merged by time.
 		return errFindings
 	}
 	return cmd
+}
+
+// loadByServer loads the policies that --server names.
+func loadByServer(cmd *cobra.Command, flags []string) (map[string]callgate.Evaluator, error) {
+	servers := map[string]callgate.Evaluator{}
+	for _, flag := range flags {
+		name, path, ok := strings.Cut(flag, "=")
+		if !ok {
+			return nil, usageError(cmd, "--server must be NAME=POLICY")
+		}
+		policy, err := loadPolicy(path)
+		if err != nil {
+			return nil, err
+		}
+		if servers[name] != nil {
+			policy = callgate.All(servers[name], policy)
+		}
+		servers[name] = policy
+	}
+	return servers, nil
 }
 
 // A changeStream prints the JSON report as the changes come, since there may be millions.
@@ -118,7 +157,8 @@ func replayText(p termtext.Painter, report replay.Report) string {
 	changed := 0
 	for _, g := range report.Groups {
 		changed += g.Calls
-		title := fmt.Sprintf("%s: %s from %s to %s", cmp.Or(g.Rule, "(no rule)"), termtext.Count(g.Calls, "call"), g.Was, g.Now)
+		how := cmp.Or(string(g.How), fmt.Sprintf("from %s to %s", g.Was, g.Now))
+		title := fmt.Sprintf("%s: %s %s", cmp.Or(g.Rule, "(no rule)"), termtext.Count(g.Calls, "call"), how)
 		var rows []termtext.Row
 		for _, c := range g.Examples {
 			rows = append(rows, termtext.Row{Cells: describeChange(c)})
@@ -144,12 +184,7 @@ func replayText(p termtext.Painter, report replay.Report) string {
 
 func describeChange(c replay.Change) []string {
 	const most = 100 // bytes
-	clip := func(text string) string {
-		if len(text) <= most {
-			return text
-		}
-		return strings.ToValidUTF8(text[:most], "") + "…"
-	}
+	clip := func(text string) string { return termtext.Shorten(text, most) }
 	cells := []string{"  " + c.Time.UTC().Format(time.DateTime), cmp.Or(clip(c.Grant), "(anonymous)"), clip(c.Tool), clip(string(c.Args))}
 	if c.Inexact {
 		cells = append(cells, "(recorded only in part)")

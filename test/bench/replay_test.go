@@ -23,7 +23,7 @@ func recordWorkload(b *testing.B) string {
 	}
 	defer recorder.Close()
 	now := time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC)
-	guard := callgate.New(mustParse(b, workloadSource(50)), &callgate.Options{Record: recorder.Record, Now: func() time.Time { return now }})
+	guard := callgate.New(mustParse(b, workloadSource(50)), &callgate.Options{Store: callgate.NewMemoryStore(nil), Record: recorder.Record, Now: func() time.Time { return now }})
 	schema := map[string]any{"type": "object", "properties": map[string]any{"amount": map[string]any{"type": "integer"}}}
 	for i := range b.N {
 		call := callgate.Call{Tool: toolName(0), RawArgs: []byte(chargeJSON), Schema: schema, Caller: callgate.Caller{Grant: fmt.Sprint("grant", i%1000)}}

@@ -52,7 +52,7 @@ func New(policy callgate.Evaluator, store callgate.Store, observe func(context.C
 		Store: store,
 		Now:   func() time.Time { return s.Now },
 		Approve: func(_ context.Context, _ callgate.Call, d callgate.Decision) (bool, error) {
-			s.seen.Asked, s.seen.Question = true, d.Reason
+			s.seen.Asked, s.seen.Question = true, d
 			return s.approve, nil
 		},
 		Observe: callgate.Observers(func(_ context.Context, e callgate.Event) { s.seen.Event = e }, observe),
@@ -81,7 +81,7 @@ type Seen struct {
 	Refusal *callgate.Refusal
 
 	Asked    bool
-	Question string // why the person was asked
+	Question callgate.Decision // that the person was asked about
 
 	Ran       bool
 	Admission adapter.Admission
@@ -93,12 +93,11 @@ type Seen struct {
 // Play makes a call.
 func (s *Stage) Play(c *Call) Seen {
 	s.approve, s.seen = c.Approve, Seen{Event: callgate.Event{Outcome: callgate.Allowed}}
-	var call callgate.Call
+	call, req := callgate.Call{Target: c.Target, Tool: c.Name, RawArgs: c.Args, Caller: c.Caller}, adapter.Request{}
 	if c.Tool != nil {
-		call = c.Tool.call
+		req.Tool = c.Tool.Tool
 	}
-	call.Target, call.Tool, call.RawArgs, call.Caller = c.Target, c.Name, c.Args, c.Caller
-	reply, refusal := s.Guard.Serve(context.Background(), call, adapter.Request{}, func(_ context.Context, a adapter.Admission) adapter.Result {
+	reply, refusal := s.Guard.Serve(context.Background(), call, req, func(_ context.Context, a adapter.Admission) adapter.Result {
 		s.seen.Ran, s.seen.Admission, s.seen.output = true, a, c.Result.Output
 		return c.Result
 	})
@@ -110,7 +109,9 @@ func (s *Stage) Play(c *Call) Seen {
 // and any other value one text block of JSON. For a tool, an object is also the structured content.
 func Result(target callgate.Target, name string, value any, fail bool) adapter.Result {
 	text, isText := value.(string)
-	if !isText && value != nil {
+	if written, isJSON := value.(jsonval.Text); isJSON {
+		text = string(written)
+	} else if !isText && value != nil {
 		text = string(jsonval.Encode(value))
 	}
 	block := object{"type": "text", "text": text}

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/schema"
@@ -13,21 +12,13 @@ import (
 
 // A Tool is an entry of a tools/list result.
 type Tool struct {
-	Name        string
-	Definition  map[string]any
-	Schema      schema.Schema
-	Annotations map[string]any
-
-	call callgate.Call
+	*adapter.Tool
+	Definition map[string]any
 }
 
 // NewTool prepares a decoded definition.
 func NewTool(definition map[string]any) *Tool {
-	part := func(key string) map[string]any { return jsonval.Of(definition[key]).Object() }
-	return &Tool{
-		Name: jsonval.Of(definition["name"]).Text, Definition: definition, Schema: schema.Of(part("inputSchema")), Annotations: part("annotations"),
-		call: callgate.Call{Schema: part("inputSchema"), OutputSchema: part("outputSchema"), Annotations: part("annotations")},
-	}
+	return &Tool{adapter.NewTool(jsonval.Encode(definition)), definition}
 }
 
 // Unlisted says which part of a call the tools lack, the tool itself or an argument.
@@ -40,7 +31,7 @@ func Unlisted(tools map[string]*Tool, c *Call) string {
 		return "there is no such tool" + didYouMean(c.Name, slices.Sorted(maps.Keys(tools)))
 	}
 	sent, _ := jsonval.Decode(c.Args)
-	return unlistedIn(sent, c.Tool.Schema, "args")
+	return unlistedIn(sent, c.Tool.Compiled(), "args")
 }
 
 func unlistedIn(value any, s schema.Schema, path string) string {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/detect"
 	"github.com/callgate/callgate/internal/core/memory"
@@ -113,6 +112,10 @@ func (c *comparison) run() []Change {
 	c.compareLimits()
 	c.settleGaps()
 	c.compareMasks()
+	// The default also judges methods of the protocol that no key can name.
+	if base, next := c.basePolicy.doc, c.nextPolicy.doc; len(c.changes) == 0 && next.DefaultAllow && (!base.DefaultAllow || base.DefaultAsks && !next.DefaultAsks) {
+		c.changes = append(c.changes, Change{Direction: Undecided, Place: c.basePolicy.place("/default"), Summary: "unknown methods of the protocol are allowed more"})
+	}
 	for _, p := range []*Policy{c.basePolicy, c.nextPolicy} {
 		for _, pointer := range p.strangeKeys() {
 			c.changes = append(c.changes, Change{Direction: Undecided, Place: p.place(pointer), Summary: "this key cannot be compared"})
@@ -241,7 +244,7 @@ func (c *comparison) compareMasks() {
 		return
 	}
 	for _, s := range c.scopes {
-		if s.target == callgate.TargetResource || s.tool != nil && s.tool.Annotations["readOnlyHint"] == true {
+		if s.target != "" || s.tool != nil && s.tool.Annotations["readOnlyHint"] == true {
 			continue
 		}
 		d := doubt{question: question{s, s.bothRun(), nil}, rule: "(redacted)"}

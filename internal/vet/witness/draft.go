@@ -10,6 +10,7 @@ import (
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/jsonval"
+	"github.com/callgate/callgate/internal/core/schema"
 	"github.com/callgate/callgate/internal/core/uri"
 	"github.com/callgate/callgate/internal/vet/stage"
 )
@@ -150,8 +151,10 @@ func (s *scope) read(d draft, tool *stage.Tool, reads *args.Reads) (in args.Inpu
 		}
 		return in, err == nil
 	}
-	tool = cmp.Or(tool, &stage.Tool{})
-	in.Annotations = tool.Annotations
+	var described schema.Schema
+	if tool != nil {
+		in.Annotations, described = tool.Annotations, tool.Compiled()
+	}
 	sent, _ := plain(d["args"]).(object)
-	return in, reads.Read(&in.Reading, sent, tool.Schema) == nil
+	return in, reads.Read(&in.Reading, sent, described) == nil
 }

@@ -113,7 +113,7 @@ func (v *variable) isIrregular(path *args.Path) bool {
 	if v.atoms[0].Paths != nil || path.Root != args.FromArgs {
 		return v.atoms[0].Paths != nil
 	}
-	s := v.tool.Schema
+	s := v.tool.Compiled()
 	for _, step := range path.Steps {
 		if len(s) > 1 || s.TupleLength() > 0 {
 			return true

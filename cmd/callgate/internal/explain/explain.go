@@ -6,12 +6,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
-	"time"
 
 	"github.com/callgate/callgate"
-	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/policyfile"
+	"github.com/callgate/callgate/internal/vet/stage"
 )
 
 // An Explanation is a decision, and why.
@@ -112,52 +110,35 @@ func find(policy callgate.Evaluator, name string) (_ callgate.Rule, has bool) {
 // play judges the call. If the policy rejects an assumed label or value, play still judges the call, and also returns that error.
 func (s Scene) play(ctx context.Context, policy callgate.Evaluator) (Explanation, error) {
 	x := Explanation{Charges: []Charge{}}
-	var event *callgate.Event
-	var asked callgate.Decision
 	store := &watchedStore{Store: callgate.NewMemoryStore(nil)}
-	guard := callgate.New(policy, &callgate.Options{
-		Store: store,
-		Now:   func() time.Time { return s.Call.Time },
-		Approve: func(_ context.Context, _ callgate.Call, d callgate.Decision) (bool, error) {
-			asked = d
-			return true, nil // to learn what a yes would cost
-		},
-		Observe: func(_ context.Context, e callgate.Event) { event = &e },
-		Logger:  slog.New(slog.DiscardHandler), // the event has the error
-
-		StoreTimeout: time.Minute, // a busy machine must not change the answer
-	})
-	err := s.assume(callgate.WithCaller(ctx, s.Call.Caller), guard)
+	played := stage.New(policy, store, nil)
+	played.Now = s.Time
+	err := s.assume(callgate.WithCaller(ctx, s.Call.Caller), played.Guard)
 	store.remembered = nil
 
-	reply, refusal := guard.Serve(ctx, s.Call, adapter.Request{}, func(_ context.Context, a adapter.Admission) adapter.Result {
-		x.Args = a.RawArgs
-		if a.WantsOutput && s.Result == nil {
-			x.Note = "The policy reads the result. Give one with --result."
-		}
-		return adapter.Result{Output: s.output()}
-	})
-	if event == nil {
-		x.Outcome, x.Reason = callgate.Allowed, fmt.Sprintf("The policy does not judge %ss.", s.Call.Target)
-		return x, err
-	}
+	s.Call.Approve = true // to learn what a yes would cost
+	s.Call.Result = stage.Result(s.Call.Target, s.Call.Name, s.Result, false)
+	seen := played.Play(&s.Call)
 
-	x.Outcome, x.Rule, x.Labels, x.Redactions = event.Outcome, event.Rule, event.Labels, event.Redactions
-	x.Result, x.ChangedBy, x.Remembered = json.RawMessage(reply.Output), event.ChangedBy, store.remembered
+	x.Outcome, x.Rule, x.Args, x.Labels, x.Remembered = seen.Outcome, seen.Rule, seen.Admission.RawArgs, seen.Labels, store.remembered
+	x.Result, x.ChangedBy, x.Redactions = json.RawMessage(seen.Changed), seen.ChangedBy, seen.Redactions
+	if seen.Admission.WantsOutput && s.Result == nil && len(seen.Effects) > 0 {
+		x.Note = "The policy reads the result. Give one with --result."
+	}
 	switch {
-	case event.Outcome == callgate.Withheld && s.Result == nil: // All that is known is that the call would run.
-		x.Outcome, x.Rule = callgate.Allowed, asked.Rule
-	case event.Err != nil:
-		x.Reason = event.Err.Error()
-	case event.Outcome == callgate.Hidden:
+	case seen.Outcome == callgate.Withheld && s.Result == nil: // All that is known is that the call would run.
+		x.Outcome, x.Rule = callgate.Allowed, seen.Question.Rule
+	case seen.Err != nil:
+		x.Reason = seen.Err.Error()
+	case seen.Outcome == callgate.Hidden:
 		x.Reason = fmt.Sprintf("The client is told that there is no such %s.", cmp.Or(s.Call.Target, "tool"))
-	case refusal != nil:
-		x.Reason = refusal.Reason
+	case seen.Refusal != nil:
+		x.Reason = seen.Refusal.Reason
 	}
-	if x.Outcome == callgate.Allowed && event.Approved {
-		x.Outcome, x.Reason = callgate.Unapproved, asked.Reason
+	if x.Outcome == callgate.Allowed && seen.Approved {
+		x.Outcome, x.Reason = callgate.Unapproved, seen.Question.Reason
 	}
-	for _, c := range event.Charged {
+	for _, c := range seen.Charged {
 		x.Charges = append(x.Charges, Charge{
 			Counter: c.Key.Counter, Cost: json.Number(c.Cost.String()), Max: json.Number(c.Max.String()),
 			Window: policyfile.WindowName(c.Key.Window), Kind: c.Key.Kind, Scope: c.Key.Scope, Per: c.Key.Per, Zone: c.Key.Zone,

@@ -11,17 +11,18 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
-	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
+	"github.com/callgate/callgate/internal/vet/stage"
 	"github.com/callgate/callgate/store"
 )
 
 // A Scene is a call, and what is assumed around it.
 type Scene struct {
-	Call   callgate.Call // its Time sets the clock
+	Call   stage.Call
+	Time   time.Time
 	Labels []string
 	Values []Value
-	Result *string // the text that the handler returns, if that is known
+	Result any // what the handler returns, as for [stage.Result], or nil if that is not known
 }
 
 func (s Scene) assume(ctx context.Context, guard *callgate.Guard) (faults error) {
@@ -37,25 +38,6 @@ func (s Scene) assume(ctx context.Context, guard *callgate.Guard) (faults error)
 		add("--remember", guard.Remember(ctx, v.Memory, v.Value))
 	}
 	return faults
-}
-
-// output returns the scene's result in the shape that MCP gives it.
-func (s Scene) output() string {
-	type object = map[string]any
-	if s.Result == nil {
-		return "{}"
-	}
-	block := object{"type": "text", "text": *s.Result}
-	result := object{"content": []any{block}}
-	switch text := jsonval.Text(strings.TrimSpace(*s.Result)); {
-	case s.Call.Target == callgate.TargetResource:
-		result = object{"contents": []any{object{"uri": s.Call.Tool, "text": *s.Result}}}
-	case s.Call.Target == callgate.TargetPrompt:
-		result = object{"messages": []any{object{"role": "user", "content": block}}}
-	case text.IsObject() && json.Valid(text):
-		result["structuredContent"] = text
-	}
-	return string(jsonval.Encode(result))
 }
 
 // A watchedStore notes the values that are remembered, which no event shows.

@@ -1,10 +1,9 @@
-package replay
+package recording
 
 import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,25 +11,21 @@ import (
 	"os"
 	"sync"
 
-	"github.com/mark3labs/mcp-go/mcp"
-
-	"github.com/callgate/callgate"
-	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/vet/loglines"
 )
 
-// A merger gives out the records of several recordings in the order of their times.
+// A Reader gives out the records of several recordings in the order of their times.
 //
 // A record is written when its call ends, so a file is only nearly in that order.
 // A small buffer sorts most of it. For the few records that are further out of place,
 // such as that of an hour-long call, a first pass over the file notes where they are.
-type merger struct {
-	definitions map[string]*callgate.Call // by ID, each with only what a definition gives
-	unreadable  int                       // lines
+type Reader struct {
+	Definitions map[string]*Definition // by ID
+	Unreadable  int                    // lines
 
 	sources   []*source
-	unread    queue[*source] // by their bounds
-	sorted    queue[*entry]
+	unread    Queue[*source] // by their bounds
+	sorted    Queue[*entry]
 	temporary []*os.File
 }
 
@@ -82,35 +77,44 @@ func (h *horizon) pass(p position) bool {
 	return p.time < h.time
 }
 
-func newMerger() *merger {
-	return &merger{
-		definitions: map[string]*callgate.Call{},
-		unread:      queue[*source]{less: func(a, b *source) bool { return a.bound.before(b.bound) }},
-		sorted:      queue[*entry]{less: func(a, b *entry) bool { return a.before(b.position) }},
+// Open makes a first pass over recordings, which may be gzipped. They are read twice and not held
+// in memory, so one that is a pipe or is compressed is copied to a temporary file. Close the reader.
+func Open(ctx context.Context, recordings ...io.Reader) (*Reader, error) {
+	r := &Reader{
+		Definitions: map[string]*Definition{},
+		unread:      Queue[*source]{Before: func(a, b *source) bool { return a.bound.before(b.bound) }},
+		sorted:      Queue[*entry]{Before: func(a, b *entry) bool { return a.before(b.position) }},
 	}
+	for _, recording := range recordings {
+		if err := r.add(ctx, recording); err != nil {
+			r.Close()
+			return nil, err
+		}
+	}
+	return r, nil
 }
 
 // add makes the first pass over a recording.
-func (m *merger) add(ctx context.Context, recording io.Reader) (err error) {
-	s := &source{name: fmt.Sprint("recording ", len(m.sources)+1), seen: newHorizon()}
+func (r *Reader) add(ctx context.Context, recording io.Reader) (err error) {
+	s := &source{name: fmt.Sprint("recording ", len(r.sources)+1), seen: newHorizon()}
 	if named, ok := recording.(interface{ Name() string }); ok {
 		s.name = named.Name()
 	}
-	s.bound = position{time: math.MaxInt64, source: len(m.sources)}
-	if s.text, err = m.plainText(recording); err == nil {
-		err = m.survey(ctx, s)
+	s.bound = position{time: math.MaxInt64, source: len(r.sources)}
+	if s.text, err = r.plainText(recording); err == nil {
+		err = r.survey(ctx, s)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.name, err)
 	}
-	m.sources = append(m.sources, s)
-	m.unread.push(s)
+	r.sources = append(r.sources, s)
+	r.unread.Add(s)
 	return nil
 }
 
 // plainText returns a recording in a form that can be read twice. A pipe or a compressed
 // file is copied to a temporary file. Lines that are appended from now on are left out.
-func (m *merger) plainText(recording io.Reader) (*io.SectionReader, error) {
+func (r *Reader) plainText(recording io.Reader) (*io.SectionReader, error) {
 	file, seekable := recording.(interface {
 		io.ReaderAt
 		io.Seeker
@@ -133,14 +137,15 @@ func (m *merger) plainText(recording io.Reader) (*io.SectionReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.temporary = append(m.temporary, temporary)
+	r.temporary = append(r.temporary, temporary)
 	_ = os.Remove(temporary.Name()) // Where an open file can be removed, a crash then leaves no user's data behind.
 	size, err := io.Copy(temporary, text)
 	return io.NewSectionReader(temporary, 0, size), err
 }
 
-func (m *merger) close() {
-	for _, file := range m.temporary {
+// Close removes the temporary files.
+func (r *Reader) Close() {
+	for _, file := range r.temporary {
 		file.Close()
 		_ = os.Remove(file.Name())
 	}
@@ -149,7 +154,7 @@ func (m *merger) close() {
 var errNotRecording = errors.New("it is not a recording: no line is a call as the proxy's --record or a replay.Recorder writes it (an audit log cannot be replayed)")
 
 // survey finds a recording's definitions, its stragglers, and its earliest time.
-func (m *merger) survey(ctx context.Context, s *source) error {
+func (r *Reader) survey(ctx context.Context, s *source) error {
 	seen, usable, unusable := newHorizon(), 0, 0
 	lines := loglines.NewScanner(io.NewSectionReader(s.text, 0, s.text.Size()))
 	for lines.Scan() && ctx.Err() == nil {
@@ -157,18 +162,18 @@ func (m *merger) survey(ctx context.Context, s *source) error {
 		switch {
 		case isRecord:
 			if seen.pass(at) {
-				m.sorted.push(&entry{position: at, size: len(lines.Line)})
+				r.sorted.Add(&entry{position: at, size: len(lines.Line)})
 			}
 			s.bound.time = min(s.bound.time, at.time)
 			usable++
-		case versionOf(lines.Line) > formatVersion:
-			return fmt.Errorf("it has version %d of the format, and this release reads version %d", versionOf(lines.Line), formatVersion)
-		case !m.define(lines.Line):
+		case versionOf(lines.Line) > Version:
+			return fmt.Errorf("it has version %d of the format, and this release reads version %d", versionOf(lines.Line), Version)
+		case !r.define(lines.Line):
 			unusable++
 		}
 	}
 	unusable += lines.TooLong
-	m.unreadable += unusable
+	r.Unreadable += unusable
 	if err := cmp.Or(lines.Err(), ctx.Err()); err != nil || usable > 0 || unusable == 0 {
 		return err
 	}
@@ -181,34 +186,24 @@ func (s *source) locate(lines *loglines.Scanner) (_ position, isRecord bool) {
 }
 
 // define notes a line that is a definition, and reports whether it is one.
-func (m *merger) define(line []byte) bool {
-	var d definition
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.UseNumber()
-	if decoder.Decode(&d) != nil || d.Version != formatVersion || d.ID == "" {
+func (r *Reader) define(line []byte) bool {
+	d := ParseDefinition(line)
+	if d == nil || d.ID == "" {
 		return false
 	}
-	if m.definitions[d.ID] != nil {
-		return true
-	}
-	var call callgate.Call
-	if d.Schema != nil { // NewCall prepares the schema, which would otherwise be done for each call.
-		call = callgate.NewCall(mcp.Tool{RawInputSchema: jsonval.Encode(d.Schema)}, nil)
-	}
-	call.OutputSchema, call.Annotations = d.OutputSchema, d.Annotations
-	m.definitions[d.ID] = &call
+	r.Definitions[d.ID] = d
 	return true
 }
 
-// all yields the records. It decodes each batch on another goroutine, while the one before is being used.
-func (m *merger) all(yield func(*record, error) bool) {
-	batch, err := m.nextBatch()
+// All yields the records. It decodes each batch on another goroutine, while the one before is being used.
+func (r *Reader) All(yield func(*Record, error) bool) {
+	batch, err := r.nextBatch()
 	for err == nil && len(batch) > 0 {
 		var ahead sync.WaitGroup
 		current := batch
-		ahead.Go(func() { batch, err = m.nextBatch() })
-		for _, r := range current {
-			if !yield(r, nil) {
+		ahead.Go(func() { batch, err = r.nextBatch() })
+		for _, record := range current {
+			if !yield(record, nil) {
 				ahead.Wait()
 				return
 			}
@@ -220,47 +215,47 @@ func (m *merger) all(yield func(*record, error) bool) {
 	}
 }
 
-func (m *merger) nextBatch() (batch []*record, _ error) {
+func (r *Reader) nextBatch() (batch []*Record, _ error) {
 	const overhead = 256 // bytes, roughly what a record has besides its parts
 	for size := 0; size < blockSize; {
-		r, err := m.next()
-		if r == nil {
+		record, err := r.next()
+		if record == nil {
 			return batch, err
 		}
-		batch, size = append(batch, r), size+overhead+len(r.Args)+len(r.Claims)+len(r.Result)
+		batch, size = append(batch, record), size+overhead+len(record.Args)+len(record.Claims)+len(record.Result)
 	}
 	return batch, nil
 }
 
 // next returns the next record, or nil at the end.
-func (m *merger) next() (*record, error) {
+func (r *Reader) next() (*Record, error) {
 	for {
-		for m.unread.Len() > 0 && (m.sorted.Len() == 0 || !m.sorted.first().before(m.unread.first().bound)) {
-			if err := m.readLine(); err != nil {
+		for r.unread.Len() > 0 && (r.sorted.Len() == 0 || !r.sorted.First().before(r.unread.First().bound)) {
+			if err := r.readLine(); err != nil {
 				return nil, err
 			}
 		}
-		if m.sorted.Len() == 0 {
+		if r.sorted.Len() == 0 {
 			return nil, nil
 		}
-		e := m.sorted.pop()
+		e := r.sorted.Take()
 		if e.line == nil {
 			e.line = make([]byte, e.size)
-			s := m.sources[e.source]
+			s := r.sources[e.source]
 			if n, err := s.text.ReadAt(e.line, e.offset); n < e.size {
 				return nil, fmt.Errorf("%s: %w", s.name, err)
 			}
 		}
-		if r := new(record); r.decode(e.line) {
-			return r, nil
+		if record := new(Record); record.decode(e.line) {
+			return record, nil
 		}
-		m.unreadable++
+		r.Unreadable++
 	}
 }
 
 // readLine goes on with the second pass, in the source that may hold the next record.
-func (m *merger) readLine() error {
-	s := m.unread.pop()
+func (r *Reader) readLine() error {
+	s := r.unread.Take()
 	if s.lines == nil {
 		s.lines = loglines.NewScanner(s.text)
 	}
@@ -274,10 +269,10 @@ func (m *merger) readLine() error {
 	}
 	if at, isRecord := s.locate(s.lines); isRecord {
 		if straggler := s.seen.pass(at); !straggler {
-			m.sorted.push(&entry{position: at, line: bytes.Clone(s.lines.Line)})
+			r.sorted.Add(&entry{position: at, line: bytes.Clone(s.lines.Line)})
 		}
 		s.bound.time, s.bound.offset = max(s.bound.time, s.seen.time), at.offset+1
 	}
-	m.unread.push(s)
+	r.unread.Add(s)
 	return nil
 }
