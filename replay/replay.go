@@ -172,7 +172,8 @@ func (p *player) isUnreproduced(t *trial) bool {
 
 // otherChange says how a call changes whose outcome does not, and by which rule if that is known.
 func (t *trial) otherChange() (_ How, rule string) {
-	if t.Approved && t.ran && !t.event.Approved {
+	// An approval without a rule was no longer needed when it came, as after a label has ended.
+	if t.Approved && t.Rule != "" && t.ran && !t.event.Approved {
 		return NotAsked, t.Rule
 	}
 	if t.now != callgate.Allowed || !t.ran {

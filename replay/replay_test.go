@@ -387,8 +387,8 @@ func TestTheFixtureStillReplays(t *testing.T) {
 		t.Errorf("under its own policy: %+v", report)
 	}
 	refused := regexp.MustCompile(`"outcome":"(denied|hidden|limited|unapproved|withheld)"`).FindAll(must(os.ReadFile(fixture)), -1)
-	if _, changes := run(t, openPolicy, fixture); len(changes) != len(refused) {
-		t.Errorf("an open policy changes %d of %d refusals", len(changes), len(refused))
+	if _, changes := run(t, openPolicy, fixture); len(changes) != len(refused)+2 {
+		t.Errorf("an open policy changes %d calls, of %d refusals and 2 approvals", len(changes), len(refused))
 	}
 }
 

@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -115,7 +117,7 @@ func live(t *testing.T, policy string, visits []visit) (files []string, outcomes
 	for _, server := range []string{"east", "west"} {
 		files = append(files, filepath.Join(t.TempDir(), server))
 		guards[server] = callgate.New(parse(t, policy), &callgate.Options{
-			Server: server, Store: store, PromptsPerMinute: 2, Now: func() time.Time { return s.now },
+			Logger: slog.New(slog.DiscardHandler), Server: server, Store: store, PromptsPerMinute: 2, Now: func() time.Time { return s.now },
 			Record: open(t, files[len(files)-1], nil).Record,
 			Observe: func(_ context.Context, e callgate.Event) {
 				outcomes[e.ID], startOf[e.ID] = e.Outcome, cmp.Or(startOf[e.ID], e.Time.Sub(noon))
@@ -176,7 +178,9 @@ func TestTheSamePolicyChangesNothing(t *testing.T) {
 			seen[outcome] = true
 		}
 		report, changes := run(t, same, files...)
-		if report.Calls != len(visits) || report.Skipped+report.UnreadableLines > 0 || len(changes) > 0 {
+		// A no that comes after the label has ended is refused by no rule of the policy.
+		lateAnswers := strings.Count(string(must(os.ReadFile(files[0])))+string(must(os.ReadFile(files[1]))), `"(ticket)"`)
+		if report.Calls != len(visits) || report.Skipped != lateAnswers || report.UnreadableLines > 0 || len(changes) > 0 {
 			first, _ := json.Marshal(changes[:min(len(changes), 1)])
 			t.Errorf("seed %d: %d calls, %d skipped, %d changes: %s", seed, report.Calls, report.Skipped, len(changes), first)
 		}

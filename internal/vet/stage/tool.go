@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/schema"

@@ -84,10 +84,13 @@ func (d *side) newAtom(c *cond.Condition, permits bool, entry []cond.Condition) 
 	case c.Op == "contains":
 		a.grasp = opaque
 	}
-	if isURI {
+	switch {
+	case isURI:
 		subject = "tool.name"
-	} else if c.Path.From(args.FromHour, args.FromWeekday) {
+	case c.Path.From(args.FromHour, args.FromWeekday):
 		subject = "time"
+	case c.Path.From(args.FromMemory): // whose names may differ between the policies
+		subject = "memory"
 	}
 	s.variableFor(subject).add(a)
 	return a

@@ -53,7 +53,7 @@ func TestEveryKeyIsUnderstood(t *testing.T) {
 		}
 	}
 	for _, under := range slices.Sorted(maps.Keys(understood)) {
-		if !seen[[2]string{under, strings.Fields(understood[under])[0]}] {
+		if !slices.ContainsFunc(strings.Fields(understood[under]), func(key string) bool { return seen[[2]string{under, key}] }) {
 			t.Errorf("the schema has nothing under %q", under)
 		}
 	}

@@ -48,12 +48,12 @@ func overfill(d doubt, others []doubt) *trial {
 	var more []move
 	for _, other := range others[:min(len(others), 4)] {
 		if call := other.firstCall(); call != nil {
-			more = append(more, f.costs(other.scope, call)...)
+			more = append(more, f.costs(other.question, call)...)
 		}
 	}
 	attempts := 0
 	d.witness = func(before []Step, _ Step, last draft) *trial {
-		f.moves = append(f.costs(d.scope, last), more...)
+		f.moves = append(f.costs(d.question, last), more...)
 		refunds := slices.ContainsFunc(d.next.limits, func(l limit) bool { return l.Refund }) || base.RefundOnSuccess
 		for _, f.fail = range slices.Compact([]bool{false, refunds}) {
 			for _, f.waits = range []bool{false, true} {
@@ -74,8 +74,8 @@ func overfill(d doubt, others []doubt) *trial {
 }
 
 // costs returns a call with each cost that is worth trying, those first that fill the base counter fastest.
-func (f *filler) costs(s *scope, d draft) (moves []move) {
-	path, costs := f.CostFrom, []float64{0}
+func (f *filler) costs(q question, d draft) (moves []move) {
+	s, path, costs := q.scope, f.CostFrom, []float64{0}
 	if path == nil {
 		i := slices.IndexFunc(s.next.limits, func(l limit) bool { return l.CostFrom != nil })
 		if i < 0 {
@@ -95,9 +95,16 @@ func (f *filler) costs(s *scope, d draft) (moves []move) {
 		slices.Reverse(costs)
 	}
 	for _, cost := range costs {
-		moves = append(moves, move{s, merge(putAt(path, cost), d)})
+		call := merge(putAt(path, cost), d)
+		isSpared := func(b *atom) bool {
+			r, _, _ := b.variable.judge(call, s.toolIn(call))
+			return !r.fails[b.index]
+		}
+		if !slices.ContainsFunc(q.broken, isSpared) {
+			moves = append(moves, move{s, call})
+		}
 	}
-	return moves
+	return append(moves, move{s, d})
 }
 
 // fill returns a trial, or else the time at which the next policy first had room again.

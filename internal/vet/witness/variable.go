@@ -147,11 +147,11 @@ func (v *variable) sample(values []any, try func(d draft, note string) bool, any
 	for _, path := range v.atoms[0].Places() {
 		var telling []any
 		for _, value := range values {
-			if try(putAt(path, value), "") {
+			if try(putAt(path, value), path.Text) {
 				telling = append(telling, value)
 			}
 			if v.atoms[0].Paths != nil {
-				try(putAt(path, []any{value}), "")
+				try(putAt(path, []any{value}), path.Text)
 			}
 		}
 		v.samplePairs(path, try)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/policyfile"
 	"github.com/callgate/callgate/internal/vet/stage"
 )
@@ -122,7 +123,9 @@ func (s Scene) play(ctx context.Context, policy callgate.Evaluator) (Explanation
 
 	x.Outcome, x.Rule, x.Args, x.Labels, x.Remembered = seen.Outcome, seen.Rule, seen.Admission.RawArgs, seen.Labels, store.remembered
 	x.Result, x.ChangedBy, x.Redactions = json.RawMessage(seen.Changed), seen.ChangedBy, seen.Redactions
-	if seen.Admission.WantsOutput && s.Result == nil && len(seen.Effects) > 0 {
+	// The guard wants every resource's result, for the URIs in it.
+	hasRules := s.Call.Target != callgate.TargetResource || seen.Outcome == callgate.Withheld || len(eval.OutputRules(seen.Effects)) > 0
+	if seen.Admission.WantsOutput && hasRules && s.Result == nil {
 		x.Note = "The policy reads the result. Give one with --result."
 	}
 	switch {
