@@ -1,17 +1,13 @@
 package callgate
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"reflect"
-	"slices"
 	"strings"
 
-	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/eval"
-	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/match"
 )
 
@@ -27,8 +23,7 @@ import (
 // defaults, and a call is denied if the handler could read them otherwise. Use a
 // pointer to tell an omitted argument from a zero: the handler may pick any value for it.
 func Check[T any](tool string, allow func(ctx context.Context, caller Caller, args T) error) Evaluator {
-	c := &check{tool: tool}
-	noteFields(&c.reads, reflect.TypeFor[T](), nil, nil)
+	c := &check{tool: tool, args: reflect.TypeFor[T]()}
 	c.allow = func(ctx context.Context, caller Caller, text []byte) (denial, unfit error) {
 		var decoded T
 		if err := json.Unmarshal(text, &decoded); err != nil {
@@ -41,7 +36,7 @@ func Check[T any](tool string, allow func(ctx context.Context, caller Caller, ar
 
 type check struct {
 	tool  string
-	reads args.Reads
+	args  reflect.Type
 	allow func(ctx context.Context, caller Caller, text []byte) (denial, unfit error)
 }
 
@@ -56,13 +51,13 @@ func (c *check) decide(ctx context.Context, call *Call, r *eval.Call, d *Decisio
 	if call.Target != "" || !match.Glob(c.tool, call.Tool) {
 		return nil
 	}
-	versions, defaults, err := r.Versions(&c.reads)
+	versions, defaults, err := r.Versions(c.args)
 	if err != nil {
 		d.set(new(eval.Ambiguous(err.Error())))
 		return nil
 	}
 	for _, version := range versions {
-		switch denial, unfit := c.allow(ctx, call.Caller, jsonval.Encode(version)); {
+		switch denial, unfit := c.allow(ctx, call.Caller, version); {
 		case unfit != nil:
 			d.set(new(eval.Ambiguous(misfit(unfit))))
 			return nil
@@ -81,32 +76,4 @@ func misfit(err error) string {
 		return "args." + clip(wrong.Field) + " is not of the expected type"
 	}
 	return "a value is not of the expected type or form"
-}
-
-// noteFields notes the arguments that encoding/json would decode into a type. Outer are the structs that contain it.
-func noteFields(reads *args.Reads, t reflect.Type, path []args.Step, outer []reflect.Type) {
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	decodesItself := reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
-	switch {
-	case decodesItself, slices.Contains(outer, t):
-		reads.Add(path, args.Whole)
-	case t.Kind() == reflect.Struct:
-		for field := range t.Fields() {
-			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			switch key := cmp.Or(name, field.Name); {
-			case field.Tag.Get("json") == "-":
-			case field.Anonymous && name == "":
-				noteFields(reads, field.Type, path, append(outer, t))
-			case field.IsExported():
-				reads.AddWord(key)
-				noteFields(reads, field.Type, append(slices.Clip(path), args.Step{Key: key, Index: args.ByKey}), append(outer, t))
-			}
-		}
-	case t.Kind() == reflect.Slice && path != nil:
-		noteFields(reads, t.Elem(), append(slices.Clip(path), args.Step{Index: args.Each}), append(outer, t))
-	default:
-		reads.Add(path, args.Whole)
-	}
 }

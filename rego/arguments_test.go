@@ -1,6 +1,7 @@
 package rego_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/policytest"
 	"github.com/callgate/callgate/rego"
 )
@@ -26,9 +28,11 @@ func judge(t *testing.T, policy *rego.Policy, schema string, want map[string]str
 	for raw, rule := range want {
 		call := callgate.Call{Tool: "t", RawArgs: json.RawMessage(raw), Schema: decode(t, schema)}
 		for range 2 {
-			d, err := policy.Evaluate(t.Context(), call)
-			if err != nil || d.Rule != rule || (d.Outcome == callgate.Allowed) != (rule == allowed) {
-				t.Errorf("%s: got %s by %q (%s, %v), want %q", raw, d.Outcome, d.Rule, d.Reason, err, rule)
+			var e callgate.Event
+			guard := quietGuard(policy, callgate.Options{Observe: func(_ context.Context, event callgate.Event) { e = event }})
+			_, refusal := guard.Serve(t.Context(), call, adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result { return adapter.Result{} })
+			if e.Err != nil || e.Rule != rule || (e.Outcome == callgate.Allowed) != (rule == allowed) {
+				t.Errorf("%s: got %s by %q (%v, %v), want %q", raw, e.Outcome, e.Rule, refusal, e.Err, rule)
 			}
 			_ = json.Unmarshal(call.RawArgs, &call.Args) // what is no object leaves them nil
 		}
@@ -280,4 +284,39 @@ func TestTheIndexHidesNoError(t *testing.T) {
 		}
 		judge(t, policy, "", map[string]string{`{"path": "/etc/a..pem"}`: denied, `{"path": "/tmp/a"}`: allowed})
 	}
+}
+
+func TestAnOmittedArgumentMayBeAnything(t *testing.T) {
+	const schema = `{"properties": {"amount": {"type": "number"}, "env": {"type": "string"}, "force": {"type": "boolean"}}}`
+	const denied = "data.callgate.deny"
+	for condition, want := range map[string]map[string]string{
+		`input.args.amount > 100`:                            {`{}`: denied, `{"amount": null}`: denied, `{"amount": 5}`: allowed},
+		`"test" != input.args.env`:                           {`{}`: denied, `{"env": "test"}`: allowed},
+		`input.args.env in {"live"}; input.args.amount >= 1`: {`{}`: denied, `{"amount": 0}`: allowed, `{"env": "live"}`: denied},
+		`input.args.env; input.args.env == "live"`:           {`{}`: allowed},
+		`not startswith(input.args.env, "test")`:             {`{}`: denied, `{"env": "test1"}`: allowed},
+		`input.args.force == true`:                           {`{}`: allowed},
+		`input.args.unlisted == 1`:                           {`{}`: allowed},
+		`some bound in [9]; input.args.amount > bound`:       {`{}`: denied},
+		`input.tool == "another"; input.args.amount > 100`:   {`{}`: allowed},
+	} {
+		t.Run(condition, func(t *testing.T) { judge(t, denying(t, condition), schema, want) })
+	}
+	worded := parse(t, `allow := true
+		ask contains message if { input.args.amount > 100; message := sprintf("Pay %d?", [input.args.amount]) }`, nil)
+	d, err := worded.Evaluate(t.Context(), callgate.Call{Tool: "t", Schema: decode(t, schema)})
+	if d.Outcome != callgate.Unapproved || d.Reason != "Send args.amount explicitly." {
+		t.Errorf("got %+v, %v", d, err)
+	}
+}
+
+func TestCommands(t *testing.T) {
+	const denied = "data.callgate.deny"
+	judge(t, denying(t, `not callgate.command_in(input.args.command, ["git status", {"run": "cat", "under": ["src"]}])`), `{"properties": {"command": {}}}`, map[string]string{
+		`{"command": "git status && cat 'src/a b'"}`: allowed, `{"command": ["git", "status"]}`: allowed,
+		`{"command": "git status; rm x"}`: denied, `{"command": "cat src/../x"}`: denied, `{"command": "cat $(ls)"}`: denied, `{}`: denied,
+	})
+	judge(t, denying(t, `some words in callgate.commands(input.args.command); words[0] == "rm"`), `{}`, map[string]string{
+		`{"command": "ls | wc"}`: allowed, `{"command": "ls; r''m x"}`: denied, `{"command": "$X"}`: ambiguous,
+	})
 }

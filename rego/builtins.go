@@ -29,6 +29,9 @@ func capabilitiesWith(allowed []string) (*ast.Capabilities, error) {
 	c.Builtins = slices.DeleteFunc(c.Builtins, func(b *ast.Builtin) bool {
 		return slices.Contains(outsideBuiltins, b.Name) && !slices.Contains(allowed, b.Name)
 	})
+	for _, b := range commandBuiltins {
+		c.Builtins = append(c.Builtins, b.Decl)
+	}
 	if !slices.Contains(allowed, ast.HTTPSend.Name) && !slices.Contains(allowed, ast.NetLookupIPAddr.Name) {
 		c.AllowNet = []string{} // json.match_schema would fetch a $ref
 	}

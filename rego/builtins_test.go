@@ -68,7 +68,9 @@ func TestDeadline(t *testing.T) {
 		}
 	})
 	t.Run("by default, and for Visible", func(t *testing.T) {
-		visible, err := parse(t, "allow := true\nhide if "+endless, nil).Visible(t.Context(), callgate.Call{Tool: "t"})
+		policy, err := rego.Parse("p.rego", []byte("package callgate\nallow := true\nhide if "+endless), nil)
+		must(t, err)
+		visible, err := policy.Visible(t.Context(), callgate.Call{Tool: "t"})
 		if visible || !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v, %v", visible, err)
 		}

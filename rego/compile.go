@@ -34,6 +34,7 @@ func compile(name string, files []file, options *Options) (*Policy, error) {
 		return nil, err
 	}
 	p := &Policy{name: opts.Name, digest: src.digest(pkg.Path), prefix: pkg.Path.String() + ".", timeout: opts.Timeout}
+	p.compared = coverOmitted(src.modules, pkg)
 	if p.engine, err = newEngine(name, src, &opts); err != nil {
 		return nil, err
 	}

@@ -25,7 +25,8 @@ func TestMemory(t *testing.T) {
 		step{Tool: "send", Want: callgate.Allowed},
 		step{Tool: "issue", Result: map[string]any{"author": "none"}, Want: callgate.Allowed},
 		step{Tool: "send", Want: callgate.Unapproved},
-		step{Tool: "send", Session: "other", Want: callgate.Allowed},
+		step{Tool: "send", Session: "other", Want: callgate.Unapproved},
+		step{Tool: "send", Grant: "other", Want: callgate.Allowed},
 		step{Tool: "test", Fail: true, Want: callgate.Allowed},
 		step{Tool: "deploy", Want: callgate.Denied},
 		step{Tool: "test", Want: callgate.Allowed},
@@ -64,7 +65,7 @@ func TestResourcesAndPrompts(t *testing.T) {
 		deny contains "no" if endswith(input.resource, ".env")
 		deny contains "no" if input.args.repo == "vault"
 		`
-	policytest.Run(t, parse(t, rules+`callgate_judges := {"resources", "prompts"}`, nil), nil,
+	policytest.Run(t, parse(t, rules, nil), nil,
 		step{Resource: "doc://open/a", Want: callgate.Allowed},
 		step{Resource: "DOC://open/%68r/a", Want: callgate.Denied},
 		step{Resource: "doc://open/HR/a", Want: callgate.Denied},
@@ -75,12 +76,12 @@ func TestResourcesAndPrompts(t *testing.T) {
 		step{Prompt: "review", Args: map[string]any{"repo": "vault"}, Want: callgate.Denied},
 		step{Prompt: "other", Want: callgate.Denied},
 	)
-	policytest.Run(t, parse(t, rules, nil), nil, step{Resource: "doc://open/hr/a", Want: callgate.Allowed}, step{Prompt: "other", Want: callgate.Allowed})
+	// Stored policies may have this rule, which says nothing now.
+	policytest.Run(t, parse(t, rules+`callgate_judges := {"prompts"}`, nil), nil, step{Resource: "doc://open/hr/a", Want: callgate.Denied})
 }
 
 func TestListsLeaveOutWhatCanNeverPass(t *testing.T) {
-	const rules = `callgate_judges := {"resources", "prompts"}
-		allow if input.resource == "doc://open"
+	const rules = `allow if input.resource == "doc://open"
 		allow if input.prompt == "open"
 		callgate_result := {"max_size": 100}
 		`
@@ -119,7 +120,6 @@ func TestFaultyDeclarations(t *testing.T) {
 	for rules, want := range map[string]string{
 		`callgate_memory := {"a": {"scope": "sesion"}}`: `"session"`,
 		`callgate_memory := {input.tool: {}}`:           "cannot depend on input",
-		`callgate_judges := {"resource"}`:               `"resources"`,
 	} {
 		if _, err := rego.Parse("p.rego", []byte("package callgate\nallow := true\n"+rules), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", rules, err)
@@ -153,5 +153,43 @@ func TestAdviceAgainstRetryingIsTrue(t *testing.T) {
 		if strings.Contains(refusal.Error(), "Do not retry") != advises {
 			t.Errorf("%s: %v", condition, refusal)
 		}
+	}
+}
+
+// remembering is an evaluator that asks a policy once.
+type remembering struct {
+	*rego.Policy
+	kept *callgate.Decision
+}
+
+func (r *remembering) Evaluate(ctx context.Context, call callgate.Call) (callgate.Decision, error) {
+	if r.kept != nil {
+		return *r.kept, nil
+	}
+	d, err := r.Policy.Evaluate(ctx, call)
+	r.kept = &d
+	return d, err
+}
+
+func TestADecisionThatIsReusedStillRedacts(t *testing.T) {
+	policy := parse(t, `allow := true
+		callgate_result := {"redact": [{"regex": "EMP-[0-9]+"}]}`, nil)
+	policytest.Run(t, &remembering{Policy: policy}, nil, step{Tool: "t", Times: 2, Result: "EMP-1", Hides: []string{"EMP-1"}, Want: callgate.Allowed})
+	policytest.Run(t, policy, nil, step{Tool: "t", RawArgs: `{"text": "a [redacted]"}`, Rule: "(redacted)", Want: callgate.Denied})
+	if line, err := callgate.New(policy, nil).Redact(t.Context(), "", `{"data":"EMP-1"}`); line != `{"data":"[redacted]"}` {
+		t.Errorf("a log line came out as %s, %v", line, err)
+	}
+
+	reading := parse(t, `callgate_memory := {"read": {}}
+		allow if not input.memory.read`, nil)
+	policytest.Run(t, &remembering{Policy: reading}, nil, step{Tool: "t", Want: callgate.Allowed}, step{Tool: "t", Want: callgate.Error})
+}
+
+func TestTheAuditLogGetsOnlyMessagesThatThePolicyHas(t *testing.T) {
+	policy := parse(t, `allow := true
+		deny contains "Too much." if input.args.n > 1
+		deny contains sprintf("%d is too much.", [input.args.n]) if input.args.n > 1`, nil)
+	if d, err := policy.Evaluate(t.Context(), callgate.Call{Tool: "t", RawArgs: []byte(`{"n": 77}`)}); d.Cause != "Too much." || !strings.Contains(d.Reason, "77") {
+		t.Errorf("got %+v, %v", d, err)
 	}
 }

@@ -17,9 +17,10 @@ import (
 
 // A version is one way to read a call. The rules must pass each.
 type version struct {
-	name   string // of the tool or the prompt, or the resource's URI
-	args   map[string]any
-	memory map[string]any // nil if the policy declares none
+	name    string // of the tool or the prompt, or the resource's URI
+	args    map[string]any
+	memory  map[string]any // nil if the policy declares none
+	omitted map[string]any // see leftToHandler
 
 	// loose marks a URI as some servers would read it. It can be refused, but need not be allowed.
 	loose bool
@@ -39,9 +40,8 @@ func (p *Policy) versions(call *eval.Call, c *args.Reading) (versions []version,
 	if err != nil {
 		return nil, eval.Ambiguous(err.Error())
 	}
-	versions = append(versions, version{name: call.Name, args: c.Args})
-	for _, other := range c.Others {
-		versions = append(versions, version{name: call.Name, args: other})
+	for _, sent := range append([]map[string]any{c.Args}, c.Others...) {
+		versions = append(versions, version{name: call.Name, args: sent, omitted: leftToHandler(p.compared, sent, c.Schema)})
 	}
 	return versions, denial
 }

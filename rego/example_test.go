@@ -25,7 +25,7 @@ limits contains {"counter": "spend", "window": "day", "max": 60000, "increment_f
 		log.Fatal(err)
 	}
 	noon := time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC)
-	guard := callgate.New(policy, &callgate.Options{Now: func() time.Time { return noon }})
+	guard := callgate.New(policy, &callgate.Options{Store: callgate.NewMemoryStore(nil), Now: func() time.Time { return noon }})
 
 	for _, amount := range []int{40000, 90000, 40000} {
 		call := callgate.Call{Tool: "create_charge", Args: map[string]any{"amount": amount}}

@@ -85,6 +85,10 @@ func (in *input) setVersion(target callgate.Target, v version) error {
 		term, _ = in.object(v.memory, 0) // it has only booleans
 		in.document.Insert(keyMemory, term)
 	}
+	if v.omitted != nil || in.document.Get(keyOmitted) != nil {
+		term, _ = in.object(v.omitted, 0)
+		in.document.Insert(keyOmitted, term)
+	}
 	if target == callgate.TargetResource {
 		in.document.Insert(nameKeys[target], ast.StringTerm(v.name))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/memory"
 )
@@ -35,6 +36,7 @@ type Policy struct {
 	engine       *engine
 	hide, decide query
 	reads        *reads
+	compared     map[string]*args.Path // see coverOmitted
 	memory       []*memory.Declaration
 	redacts      bool
 	lasting      bool // the rules read neither memory, nor the time, nor anything outside

@@ -49,7 +49,7 @@ func decode(t testing.TB, text string) (object map[string]any) {
 }
 
 func quietGuard(e callgate.Evaluator, opts callgate.Options) *callgate.Guard {
-	opts.Logger = slog.New(slog.DiscardHandler)
+	opts.Logger, opts.Store = slog.New(slog.DiscardHandler), callgate.NewMemoryStore(nil)
 	return callgate.New(e, &opts)
 }
 

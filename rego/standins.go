@@ -10,7 +10,7 @@ import (
 const standInPrefix = "callgate_"
 
 // standIns take the place of built-ins that would let a value of the wrong type
-// pass unnoticed. They give the same answers.
+// pass unnoticed. They give the same answers. The built-ins of our own stand among them.
 var standIns = func() map[string]*topdown.Builtin {
 	all := map[string]*topdown.Builtin{}
 	add := func(original *ast.Builtin, f topdown.BuiltinFunc) {
@@ -26,6 +26,9 @@ var standIns = func() map[string]*topdown.Builtin {
 	// have failed. Under another name they are called.
 	for _, b := range []*ast.Builtin{ast.StartsWith, ast.EndsWith, ast.AnyPrefixMatch, ast.AnySuffixMatch, ast.GlobMatch} {
 		add(b, topdown.GetBuiltin(b.Name))
+	}
+	for _, b := range commandBuiltins {
+		all[b.Decl.Name] = b
 	}
 	return all
 }()

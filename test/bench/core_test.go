@@ -84,9 +84,25 @@ type handWritten struct {
 
 type handKey struct{ grant, counter string }
 
+// A handCounter is a fixed window, or with several slots a sliding one.
 type handCounter struct {
-	window int64
+	latest int64 // the number of the latest slot
+	slots  []float64
 	spent  float64
+}
+
+func (c *handCounter) advance(slot int64) *handCounter {
+	for c.latest = max(c.latest, slot-int64(len(c.slots))); c.latest < slot; {
+		c.latest++
+		expired := &c.slots[c.latest%int64(len(c.slots))]
+		c.spent, *expired = c.spent-*expired, 0
+	}
+	return c
+}
+
+func (c *handCounter) add(cost float64) {
+	c.slots[c.latest%int64(len(c.slots))] += cost
+	c.spent += cost
 }
 
 func newHandWritten() *handWritten {
@@ -97,14 +113,11 @@ func newHandWritten() *handWritten {
 	return h
 }
 
-func (h *handWritten) counter(key handKey, window int64) *handCounter {
+func (h *handWritten) counter(key handKey, slots int) *handCounter {
 	c := h.counters[key]
 	if c == nil {
-		c = &handCounter{}
+		c = &handCounter{slots: make([]float64, slots)}
 		h.counters[key] = c
-	}
-	if c.window != window {
-		*c = handCounter{window: window}
 	}
 	return c
 }
@@ -117,11 +130,11 @@ func (h *handWritten) do(ctx context.Context, call callgate.Call, run func(conte
 	}
 	now := h.now().Unix()
 	h.mu.Lock()
-	calls, spend := h.counter(handKey{call.Caller.Grant, "calls"}, now/60), h.counter(handKey{call.Caller.Grant, "spend"}, now/86400)
+	calls, spend := h.counter(handKey{call.Caller.Grant, "calls"}, 21).advance(now/3), h.counter(handKey{call.Caller.Grant, "spend"}, 1).advance(now/86400)
 	fits := calls.spent+1 <= 9e9 && spend.spent+amount <= 9e9
 	if fits {
-		calls.spent++
-		spend.spent += amount
+		calls.add(1)
+		spend.add(amount)
 	}
 	h.mu.Unlock()
 	if !fits {
@@ -139,10 +152,28 @@ func BenchmarkDo(b *testing.B) {
 	)
 }
 
+// wrapper is an evaluator that only passes calls on.
+type wrapper struct{ callgate.Evaluator }
+
+func BenchmarkComposed(b *testing.B) {
+	ctx, policy := context.Background(), mustParse(b, workloadSource(50))
+	call := callgate.Call{Tool: "create_charge", Args: chargeArgs(), Caller: callgate.Caller{Grant: "alice"}}
+	do := func(e callgate.Evaluator, observe func(context.Context, callgate.Event)) func() error {
+		guard := callgate.New(e, &callgate.Options{Now: steppingClock(), Store: callgate.NewMemoryStore(nil), Observe: observe})
+		return func() error { return guard.Do(ctx, call, succeed) }
+	}
+	race(b, 2000,
+		contender{"alone", do(policy, nil)},
+		contender{"all", do(callgate.All(policy), nil)},
+		contender{"wrapped", do(wrapper{policy}, nil)},
+		contender{"observed", do(policy, func(context.Context, callgate.Event) {})},
+	)
+}
+
 func succeed(context.Context) error { return nil }
 
 func workloadGuard(b *testing.B) *callgate.Guard {
-	return callgate.New(mustParse(b, workloadSource(50)), &callgate.Options{Now: steppingClock()})
+	return callgate.New(mustParse(b, workloadSource(50)), &callgate.Options{Now: steppingClock(), Store: callgate.NewMemoryStore(nil)})
 }
 
 func BenchmarkHandleMessage(b *testing.B) {
@@ -201,7 +232,7 @@ func BenchmarkMillionCounters(b *testing.B) {
 	b.Run("callgate", measure(func() any {
 		policy := mustParse(b, []byte(`{"version": "1", "default": "deny", "tools": {"calls": {"rate_limit": "10/day"}}}`))
 		now := time.Now()
-		guard := callgate.New(policy, &callgate.Options{Now: func() time.Time { return now }})
+		guard := callgate.New(policy, &callgate.Options{Now: func() time.Time { return now }, Store: callgate.NewMemoryStore(nil)})
 		for i := range n {
 			call := callgate.Call{Tool: "calls", Caller: callgate.Caller{Grant: grant(i)}}
 			if err := guard.Do(context.Background(), call, succeed); err != nil {

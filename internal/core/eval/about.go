@@ -54,6 +54,3 @@ func CheckApart(a, b *Info) error {
 func (i *Info) remembers() bool {
 	return slices.ContainsFunc(i.Memory, func(d *memory.Declaration) bool { return d.Remembered })
 }
-
-// Declared returns a policy's memory.
-func Declared(i *Info) []*memory.Declaration { return i.Memory }

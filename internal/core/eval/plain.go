@@ -1,7 +1,6 @@
 package eval
 
 import (
-	"bytes"
 	"errors"
 	"maps"
 	"math"
@@ -142,25 +141,4 @@ func clash(keys []string, s schema.Schema) bool {
 func isMap(s schema.Schema) bool {
 	extra := s.Keyword("additionalProperties")
 	return extra != nil && extra != false && len(s.Names()) == 0
-}
-
-// Versions returns the arguments in each form in which a handler may act on those
-// that are read, and the defaults that it must get. Its error is for [Ambiguous].
-func (c *Call) Versions(reads *args.Reads) (versions []map[string]any, defaults map[string]any, _ error) {
-	exact, err := c.Exact()
-	var r args.Reading
-	if err == nil {
-		err = reads.Read(&r, exact, c.InputSchema())
-	}
-	if err == nil && r.Doubt != "" {
-		err = errors.New(r.Doubt)
-	}
-	versions = append([]map[string]any{r.Args}, r.Others...)
-	for _, version := range versions {
-		var p plainer
-		if rounded, _ := p.object(version, c.Compiled, 0); c.RoundsIntegers() && !bytes.Equal(jsonval.Encode(rounded), jsonval.Encode(version)) {
-			versions = append(versions, rounded)
-		}
-	}
-	return versions, r.Defaults, err
 }

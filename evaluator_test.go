@@ -1,0 +1,213 @@
+package callgate_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/policytest"
+)
+
+// serveTyped gives a guard a tool whose handler binds a struct, and returns what that handler got.
+func serveTyped(t *testing.T, e callgate.Evaluator, tool mcp.Tool, raw string) (got string) {
+	t.Helper()
+	s := server.NewMCPServer("test", "1", newFixture(e, callgate.Options{}).Install)
+	s.AddTool(tool, func(_ context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		var args struct{ Command string }
+		_ = req.BindArguments(&args)
+		got = "ran " + args.Command
+		return mcp.NewToolResultText(""), nil
+	})
+	s.HandleMessage(t.Context(), []byte(`{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "t", "arguments": `+raw+`}}`))
+	return got
+}
+
+func TestARuleInGoCannotBeShownAnotherValueThanTheHandler(t *testing.T) {
+	untyped := decide(func(c callgate.Call) (callgate.Decision, error) {
+		if c.Args == nil || c.Args["command"] == "ls" {
+			return callgate.Decision{Outcome: callgate.Allowed}, nil
+		}
+		return callgate.Decision{}, nil
+	})
+	typed := callgate.Check("t", func(_ context.Context, _ callgate.Caller, args struct {
+		Command string `json:"command"`
+	}) error {
+		if args.Command != "ls" {
+			return errors.New("only ls")
+		}
+		return nil
+	})
+	described := mcp.NewTool("t", mcp.WithString("command"), mcp.WithObject("env", mcp.AdditionalProperties(map[string]any{"type": "string"})))
+	for name, e := range map[string]callgate.Evaluator{"Evaluator": untyped, "Check": typed, "All": callgate.All(allowAll(t), untyped)} {
+		for _, tool := range []mcp.Tool{mcp.NewTool("t"), described} {
+			for raw, want := range map[string]string{
+				`{"command": "ls"}`:                         "ran ls",
+				`{"command": "ls", "id": 9007199254740993}`: "ran ls",
+				`{"command": "ls", "Command": "echo x"}`:    "",
+				`{"command": "echo x", "command": "ls"}`:    "",
+				`{"Command": "ls"}`:                         "",
+				`{"command": "ls", "COMMAND": "x", "a": 1, "b": 1, "c": 1, "d": 1, "e": 1, "f": 1, "g": 1}`: "",
+			} {
+				if got := serveTyped(t, e, tool, raw); got != want {
+					t.Errorf("%s, %s: got %q, want %q", name, raw, got, want)
+				}
+			}
+		}
+		if got := serveTyped(t, e, described, `{"command": "ls", "env": {"no_proxy": "a", "NO_PROXY": "a"}}`); got != "ran ls" {
+			t.Errorf("%s refused a map that has a key in two cases", name)
+		}
+	}
+}
+
+func TestAnEvaluatorMeetsOneTypeOfNumber(t *testing.T) {
+	var met []string
+	e := decide(func(c callgate.Call) (callgate.Decision, error) {
+		if c.Args != nil {
+			met = append(met, fmt.Sprintf("%T %T", c.Args["n"], c.Args["list"].([]any)[0]))
+		}
+		return callgate.Decision{Outcome: callgate.Allowed}, nil
+	})
+	serveTyped(t, e, mcp.NewTool("t"), `{"n": 500, "list": [1]}`)
+	serveTyped(t, e, mcp.NewTool("t"), `{"n": 500, "list": [1], "id": 9007199254740993}`)
+	policytest.Run(t, e, nil, policytest.Step{Tool: "t", RawArgs: `{"n": 500, "list": [1.0]}`, Want: callgate.Allowed})
+	args := map[string]any{"n": 500, "list": []int{1}}
+	wantDo(t, callgate.New(e, nil), callgate.Call{Tool: "t", Args: args}, callgate.Allowed)
+	if got := strings.Join(met, ","); got != strings.Repeat(",float64 float64", 4)[1:] || args["n"] != 500 {
+		t.Errorf("the evaluator met %s, and the caller's map has a %T", got, args["n"])
+	}
+}
+
+func TestCheck(t *testing.T) {
+	type item struct{ Qty int }
+	type order struct {
+		Account int64  `json:"account"`
+		Env     string `json:"env"`
+		Items   []item `json:"items"`
+	}
+	check := callgate.Check("order_*", func(_ context.Context, c callgate.Caller, o order) error {
+		if o.Account == 9007199254740992 || o.Env == "live" && c.Grant != "admin" || len(o.Items) > 0 && o.Items[0].Qty > 9 {
+			return errors.New("not that one")
+		}
+		return nil
+	})
+	schema := schemaOf(t, `{"account": {"type": "integer"}, "env": {"type": "string", "default": "live"}, "items": {"type": "array"}}`)
+	g := callgate.New(callgate.All(allowAll(t), check), nil)
+	for _, c := range []struct {
+		raw, grant string
+		rounds     bool
+		want       string // a rule, or what the handler gets
+	}{
+		{raw: `{"env": "test"}`},
+		{raw: `{}`, want: "check/order_*"},
+		{raw: `{}`, grant: "admin", want: `{"env":"live"}`},
+		{raw: `{"env": "test", "account": 9007199254740993}`},
+		{raw: `{"env": "test", "account": 9007199254740993}`, rounds: true, want: "check/order_*"},
+		{raw: `{"env": "test", "account": "1"}`, want: "(arguments)"},
+		{raw: `{"env": "test", "items": [{"Qty": 10}]}`, want: "check/order_*"},
+		{raw: `{"env": "test", "items": [{"Qty": 1, "qty": 10}]}`, want: "(arguments)"},
+		{raw: `{"env": "test", "items": [{"Qty": "many"}]}`, want: "(arguments)"},
+	} {
+		call := callgate.Call{Tool: "order_hats", RawArgs: []byte(c.raw), Schema: schema, Caller: callgate.Caller{Grant: c.grant}}
+		reply, admitted := serve(t, g, call, adapter.Request{RoundsIntegers: c.rounds}, "")
+		if admitted != nil && string(admitted.RawArgs) != c.want || admitted == nil && reply.Refusal.Rule != c.want {
+			t.Errorf("%+v: got %v, %+v", c, reply.Refusal, admitted)
+		}
+	}
+	wantDo(t, g, callgate.Call{Tool: "another", Args: map[string]any{"env": "live"}}, callgate.Allowed)
+}
+
+// A field without a tag is matched in any letter case by encoding/json, and so by Check.
+func TestCheckTakesAFieldWithoutATag(t *testing.T) {
+	check := callgate.Check("t", func(_ context.Context, _ callgate.Caller, args struct{ Command string }) error {
+		if args.Command != "ls" {
+			return errors.New("only ls")
+		}
+		return nil
+	})
+	for _, tool := range []mcp.Tool{mcp.NewTool("t"), mcp.NewTool("t", mcp.WithString("command"))} {
+		for raw, want := range map[string]string{`{"command": "ls"}`: "ran ls", `{"command": "rm"}`: "", `{"command": "rm", "Command": "ls"}`: ""} {
+			if got := serveTyped(t, check, tool, raw); got != want {
+				t.Errorf("%s: got %q, want %q", raw, got, want)
+			}
+		}
+	}
+}
+
+// wrapper changes how a policy is asked, or what becomes of its decision.
+type wrapper struct {
+	callgate.Evaluator
+	evaluate func(context.Context, callgate.Call) (callgate.Decision, error)
+}
+
+func (wrapper) Visible(context.Context, callgate.Call) (bool, error) { return true, nil }
+
+func (w wrapper) Evaluate(ctx context.Context, c callgate.Call) (callgate.Decision, error) {
+	return w.evaluate(ctx, c)
+}
+
+func TestAWrapperCannotLoseAPolicysRulesQuietly(t *testing.T) {
+	p := parse(t, `{"version": "1", "default": "allow", "resources": {"doc://hr": {"action": "deny"}}, "all_tools": `+redactIDs+`}`)
+	var kept *callgate.Decision
+	for name, c := range map[string]struct {
+		evaluate       func(context.Context, callgate.Call) (callgate.Decision, error)
+		tool, resource callgate.Outcome
+	}{
+		"passes all on": {p.Evaluate, callgate.Allowed, callgate.Denied},
+		"rebuilds the decision": {func(ctx context.Context, c callgate.Call) (callgate.Decision, error) {
+			d, err := p.Evaluate(ctx, c)
+			return callgate.Decision{Outcome: d.Outcome}, err
+		}, callgate.Error, callgate.Denied},
+		"rebuilds the call": {func(ctx context.Context, c callgate.Call) (callgate.Decision, error) {
+			return p.Evaluate(ctx, callgate.Call{Tool: c.Tool, Args: c.Args})
+		}, callgate.Allowed, callgate.Error},
+		"drops the context": {func(_ context.Context, c callgate.Call) (callgate.Decision, error) {
+			return p.Evaluate(context.Background(), c)
+		}, callgate.Error, callgate.Denied},
+		"reuses the decision": {func(ctx context.Context, c callgate.Call) (d callgate.Decision, err error) {
+			if kept != nil && c.Target == "" {
+				return *kept, nil
+			}
+			d, err = p.Evaluate(ctx, c)
+			kept = &d
+			return d, err
+		}, callgate.Allowed, callgate.Denied},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(wrapper{p, c.evaluate}, callgate.Options{})
+			for range 2 {
+				got, err := callgate.DoValue(t.Context(), f.Guard, callT, func(context.Context) (string, error) { return staffID, nil })
+				if got == staffID || outcomeOf(err) != c.tool {
+					t.Errorf("got %q, %v", got, err)
+				}
+			}
+			wantDo(t, f, callgate.Call{Target: callgate.TargetResource, Tool: "doc://hr"}, c.resource)
+		})
+	}
+}
+
+func TestAPolicyInsideALargerFile(t *testing.T) {
+	var config struct {
+		Value   callgate.Policy
+		Pointer *callgate.Policy
+	}
+	const policy = `{"version": "1", "default": "deny", "tools": {"t": {}}}`
+	if err := json.Unmarshal([]byte(`{"value": `+policy+`, "pointer": `+policy+`}`), &config); err != nil {
+		t.Fatal(err)
+	}
+	for _, p := range []*callgate.Policy{&config.Value, config.Pointer} {
+		wantDo(t, callgate.New(p, nil), callT, callgate.Allowed)
+		wantDo(t, callgate.New(p, nil), callgate.Call{Tool: "u"}, callgate.Denied)
+	}
+	if err := json.Unmarshal([]byte(`{"value": {"version": "1", "default": "maybe"}}`), &config); err == nil {
+		t.Error("a faulty policy was taken")
+	}
+	wantDo(t, newFixture(&callgate.Policy{}, callgate.Options{}), callT, callgate.Error)
+}
