@@ -58,9 +58,7 @@ func (r *relay) startCall(x *exchange) {
 		if c.created != nil {
 			response = r.settleTask(c.created, response, c.withheld)
 		}
-		r.mu.Lock()
-		r.finished(x)
-		r.mu.Unlock()
+		c.endRules()
 		c.settled.open()
 		if _, cancelled := errors.AsType[cancellation](context.Cause(ctx)); cancelled {
 			response = nil
@@ -200,7 +198,10 @@ func (c *call) run(ctx context.Context, a adapter.Admission) adapter.Result {
 		return c.interrupted(context.Cause(ctx))
 	}
 	c.guarded = a.WantsOutput && !r.Options.DryRun
-	compose := func(id value) value { return c.admitted(ctx, id, a) }
+	if c.guarded {
+		c.beginRules(ctx)
+	}
+	compose := func(id value) value { return c.admitted(id, a) }
 	c.mayHaveRun.Store(true)
 	var status value // of the task, if the server answers with one
 	sent, err := r.server.post(c.id, compose, c.exchange, func(m *message) {
@@ -233,12 +234,8 @@ func (c *call) run(ctx context.Context, a adapter.Admission) adapter.Result {
 }
 
 // admitted returns the request as the server gets it.
-func (c *call) admitted(ctx context.Context, id value, a adapter.Admission) value {
-	var rules context.Context
-	if c.guarded {
-		rules = ctx
-	}
-	request := c.r.forServer(c.exchange, id, rules)
+func (c *call) admitted(id value, a adapter.Admission) value {
+	request := c.r.forServer(c.exchange, id)
 	if a.RawArgs != nil && c.takesArgs {
 		request = request.With(value(a.RawArgs), "params", "arguments")
 	}

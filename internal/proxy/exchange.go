@@ -33,7 +33,8 @@ type exchange struct {
 	// mayHaveRun is set when a call is sent, and cleared if the server turns it away for an expired session.
 	mayHaveRun atomic.Bool
 
-	serverToken value // the progress token that the server gets
+	rules       context.Context // has the rules for a call's result, if the guard reads that
+	serverToken value           // the progress token that the server gets
 
 	// starting is held until stop is set.
 	starting sync.Mutex
@@ -75,7 +76,7 @@ func (r *relay) end(x *exchange, response value) {
 	}
 	delete(r.subscriptions, x)
 	if !x.isCall { // A call may go on as a task.
-		r.finished(x)
+		r.forgetToken(x)
 	}
 	r.mu.Unlock()
 	if !open {

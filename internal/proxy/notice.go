@@ -15,37 +15,49 @@ import (
 // This file applies result rules to what the server sends beside a result:
 // progress, log messages, and its own requests.
 
-// lateNotice is how long after a call a log message may still be that call's. Some servers send those from a queue.
-const lateNotice = time.Second
+// How long after a call the server may still speak for it.
+const (
+	lateNotice    = time.Second // Some servers send log messages from a queue.
+	abandonedWork = time.Hour   // A server may ignore a cancellation.
+)
+
+// maxEndedRules bounds the tools, resources and prompts whose rules still apply after their calls.
+const maxEndedRules = 256
+
+var errUnknownRules = errors.New("the message may belong to a call whose rules are no longer known")
 
 // callRules are the contexts that the guard gave to calls whose results it
 // reads. [callgate.Guard.Redact] finds a call's rules in its context.
 type callRules struct {
-	running map[*exchange]context.Context
-	last    context.Context // of the call that ended last
-	ended   time.Time
+	running   map[*exchange]context.Context
+	ended     map[endedCall]endedRules
+	lostUntil time.Time // ended had no room for rules that apply until then
 }
 
-// forServer returns a request with the id and the progress token that the server is to know it by. If rules
-// is not nil, those apply to what the server says from now on. Call finished when the server has done.
-func (r *relay) forServer(x *exchange, id value, rules context.Context) value {
-	if rules == nil && x.token == nil {
+type endedCall struct {
+	method, name string
+	abandoned    bool
+}
+
+type endedRules struct {
+	ctx   context.Context
+	until time.Time
+}
+
+// forServer returns a request with the id and the progress token that the server is to know it by.
+func (r *relay) forServer(x *exchange, id value) value {
+	if x.token == nil {
 		return x.withID(id)
 	}
 	r.mu.Lock()
-	if rules != nil {
-		r.rules.running[x] = rules
+	// Under a token that another request has or could choose, progress might go to the wrong client, or miss its rules.
+	x.serverToken = x.token
+	number, _ := strconv.ParseFloat(idKey(x.token), 64)
+	if r.isShared() || x.rules != nil || number >= firstOwnID || r.progress[idKey(x.token)] != nil {
+		r.lastToken++
+		x.serverToken = encode(firstOwnID + r.lastToken)
 	}
-	if x.token != nil {
-		// Under a token that another request has or could choose, progress might go to the wrong client, or miss its rules.
-		x.serverToken = x.token
-		number, _ := strconv.ParseFloat(idKey(x.token), 64)
-		if r.isShared() || rules != nil || number >= firstOwnID || r.progress[idKey(x.token)] != nil {
-			r.lastToken++
-			x.serverToken = encode(firstOwnID + r.lastToken)
-		}
-		r.progress[idKey(x.serverToken)] = x
-	}
+	r.progress[idKey(x.serverToken)] = x
 	r.mu.Unlock()
 	if bytes.Equal(x.token, x.serverToken) {
 		return x.withID(id)
@@ -53,14 +65,41 @@ func (r *relay) forServer(x *exchange, id value, rules context.Context) value {
 	return x.withID(id).With(x.serverToken, "params", "_meta", "progressToken")
 }
 
-// finished undoes forServer. The caller holds mu.
-func (r *relay) finished(x *exchange) {
+// forgetToken undoes forServer. The caller holds mu.
+func (r *relay) forgetToken(x *exchange) {
 	if x.serverToken != nil && r.progress[idKey(x.serverToken)] == x {
 		delete(r.progress, idKey(x.serverToken))
 	}
-	if rules := r.rules.running[x]; rules != nil {
-		delete(r.rules.running, x)
-		r.rules.last, r.rules.ended = rules, time.Now()
+}
+
+// beginRules applies the rules in ctx to what the server says from now on.
+func (c *call) beginRules(ctx context.Context) {
+	c.r.mu.Lock()
+	defer c.r.mu.Unlock()
+	c.rules, c.r.rules.running[c.exchange] = ctx, ctx
+}
+
+// endRules is called when the call has ended, with its task if it had one.
+func (c *call) endRules() {
+	c.r.mu.Lock()
+	defer c.r.mu.Unlock()
+	c.r.forgetToken(c.exchange)
+	rules := &c.r.rules
+	ctx := rules.running[c.exchange]
+	if ctx == nil {
+		return
+	}
+	delete(rules.running, c.exchange)
+	now := time.Now()
+	key, until := endedCall{c.method, c.name.Unquote(), c.answer == nil}, now.Add(lateNotice)
+	if key.abandoned {
+		until = now.Add(abandonedWork)
+	}
+	maps.DeleteFunc(rules.ended, func(_ endedCall, e endedRules) bool { return !now.Before(e.until) })
+	if len(rules.ended) < maxEndedRules {
+		rules.ended[key] = endedRules{ctx, until}
+	} else if until.After(rules.lostUntil) {
+		rules.lostUntil = until
 	}
 }
 
@@ -72,7 +111,7 @@ func (r *relay) passProgress(m *message) {
 	if x == nil {
 		return
 	}
-	params, err := r.redact(m.params, r.rulesFor(m, x))
+	params, err := r.redactFor(m, x)
 	if err != nil {
 		return
 	}
@@ -82,22 +121,30 @@ func (r *relay) passProgress(m *message) {
 	_ = r.toClient(m.withParams(params), x)
 }
 
-// rulesFor returns the contexts of the calls that a message may belong to. The cause is nil if it is not known.
-func (r *relay) rulesFor(m *message, cause *exchange) []context.Context {
+// redactFor returns a message's params under the rules of each call that it may belong to. The cause is nil if it is not known.
+func (r *relay) redactFor(m *message, cause *exchange) (value, error) {
+	var calls []context.Context
+	now, lost := time.Now(), false
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	// Before 2026-07-28 a server may send a message with the response to any request.
-	if cause != nil && (m.method == methodProgress || cause.isModern()) {
-		if rules := r.rules.running[cause]; rules != nil {
-			return []context.Context{rules}
+	certain := cause != nil && cause.task == nil && (m.method == methodProgress || cause.isModern())
+	if certain && cause.rules != nil {
+		calls = append(calls, cause.rules)
+	} else if !certain {
+		// A call that the server has answered asks nothing more.
+		left := r.rules.lostUntil.Sub(now)
+		calls, lost = slices.Collect(maps.Values(r.rules.running)), left > lateNotice || left > 0 && !m.isRequest()
+		for call, e := range r.rules.ended {
+			if now.Before(e.until) && (call.abandoned || !m.isRequest()) {
+				calls = append(calls, e.ctx)
+			}
 		}
-		return nil
 	}
-	all := slices.Collect(maps.Values(r.rules.running))
-	if !m.isRequest() && time.Since(r.rules.ended) < lateNotice {
-		all = append(all, r.rules.last)
+	r.mu.Unlock()
+	if lost {
+		return nil, errUnknownRules
 	}
-	return all
+	return r.redact(m.params, calls)
 }
 
 // redact applies the rules of each call to an object, or else those for what belongs to no call.

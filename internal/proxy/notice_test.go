@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -110,5 +111,25 @@ func TestAnUnknownMethodFollowsTheDefault(t *testing.T) {
 		r.serverGets(lines...)
 		r.server(result(1, `{"said":"ALL-1"}`))
 		r.clientGets(result(1, `{"said":"[redacted]"}`))
+	})
+}
+
+func TestACancelledCallKeepsItsRules(t *testing.T) {
+	withContentRig(t, nil, func(r *rig) {
+		r.client(toolCall(1, "echo"))
+		r.client(cancelled(1))
+		r.elapse(abandonedWork / 2)
+		r.server(logged("EMP-1"), notice(methodCancelled, `{"requestId":"EMP-2","reason":"EMP-1"}`))
+		r.clientGets(logged("[redacted]"), notice(methodCancelled, `{"requestId":"EMP-2","reason":"[redacted]"}`))
+
+		for i := range maxEndedRules {
+			r.client(request(2, methodRead, fmt.Sprintf(`{"uri":"doc://open/%d"}`, i)))
+			r.client(cancelled(2))
+		}
+		r.server(logged("plain"))
+		r.clientGets()
+		r.elapse(abandonedWork)
+		r.server(logged("EMP-1"))
+		r.clientGets(logged("EMP-1"))
 	})
 }

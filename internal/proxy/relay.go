@@ -71,7 +71,7 @@ func newRelay(ctx context.Context, guard *callgate.Guard, c *Config, session str
 		open: map[*exchange]struct{}{}, progress: map[string]*exchange{}, subscriptions: map[*exchange]*subscription{},
 	}
 	r.unread, r.unsent, r.tasks = newBacklog(nil, maxBacklog, writeTimeout), newBacklog(nil, maxBacklog, 0), new(taskTable)
-	r.rules.running = map[*exchange]context.Context{}
+	r.rules = callRules{running: map[*exchange]context.Context{}, ended: map[endedCall]endedRules{}}
 	r.ctx, r.shut = context.WithCancelCause(ctx)
 	r.client = newClientPeer(r.toClient)
 	r.server = newServerPeer(func(raw value, cause *exchange) error { return r.conn.send(raw, cause) })
@@ -263,7 +263,7 @@ func (r *relay) intercept(x *exchange) value {
 
 // outgoing records a request's capabilities or subscription, and returns the request as the server gets it.
 func (r *relay) outgoing(x *exchange, id value) value {
-	request := r.forServer(x, id, nil)
+	request := r.forServer(x, id)
 	switch x.method {
 	case methodInitialize:
 		r.canAsk.Store(!r.isShared() && showsForms(x.params.Get("capabilities")))

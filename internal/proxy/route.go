@@ -49,6 +49,10 @@ func (r *relay) notify(m *message, cause *exchange) {
 		if r.endSubscription(m) {
 			return
 		}
+		if reason := m.params.Get("reason"); reason != nil { // The id must stay as it is.
+			shown, _ := r.redactFor(&message{params: value("{}").With(reason, "reason")}, cause)
+			m.raw = m.withParams(m.params.With(shown.Get("reason"), "reason"))
+		}
 	default:
 		if m = r.screened(m, cause); m == nil {
 			return
@@ -68,7 +72,7 @@ func (r *relay) screened(m *message, cause *exchange) *message {
 	case m.params.Missing():
 		return m
 	}
-	params, err := r.redact(m.params, r.rulesFor(m, cause))
+	params, err := r.redactFor(m, cause)
 	if err != nil {
 		r.decline(m, mcp.INTERNAL_ERROR, errors.New("the policy withheld the request from the client"))
 		return nil

@@ -51,7 +51,7 @@ func TestConformance(t *testing.T) {
 			})
 			t.Run("gateway", func(t *testing.T) {
 				log := filepath.Join(t.TempDir(), "audit.jsonl")
-				policy := savePolicy(t, `{"version": "1", "default": "allow", "resources": {}, "prompts": {}}`)
+				policy := savePolicy(t, `{"version": "1", "default": "allow"}`)
 				guarded, _ := s.examine(t, false, func(url string) string {
 					return startGateway(t, buildCommand(t), policy, "--audit", log, "--url", url)
 				})

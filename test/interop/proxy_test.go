@@ -45,7 +45,7 @@ var proxySteps = []struct {
 	{Tool: "withheld", want: `"outcome":"withheld"`},
 	{Tool: "withheld_typed", want: `"outcome":"withheld"`},
 	{Tool: "cut", want: "Ada is"},
-	{Tool: "cut_typed", want: `"outcome":"withheld"`},
+	{Tool: "cut_typed", want: `"record":"Ada is\n[Cut`},
 	{Tool: "approval_typed", Answer: json.RawMessage(`{"action": "decline"}`), want: `"outcome":"unapproved"`},
 	{Tool: "approval", Answer: json.RawMessage(`{"action": "accept", "content": {"approve": true}}`), want: "EMP-123456"},
 	{Tool: "talks", Answer: json.RawMessage(`{"action": "decline"}`), want: `"questions":["The server asks."],"progress":1,"result":{"content":[{"type":"text","text":"decline"}]`},
@@ -94,7 +94,9 @@ func TestTypeScriptOnBothSidesOfTheProxy(t *testing.T) {
 
 func buildCommand(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "callgate.exe")
-	output(t, exec.Command("go", "build", "-o", path, "github.com/callgate/callgate/cmd/callgate"))
+	build := exec.Command("go", "build", "-o", path, "./cmd/callgate")
+	build.Dir = "../.."
+	output(t, build)
 	return path
 }
 

@@ -73,7 +73,8 @@ var resultTools = []resultTool{
 	{"path_required", `{"type":"integer"}`, structured(`1`), withheld},
 	{"size_text", "", `{"content":[{"type":"text","text":"` + longText + `"}]}`, "[Cut: "},
 	{"size_beside", `{"type":"integer"}`, `{"content":[{"type":"text","text":"` + longText + `"}],"structuredContent":{"v":1}}`, "[Cut: "},
-	{"size_structured", `{"type":"string"}`, structured(`"` + longText + `"`), withheld},
+	{"size_structured", `{"type":"string"}`, structured(`"` + longText + `"`), "[Cut: "},
+	{"size_list", `{"type":"array"}`, structured(`["` + longText + `"]`), withheld},
 	{"deny_typed", `{"type":"string"}`, structured(`"plum"`), withheld},
 }
 
