@@ -2,7 +2,6 @@ package args
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -19,12 +18,12 @@ var ErrTwoViews = errors.New("the server changed the decoded arguments but not t
 // IsObject reports whether the arguments are an object, null or absent. It is the cheap part of [Exact].
 func IsObject(decoded map[string]any, raw []byte) bool {
 	text := bytes.TrimLeft(raw, " \t\r\n")
-	return len(raw) == 0 || len(text) > 0 && (text[0] == '{' || text[0] == 'n') && (decoded != nil || json.Valid(raw))
+	return len(raw) == 0 || len(text) > 0 && (text[0] == '{' || text[0] == 'n') && (decoded != nil || jsonval.Valid(raw))
 }
 
 // Names returns the names of the arguments, sorted, without decoding their values.
 func Names(decoded map[string]any, raw []byte) []string {
-	if decoded != nil || !json.Valid(raw) {
+	if decoded != nil || !jsonval.Valid(raw) {
 		return slices.Sorted(maps.Keys(decoded))
 	}
 	var names []string

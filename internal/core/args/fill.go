@@ -2,7 +2,6 @@ package args
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"iter"
 	"maps"
@@ -108,7 +107,7 @@ func (p patch) apply(sent any) any {
 
 // FillRaw is [Fill] for arguments as text. All that was sent stays, byte for byte.
 func FillRaw(raw []byte, defaults map[string]any) ([]byte, error) {
-	if len(raw) > 0 && !json.Valid(raw) {
+	if len(raw) > 0 && !jsonval.Valid(raw) {
 		return nil, errors.New("the arguments are not valid JSON")
 	}
 	return newPatch(defaults).appendRaw(make([]byte, 0, len(raw)+32*len(defaults)), bytes.TrimSpace(raw)), nil

@@ -1,7 +1,6 @@
 package args
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
@@ -187,7 +186,7 @@ func readsAsJSON(text string, s schema.Schema) bool {
 	case text == "null":
 		return allows(jsonval.Null)
 	case strings.HasPrefix(text, "[") && allows(jsonval.List), strings.HasPrefix(text, "{") && allows(jsonval.Object):
-		return json.Valid([]byte(text)) || strings.Contains(text, "NaN") || strings.Contains(text, "Infinity")
+		return jsonval.Valid([]byte(text)) || strings.Contains(text, "NaN") || strings.Contains(text, "Infinity")
 	}
 	return false
 }

@@ -1,6 +1,8 @@
 package cond
 
 import (
+	"strings"
+
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
@@ -51,7 +53,10 @@ func (c *Condition) explainCommands(in *args.Input) (why string) {
 			why = c.Commands.Explain(v)
 		}
 	})
-	return why
+	if why == "" {
+		return ""
+	}
+	return strings.ToUpper(why[:1]) + why[1:] + "."
 }
 
 // howSent reports whether the call omits the argument that the condition judges,

@@ -15,11 +15,6 @@ var memoryKeys = []string{"scope", "for", "servers", "description"}
 
 const day = 24 * time.Hour
 
-// ParseMemory reads a "memory" object that stands alone.
-func ParseMemory(name string, src []byte, policyName string) ([]*memory.Declaration, error) {
-	return ParseDeclarations(name, src, policyName, "", func(string) (bool, bool) { return false, true })
-}
-
 // ParseDeclarations reads a "memory" object that stands alone, for a policy whose rules cannot be
 // read here. So a name permits if writes says that it is remembered into, and otherwise restricts.
 // If the policy has no name, what it remembers belongs to loadedAs.
