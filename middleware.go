@@ -1,52 +1,47 @@
 package callgate
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"reflect"
+	"fmt"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"weak"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/callgate/callgate/adapter"
-	"github.com/callgate/callgate/internal/core/args"
+	"github.com/callgate/callgate/internal/core/eval"
+	"github.com/callgate/callgate/internal/core/mcpgo"
 )
 
-// Install guards all of an mcp-go server's tools, those added later too, and
-// leaves hidden ones out of tools/list. It guards resources and prompts too.
-// Pass it to server.NewMCPServer as an option, or
-// call it before the server starts to serve.
+// Install guards all of an mcp-go server's tools, resources and prompts, those added
+// later too, and leaves out of its lists what the caller may not see. Pass it to
+// server.NewMCPServer as an option, or call it before the server starts to serve.
 //
-// Put it after any server.WithHooks, which would drop the guard's hooks. They
-// report calls to hidden tools, filter the lists of resources and prompts, and
-// judge subscriptions and completions. Tools added with AddTaskTool need [Guard.TaskTool].
+// Put it after middleware that changes arguments, so that it judges what the
+// handler gets. Tools added with AddTaskTool need [Guard.TaskTool].
 func (g *Guard) Install(s *server.MCPServer) {
-	in := &installation{guard: g, server: s}
+	in := &installation{guard: g}
+	in.Hooks = mcpgo.Hooks{
+		Server: s, DryRun: g.opts.DryRun,
+		Grant: g.grantOf, Visible: in.visible, Preview: in.preview, ReportNotFound: in.reportNotFound, EndSession: in.endSession,
+	}
+	in.Add()
 	server.WithToolFilter(in.filter)(s)
-	s.Use(in.middleware)
+	s.Use(in.toolMiddleware)
 	server.WithResourceHandlerMiddleware(in.resourceMiddleware)(s)
 	server.WithPromptHandlerMiddleware(in.promptMiddleware)(s)
-	in.addHooks()
-	in.addResourceHooks()
-	in.addTaskHooks()
 	// The list depends on the caller and on the policy of the moment.
 	server.WithMethodCacheHints(mcp.MethodToolsList, 0, mcp.CacheScopePrivate)(s)
 
 	// The guard may outlive the server, and must not keep it alive.
-	alive := weak.Make(s)
+	alive := weak.Make(in)
 	stop := g.OnChange(func() {
-		s := alive.Value()
-		if s == nil {
-			return
+		if in := alive.Value(); in != nil {
+			in.AnnounceChange()
 		}
-		s.SendNotificationToAllClients(mcp.MethodNotificationToolsListChanged, nil)
-		s.SendNotificationToAllClients(mcp.MethodNotificationResourcesListChanged, nil)
-		s.SendNotificationToAllClients(mcp.MethodNotificationPromptsListChanged, nil)
 	})
 	runtime.AddCleanup(s, func(stop func()) { stop() }, stop)
 }
@@ -55,38 +50,69 @@ func (g *Guard) Install(s *server.MCPServer) {
 // tool out of tools/list. Under the same guard's Install a call is still charged once.
 func (g *Guard) Wrap(next server.ToolHandlerFunc) server.ToolHandlerFunc {
 	return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		if pass, ok := ctx.Value(passKey{g}).(*pass); ok && pass.use(&req.Params) {
+		if mcpgo.UsePass(ctx, g, &req.Params) {
 			return next(ctx, req)
 		}
-		tool := g.tools.lookup(ctx, server.ServerFromContext(ctx), req.Params.Name)
-		return g.serveTool(ctx, tool, &req, false, next)
+		return g.serveTool(ctx, g.tools.Lookup(ctx, server.ServerFromContext(ctx), req.Params.Name), &req, false, next)
 	}
 }
 
-// installation is one guard on one server.
-type installation struct {
-	guard  *Guard
-	server *server.MCPServer
-	hooks  *server.Hooks
+// TaskTool guards a tool that runs only as a task. mcp-go sends such tools past
+// all middleware, so [Guard.Install] refuses any that did not come from here:
+//
+//	s.AddTaskTools(guard.TaskTool(tool, handler))
+func (g *Guard) TaskTool(tool mcp.Tool, handler server.TaskToolHandlerFunc) server.ServerTaskTool {
+	mcpgo.MarkGuarded(g, &tool)
+	prepared := mcpgo.NewTool(&tool)
+	return server.ServerTaskTool{Tool: tool, Handler: func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CreateTaskResult, error) {
+		r, err := g.serveTool(ctx, prepared, &req, false, func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			r, err := handler(ctx, req)
+			if r == nil {
+				return nil, err
+			}
+			return &mcp.CallToolResult{Result: r.Result, Content: r.Content, StructuredContent: r.StructuredContent, IsError: r.IsError}, err
+		})
+		if r == nil {
+			return nil, err
+		}
+		return &mcp.CreateTaskResult{Result: r.Result, Content: r.Content, StructuredContent: r.StructuredContent, IsError: r.IsError}, err
+	}}
+}
 
-	lists  sync.Map // set of the tools/list requests in progress
+// NewCall returns a call to an mcp-go tool, with its schemas and annotations, for [Guard.Do].
+func NewCall(tool mcp.Tool, args map[string]any) Call {
+	if args == nil {
+		args = map[string]any{}
+	}
+	call := Call{Tool: tool.Name, Args: args}
+	call.setTool(mcpgo.NewTool(&tool).Tool)
+	return call
+}
+
+// installation is one guard on one mcp-go server.
+type installation struct {
+	mcpgo.Hooks
+	guard  *Guard
 	warned sync.Map // set of the warnings given
 }
 
-func (in *installation) middleware(next server.ToolHandlerFunc) server.ToolHandlerFunc {
-	return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		return in.guard.serveTool(ctx, in.guard.tools.recall(ctx, in.server, req.Params.Name), &req, true, next)
-	}
-}
+type toolCache = mcpgo.Tools
+
+func sessionID(ctx context.Context) string { return mcpgo.SessionID(ctx) }
 
 // filter runs for tools/list, and also before each call, with only that tool.
 func (in *installation) filter(ctx context.Context, tools []mcp.Tool) []mcp.Tool {
+	if in.lostHooks() {
+		return nil
+	}
+	g := in.guard
 	calls, visible := make([]Call, 0, 1), make([]bool, 0, 1) // on the stack for a call
 	for i := range tools {
-		calls, visible = append(calls, in.guard.tools.describe(&tools[i]).call()), append(visible, false)
+		calls, visible = append(calls, Call{Tool: tools[i].Name}), append(visible, false)
+		calls[i].setTool(g.tools.Prepare(&tools[i]).Tool)
 	}
-	err := in.guard.markVisible(ctx, sessionID(ctx), calls, visible)
-	if err != nil && len(tools) == 1 && in.surelyCalling() && !in.guard.hidesFromAnonymous(ctx, &calls[0]) {
+	err := g.markVisible(ctx, sessionID(ctx), calls, visible)
+	if err != nil && len(tools) == 1 && !in.ListsTools() && !g.hidesFromAnonymous(ctx, &calls[0]) {
 		// This is a call. Let Serve judge it, so that the client hears of an error and not of a missing tool.
 		visible[0] = true
 	}
@@ -94,12 +120,9 @@ func (in *installation) filter(ctx context.Context, tools []mcp.Tool) []mcp.Tool
 	for i := range tools {
 		switch {
 		case !visible[i]:
-			if in.guard.opts.Observe != nil && !in.hooked() {
-				in.warn("callgate: calls to hidden tools are refused but give no event, because server.WithHooks replaced the guard's hook; put WithHooks before Install")
-			}
-		case in.bypassesMiddleware(ctx, &tools[i]):
-			in.warn("callgate: the task tool " + tools[i].Name + " is not guarded, so it is refused unless this is a dry run; add it with s.AddTaskTools(guard.TaskTool(tool, handler))")
-			if in.guard.opts.DryRun {
+		case mcpgo.Bypasses(ctx, g, in.Server, &tools[i]):
+			in.warn("the task tool " + tools[i].Name + " is not guarded, so it is refused unless this is a dry run; add it with s.AddTaskTools(guard.TaskTool(tool, handler))")
+			if in.DryRun {
 				kept = append(kept, tools[i])
 			}
 		case len(tools) == 1:
@@ -111,101 +134,165 @@ func (in *installation) filter(ctx context.Context, tools []mcp.Tool) []mcp.Tool
 	return kept
 }
 
-// addHooks adds the hooks that report calls to hidden tools. A later WithHooks may drop them, so no enforcement depends on them.
-func (in *installation) addHooks() {
-	if in.hooks = in.server.GetHooks(); in.hooks == nil {
-		in.hooks = &server.Hooks{}
-		server.WithHooks(in.hooks)(in.server)
-	}
-	in.hooks.AddBeforeListTools(func(_ context.Context, _ any, req *mcp.ListToolsRequest) { in.lists.Store(req, nil) })
-	in.hooks.AddAfterListTools(func(_ context.Context, _ any, req *mcp.ListToolsRequest, _ *mcp.ListToolsResult) {
-		in.lists.Delete(req)
-	})
-	in.hooks.AddOnError(func(ctx context.Context, _ any, _ mcp.MCPMethod, message any, err error) {
-		if req, isList := message.(*mcp.ListToolsRequest); isList {
-			in.lists.Delete(req)
-		}
-		// Servers may share one Hooks.
-		req, isCall := message.(*mcp.CallToolRequest)
-		if isCall && errors.Is(err, server.ErrToolNotFound) && server.ServerFromContext(ctx) == in.server {
-			call, about := toolRequest(ctx, in.guard.tools.lookup(ctx, in.server, req.Params.Name), &req.Params)
-			in.guard.ReportNotFound(ctx, call, about)
-		}
-	})
-}
+var errLostHooks = errors.New("server.WithHooks has replaced the guard's hooks, so all calls are refused; put WithHooks before Install")
 
-func (in *installation) hooked() bool { return in.server.GetHooks() == in.hooks }
-
-// surelyCalling reports that the filter is running for a call, since no tools/list is in progress.
-// On a server with one tool, the two look alike.
-func (in *installation) surelyCalling() bool {
-	for range in.lists.Range {
+// lostHooks reports whether to refuse because the hooks are gone. They add themselves again, unless the server has both kinds of trace propagator.
+func (in *installation) lostHooks() bool {
+	if in.InPlace() {
 		return false
 	}
-	return in.hooked()
+	in.warn(errLostHooks.Error())
+	return !in.DryRun
 }
 
 func (in *installation) warn(message string) {
 	if _, given := in.warned.LoadOrStore(message, nil); !given {
-		in.guard.logger().Error(message)
+		in.guard.logger().Error("callgate: " + message)
+	}
+}
+
+func (in *installation) toolMiddleware(next server.ToolHandlerFunc) server.ToolHandlerFunc {
+	return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return in.guard.serveTool(ctx, in.guard.tools.Recall(ctx, in.Server, req.Params.Name), &req, true, next)
 	}
 }
 
 // serveTool guards one call of a handler. With givePass, a [Guard.Wrap] further in does not judge the call again.
-func (g *Guard) serveTool(ctx context.Context, tool *definition, req *mcp.CallToolRequest, givePass bool, next server.ToolHandlerFunc) (result *mcp.CallToolResult, err error) {
+func (g *Guard) serveTool(ctx context.Context, tool *mcpgo.Tool, req *mcp.CallToolRequest, givePass bool, next server.ToolHandlerFunc) (result *mcp.CallToolResult, err error) {
 	p := &req.Params
-	call, about := toolRequest(ctx, tool, p)
-	reply, refusal := g.Serve(ctx, call, about, func(ctx context.Context, a adapter.Admission) adapter.Result {
-		applyTo(&a, p)
+	reply, refusal := g.Serve(ctx, toolCall(p), mcpgo.ToolRequest(ctx, tool, p, g.grantOf), func(ctx context.Context, a adapter.Admission) adapter.Result {
+		mcpgo.Admit(&a, p)
+		ctx, flush := g.redacting(ctx, &a)
+		defer flush()
 		if givePass {
-			ctx = &pass{Context: ctx, guard: g, tool: p.Name, args: p.Arguments, raw: p.RawArguments}
+			ctx = mcpgo.WithPass(ctx, g, p)
 		}
-		if result, err = next(ctx, *req); err != nil || result == nil {
-			return show(&a, adapter.Result{Err: err, IsError: true}, noResult, p.Task != nil && tool.runsAsTask())
-		}
-		return show(&a, adapter.Result{IsError: result.IsError, NeedsInput: result.NeedsInput(), State: result.RequestState}, result, false)
+		result, err = next(ctx, *req)
+		return mcpgo.ShowTool(&a, result, err, mcpgo.RunsAsTask(tool, p))
 	})
 	switch {
+	case refusal != nil && refusal.Outcome == Hidden: // as mcp-go answers for a tool that does not exist
+		return nil, mcpgo.NewError(refusal.Code(), fmt.Sprintf("tool '%s' not found: %v", p.Name, server.ErrToolNotFound), nil)
 	case refusal != nil:
-		return refusalResult(refusal)
+		result = mcp.NewToolResultError(refusal.Error())
+		result.Meta = &mcp.Meta{AdditionalFields: refusal.Meta()}
+		return result, nil
 	case reply.Question != nil:
-		return asking(&reply).ToolResult(), nil
+		return mcpgo.Asking(&reply).ToolResult(), nil
 	}
-	if result, err = revise(&reply, result, err, decodeToolResult); err == nil && reply.State != "" {
+	if result, err = mcpgo.Revise(&reply, result, err, mcpgo.DecodeTool); err == nil && reply.State != "" {
 		result = new(*result) // the handler may reuse its result
 		result.RequestState = reply.State
 	}
 	return result, err
 }
 
-// noResult is shown to the guard for a handler that returned neither a result nor an error.
-var noResult = &mcp.CallToolResult{IsError: true}
-
-// A pass is a context that tells Wrap that Install has already admitted this request,
-// so that it is not charged twice. It works once, and only for the same arguments.
-type pass struct {
-	context.Context
-	guard *Guard
-	tool  string
-	args  any
-	raw   []byte
-	used  atomic.Bool
+func toolCall(params *mcp.CallToolParams) Call {
+	decoded, raw := mcpgo.Arguments(params)
+	return Call{Tool: params.Name, Args: decoded, RawArgs: raw}
 }
 
-type passKey struct{ guard *Guard }
-
-func (p *pass) Value(key any) any {
-	if key == (passKey{p.guard}) {
-		return p
+func (in *installation) resourceMiddleware(next server.ResourceHandlerFunc) server.ResourceHandlerFunc {
+	return func(ctx context.Context, req mcp.ReadResourceRequest) (contents []mcp.ResourceContents, err error) {
+		if in.lostHooks() {
+			return nil, errLostHooks
+		}
+		// Such a handler cannot return a question, so there are no round trips.
+		request := mcpgo.NewRequest(ctx, req.Params.Meta, &mcp.MultiRoundTripParams{})
+		request.AskInReply = false
+		reply, refusal := in.guard.Serve(ctx, Call{Target: TargetResource, Tool: req.Params.URI}, request, func(ctx context.Context, a adapter.Admission) adapter.Result {
+			ctx, flush := in.guard.redacting(ctx, &a)
+			defer flush()
+			contents, err = next(ctx, req)
+			return mcpgo.Show(&a, adapter.Result{Err: err}, mcpgo.Contents{Contents: contents})
+		})
+		if refusal != nil {
+			return nil, refusalError(refusal)
+		}
+		return mcpgo.Revise(&reply, contents, err, mcpgo.DecodeContents)
 	}
-	return p.Context.Value(key)
 }
 
-func (p *pass) use(params *mcp.CallToolParams) bool {
-	if params.Name != p.tool || !bytes.Equal(params.RawArguments, p.raw) || !reflect.DeepEqual(params.Arguments, p.args) {
-		return false
+func (in *installation) promptMiddleware(next server.PromptHandlerFunc) server.PromptHandlerFunc {
+	return func(ctx context.Context, req mcp.GetPromptRequest) (result *mcp.GetPromptResult, err error) {
+		if in.lostHooks() {
+			return nil, errLostHooks
+		}
+		p := &req.Params
+		call := Call{Target: TargetPrompt, Tool: p.Name, Args: mcpgo.PromptArguments(p.Arguments)}
+		reply, refusal := in.guard.Serve(ctx, call, mcpgo.NewRequest(ctx, p.Meta, &p.MultiRoundTripParams), func(ctx context.Context, a adapter.Admission) adapter.Result {
+			mcpgo.AdmitTrip(&a, &p.MultiRoundTripParams)
+			ctx, flush := in.guard.redacting(ctx, &a)
+			defer flush()
+			if result, err = next(ctx, req); err != nil || result == nil {
+				return mcpgo.Show(&a, adapter.Result{Err: err, IsError: true}, &mcp.GetPromptResult{})
+			}
+			return mcpgo.Show(&a, adapter.Result{NeedsInput: result.NeedsInput(), State: result.RequestState}, result)
+		})
+		switch {
+		case refusal != nil:
+			return nil, refusalError(refusal)
+		case reply.Question != nil:
+			return mcpgo.Asking(&reply).PromptResult(), nil
+		}
+		if result, err = mcpgo.Revise(&reply, result, err, mcpgo.DecodePrompt); err == nil && reply.State != "" {
+			result = new(*result) // the handler may reuse its result
+			result.RequestState = reply.State
+		}
+		return result, err
 	}
-	// The map may have been changed in place since it was judged.
-	_, mismatch := args.Exact(arguments(params))
-	return !errors.Is(mismatch, args.ErrTwoViews) && p.used.CompareAndSwap(false, true)
+}
+
+// refusalError returns the refusal of a resource or a prompt.
+func refusalError(r *Refusal) error {
+	if r.Outcome == Hidden {
+		return mcpgo.NewError(r.Code(), r.Error(), nil)
+	}
+	return mcpgo.NewError(r.Code(), r.Error(), r.Meta())
+}
+
+// redacting applies a call's result rules, if it has any, to the notifications that its handler sends.
+func (g *Guard) redacting(ctx context.Context, a *adapter.Admission) (_ context.Context, flush func()) {
+	if !a.WantsOutput || g.opts.DryRun || len(eval.OutputRules(g.handlerOf(ctx).effects)) == 0 {
+		return ctx, func() {}
+	}
+	return mcpgo.Redacting(ctx, g.Redact)
+}
+
+// The rest is what the hooks need of the guard.
+
+func (g *Guard) grantOf(ctx context.Context) (string, error) {
+	var caller Caller
+	err := g.findCaller(ctx, &caller, "")
+	return caller.Grant, err
+}
+
+func (in *installation) visible(ctx context.Context, target string, names []string) []bool {
+	calls := make([]Call, len(names))
+	for i, name := range names {
+		calls[i] = Call{Target: Target(target), Tool: name}
+	}
+	visible, _ := in.guard.Visible(ctx, sessionID(ctx), calls...) // it logs the error
+	return visible
+}
+
+func (in *installation) preview(ctx context.Context, s mcpgo.Subject, req adapter.Request, run func(context.Context, adapter.Admission) adapter.Result) (adapter.Reply, error) {
+	reply, refusal := in.guard.Serve(ctx, Call{Target: Target(s.Target), Tool: s.Name, Args: s.Args}, req, run)
+	if refusal != nil {
+		return reply, refusal
+	}
+	return reply, nil
+}
+
+func (in *installation) reportNotFound(ctx context.Context, params *mcp.CallToolParams) {
+	g := in.guard
+	g.ReportNotFound(ctx, toolCall(params), mcpgo.ToolRequest(ctx, g.tools.Lookup(ctx, in.Server, params.Name), params, g.grantOf))
+}
+
+func (in *installation) endSession(ctx context.Context, session string) {
+	var caller Caller
+	// A session that the server named itself may be more than this connection.
+	if in.guard.findCaller(ctx, &caller, session) == nil && caller.Session == session {
+		_ = in.guard.EndSession(ctx, caller) // what is left will expire
+	}
 }

@@ -421,20 +421,6 @@ func TestUnidentifiedCaller(t *testing.T) {
 	f.wantOutcomes(t, "error error")
 }
 
-func TestLaterHooksChangeNoDecision(t *testing.T) {
-	var ran runs
-	f := newFixture(policyFor(t, `{}`), callgate.Options{})
-	s := server.NewMCPServer("test", "1", f.Install, server.WithHooks(&server.Hooks{}))
-	s.AddTool(mcp.NewTool("secret"), ran.handle)
-	c := inProcess(t, s, nil)
-	wantCall(t, c, "secret", "", callgate.Hidden)
-	wantCall(t, c, "secret", "", callgate.Hidden)
-	ran.want(t, 0)
-	if n := f.logged("put WithHooks before Install"); n != 1 {
-		t.Errorf("the fix was logged %d times", n)
-	}
-}
-
 func TestEarlierHooksAreKept(t *testing.T) {
 	var hooks server.Hooks
 	var heard runs

@@ -2,12 +2,15 @@ package callgate_test
 
 import (
 	"context"
+	"encoding/json"
+	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/mark3labs/mcp-go/client"
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
+	"github.com/mark3labs/mcp-go/tracing"
 
 	"github.com/callgate/callgate"
 )
@@ -165,4 +168,112 @@ func TestConditionsSeeAURIAsAServerMay(t *testing.T) {
 
 func TestAnUnknownTargetIsRefused(t *testing.T) {
 	wantDo(t, newFixture(allowAll(t), callgate.Options{}), callgate.Call{Target: "tool", Tool: "t"}, callgate.Error)
+}
+
+// propagating stands for a server's own trace propagators, and counts the requests that it sees.
+type propagating struct {
+	tracing.Propagator
+	tracing.MetaPropagator
+	seen *runs
+}
+
+func (p propagating) Extract(ctx context.Context, _ http.Header) context.Context {
+	p.seen.Add(1)
+	return ctx
+}
+
+func (propagating) ExtractMeta(ctx context.Context, _ *mcp.Meta) context.Context { return ctx }
+
+func inOrder(options ...server.ServerOption) server.ServerOption {
+	return func(s *server.MCPServer) {
+		for _, option := range options {
+			option(s)
+		}
+	}
+}
+
+func TestTheOrderOfWithHooksDoesNotMatter(t *testing.T) {
+	for _, order := range []string{"hooks guard", "guard hooks", "guard lax hooks", "traces guard hooks", "guard hooks traces", "guard nil"} {
+		t.Run(order, func(t *testing.T) {
+			f := newFixture(parse(t, libraryPolicy), callgate.Options{})
+			var hooks server.Hooks
+			var heard, traced runs
+			hooks.AddAfterListResources(func(_ context.Context, _ any, _ *mcp.ListResourcesRequest, list *mcp.ListResourcesResult) {
+				heard.Add(1)
+				list.Resources = append(list.Resources, mcp.NewResource("doc://open/hr/added", "added"))
+			})
+			var options []server.ServerOption
+			for _, name := range strings.Fields(order) {
+				options = append(options, map[string]server.ServerOption{
+					"hooks": server.WithHooks(&hooks), "nil": server.WithHooks(nil), "guard": f.Install, "lax": callgate.New(allowAll(t), nil).Install,
+					"traces": server.WithPropagator(propagating{seen: &traced}),
+				}[name])
+			}
+			// Each is its server's first request, as it may be without sessions.
+			first := func(method, params string) string {
+				hooks = server.Hooks{OnAfterListResources: hooks.OnAfterListResources[:1:1]}
+				reply, err := json.Marshal(library(inOrder(options...)).HandleMessage(t.Context(), []byte(`{"jsonrpc": "2.0", "id": 1, "method": "`+method+`", "params": `+params+`}`)))
+				must(t, err)
+				return string(reply)
+			}
+			wantReply(t, first("resources/list", `{}`), "open/a", "hr unlisted")
+			wantReply(t, first("resources/templates/list", `{}`), "open", "other")
+			wantReply(t, first("prompts/list", `{}`), "review", "unlisted")
+			wantReply(t, first("resources/subscribe", `{"uri": "doc://open/a"}`), "result", "error")
+			wantReply(t, first("resources/subscribe", `{"uri": "doc://open/hr/pay"}`), "error", "result")
+			wantReply(t, first("completion/complete", `{"ref": {"type": "ref/prompt", "name": "unlisted"}, "argument": {"name": "a", "value": ""}}`), "error", "values")
+			wantRedacted(t, first("completion/complete", `{"ref": {"type": "ref/prompt", "name": "review"}, "argument": {"name": "a", "value": ""}}`))
+			f.wantOutcomes(t, "allowed denied denied allowed")
+			if strings.Contains(order, "hooks") {
+				heard.want(t, 1)
+			}
+			if strings.Contains(order, "traces") {
+				traced.want(t, 7)
+			}
+		})
+	}
+}
+
+func TestHooksThatCannotBeAddedAgainStopEveryCall(t *testing.T) {
+	var ran runs
+	f, own := newFixture(allowAll(t), callgate.Options{}), propagating{seen: new(runs)}
+	s := library(inOrder(f.Install, server.WithHooks(&server.Hooks{}), server.WithPropagator(own), server.WithMetaPropagator(own)))
+	s.AddTool(mcp.NewTool("t"), ran.handle)
+	c := inProcess(t, s, nil)
+	wantCall(t, c, "t", "", callgate.Hidden)
+	wantReply(t, send(t, c, "resources/read", `{"uri": "doc://open/a"}`)+send(t, c, "prompts/get", `{"name": "review"}`), "WithHooks", staffID)
+	if ran.want(t, 0); f.logged("put WithHooks before Install") != 1 {
+		t.Errorf("the log: %s", f.log.String())
+	}
+}
+
+func TestAReadIsNeverCached(t *testing.T) {
+	s := library(inOrder(callgate.New(allowAll(t), nil).Install, server.WithCacheHints(60_000, mcp.CacheScopePublic)))
+	read, err := transports["HTTP 2026-07-28"](t, s, nil).ReadResource(t.Context(), mcp.ReadResourceRequest{Params: mcp.ReadResourceParams{URI: "doc://open/a"}})
+	must(t, err)
+	text, _ := json.Marshal(read)
+	wantReply(t, string(text), `"ttlMs":0 private`, "")
+}
+
+func TestAReloadAnnouncesOnlyWhatTheServerDeclared(t *testing.T) {
+	for want, option := range map[string]server.ServerOption{
+		"tools":           server.WithResourceCapabilities(true, false),
+		"tools resources": server.WithResourceCapabilities(false, true),
+		"tools prompts":   server.WithPromptCapabilities(true),
+	} {
+		guard := callgate.New(allowAll(t), nil)
+		s := server.NewMCPServer("test", "1", guard.Install, option)
+		c := transports["stdio"](t, s, nil)
+		heard := make(chan string, 4)
+		c.OnNotification(func(n mcp.JSONRPCNotification) { heard <- strings.Split(n.Method, "/")[1] })
+		guard.SetEvaluator(allowAll(t))
+		s.SendNotificationToAllClients("notifications/end", nil)
+		var got []string
+		for list := <-heard; list != "end"; list = <-heard {
+			got = append(got, list)
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("heard %q, want %s", got, want)
+		}
+	}
 }

@@ -1,0 +1,296 @@
+package mcpgo
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/internal/core/jsonval"
+	"github.com/callgate/callgate/internal/core/uri"
+)
+
+// A Subject is a resource or a prompt that a request is about.
+type Subject struct {
+	Target, Name string
+	Args         map[string]any
+}
+
+// The targets of a Subject, as the guard names them.
+const resource, prompt = "resource", "prompt"
+
+// Hooks guards what mcp-go's middleware does not see: the lists of resources and
+// prompts, subscriptions, completions, and the reading of tasks. Set all exported fields.
+type Hooks struct {
+	Server *server.MCPServer
+	DryRun bool
+
+	// These are the guard's methods. The error of Preview is a refusal.
+	Grant          func(context.Context) (string, error)
+	Visible        func(ctx context.Context, target string, names []string) []bool
+	Preview        func(context.Context, Subject, adapter.Request, func(context.Context, adapter.Admission) adapter.Result) (adapter.Reply, error)
+	ReportNotFound func(context.Context, *mcp.CallToolParams)
+	EndSession     func(ctx context.Context, session string)
+
+	addedTo    atomic.Pointer[server.Hooks]
+	announced  atomic.Pointer[mcp.ServerCapabilities]
+	toolLists  sync.Map // set of the tools/list requests in progress
+	taskOwners sync.Map // a task's id → the grant that started it
+}
+
+// Add adds the hooks to the server's own, and sees to it that a later WithHooks does not lose them.
+func (h *Hooks) Add() {
+	hooks := h.addToServer()
+	// These two may run at any moment, so they cannot be added while the server serves. No decision needs them.
+	hooks.AddOnRequestInitialization(h.refuseInWords)
+	hooks.AddOnUnregisterSession(h.unregistered)
+	watch(h)
+}
+
+func (h *Hooks) addToServer() *server.Hooks {
+	hooks := h.Server.GetHooks()
+	if hooks == nil {
+		hooks = &server.Hooks{}
+		server.WithHooks(hooks)(h.Server)
+	}
+	hooks.AddBeforeAny(h.before)
+	hooks.AddOnSuccess(h.after)
+	hooks.AddOnError(h.failed)
+	h.addEdits(hooks)
+	h.addedTo.Store(hooks)
+	return hooks
+}
+
+// InPlace reports whether the server has the hooks.
+func (h *Hooks) InPlace() bool { return h.Server.GetHooks() == h.addedTo.Load() }
+
+// serves reports whether a hook runs for this server, since several may share their hooks.
+func (h *Hooks) serves(ctx context.Context) bool { return server.ServerFromContext(ctx) == h.Server }
+
+// before cannot refuse a request. It takes out what is not allowed, so that mcp-go does.
+func (h *Hooks) before(ctx context.Context, _ any, _ mcp.MCPMethod, request any) {
+	switch req := request.(type) {
+	case *mcp.CallToolRequest:
+		if req.Params.Task != nil {
+			expectTask(req.Params.Task)
+		}
+	case *mcp.ListToolsRequest:
+		h.toolLists.Store(req, nil)
+	case *mcp.GetTaskRequest:
+		h.hideTask(ctx, &req.Params.TaskId)
+	case *mcp.TaskResultRequest:
+		h.hideTask(ctx, &req.Params.TaskId)
+	case *mcp.CancelTaskRequest:
+		h.hideTask(ctx, &req.Params.TaskId)
+	case *mcp.SubscribeRequest:
+		if h.judge(ctx, req, false) != nil {
+			req.Params.URI = ""
+		}
+	case *mcp.SubscriptionsListenRequest:
+		if h.judge(ctx, req, false) != nil {
+			req.Params.Notifications.ResourceSubscriptions = nil
+		}
+	case *mcp.CompleteRequest:
+		if !h.DryRun && h.judge(ctx, req, true) != nil { // It is reported with its result.
+			req.Params.Ref = nil
+		}
+	}
+}
+
+// after takes notes.
+func (h *Hooks) after(ctx context.Context, _ any, _ mcp.MCPMethod, request, result any) {
+	if req, isList := request.(*mcp.ListToolsRequest); isList {
+		h.toolLists.Delete(req)
+	}
+	if _, isCall := result.(*mcp.CallToolResult); isCall || !h.serves(ctx) {
+		return
+	}
+	switch result := result.(type) {
+	case *mcp.InitializeResult:
+		h.announced.Store(new(result.Capabilities))
+	case *mcp.DiscoverResult:
+		h.announced.Store(new(result.Capabilities))
+	case *mcp.CreateTaskResult:
+		h.noteTask(ctx, request.(*mcp.CallToolRequest).Params.Task, &result.Task)
+	}
+}
+
+// addEdits adds the hooks that change a result. They run after the server's own, which may add to it.
+func (h *Hooks) addEdits(hooks *server.Hooks) {
+	hooks.AddAfterListTasks(edit(h, func(ctx context.Context, _ *mcp.ListTasksRequest, list *mcp.ListTasksResult) {
+		list.Tasks = slices.DeleteFunc(list.Tasks, h.foreignTasks(ctx))
+	}))
+	hooks.AddAfterListResources(edit(h, func(ctx context.Context, _ *mcp.ListResourcesRequest, list *mcp.ListResourcesResult) {
+		keepVisible(ctx, h, list, &list.Resources, resource, func(r mcp.Resource) string { return r.URI })
+	}))
+	hooks.AddAfterListResourceTemplates(edit(h, func(ctx context.Context, _ *mcp.ListResourceTemplatesRequest, list *mcp.ListResourceTemplatesResult) {
+		keepVisible(ctx, h, list, &list.ResourceTemplates, resource, func(t mcp.ResourceTemplate) string {
+			return jsonval.Text(jsonval.Encode(t.URITemplate)).Unquote()
+		})
+	}))
+	hooks.AddAfterListPrompts(edit(h, func(ctx context.Context, _ *mcp.ListPromptsRequest, list *mcp.ListPromptsResult) {
+		keepVisible(ctx, h, list, &list.Prompts, prompt, func(p mcp.Prompt) string { return p.Name })
+	}))
+	hooks.AddAfterReadResource(edit(h, func(ctx context.Context, _ *mcp.ReadResourceRequest, result *mcp.ReadResourceResult) {
+		keepPrivate(ctx, result)
+	}))
+	hooks.AddAfterComplete(edit(h, h.inspectCompletion))
+}
+
+func edit[Request, Result any](h *Hooks, f func(context.Context, Request, Result)) func(context.Context, any, Request, Result) {
+	return func(ctx context.Context, _ any, req Request, result Result) {
+		if h.serves(ctx) {
+			f(ctx, req, result)
+		}
+	}
+}
+
+func (h *Hooks) failed(ctx context.Context, _ any, _ mcp.MCPMethod, request any, err error) {
+	switch req := request.(type) {
+	case *mcp.ListToolsRequest:
+		h.toolLists.Delete(req)
+	case *mcp.CallToolRequest:
+		if errors.Is(err, server.ErrToolNotFound) && h.serves(ctx) {
+			h.ReportNotFound(ctx, &req.Params)
+		}
+	}
+}
+
+// ListsTools reports whether a tools/list is in progress. To a tool filter on a server with one tool, that looks like a call.
+func (h *Hooks) ListsTools() bool {
+	for range h.toolLists.Range {
+		return true
+	}
+	return false
+}
+
+// AnnounceChange sends list_changed for the tools, and for the other lists if the server has said that it would.
+func (h *Hooks) AnnounceChange() {
+	h.Server.SendNotificationToAllClients(mcp.MethodNotificationToolsListChanged, nil)
+	// Without a handshake a client gets only what it has subscribed to, and mcp-go has checked that.
+	c := h.announced.Load()
+	if c == nil || c.Resources != nil && c.Resources.ListChanged {
+		h.Server.SendNotificationToAllClients(mcp.MethodNotificationResourcesListChanged, nil)
+	}
+	if c == nil || c.Prompts != nil && c.Prompts.ListChanged {
+		h.Server.SendNotificationToAllClients(mcp.MethodNotificationPromptsListChanged, nil)
+	}
+}
+
+// unregistered ends a session. An HTTP session ends only by its client's DELETE. mcp-go also unregisters one when it
+// is idle, when the server shuts down, and when a stream closes that it did not know the session of. But it still accepts the id.
+func (h *Hooks) unregistered(ctx context.Context, session server.ClientSession) {
+	versioned, _ := session.(server.SessionWithProtocolVersion)
+	beganHere := versioned != nil && versioned.ProtocolVersion() != ""
+	if !overHTTP(session) || beganHere && ctx.Value(http.ServerContextKey) != nil {
+		h.EndSession(context.WithoutCancel(ctx), idOf(session))
+	}
+}
+
+func keepVisible[T any](ctx context.Context, h *Hooks, list mcp.CacheHintSetter, items *[]T, target string, name func(T) string) {
+	keepPrivate(ctx, list)
+	names := make([]string, len(*items))
+	for i, item := range *items {
+		names[i] = name(item)
+	}
+	kept := []T{}
+	for i, visible := range h.Visible(ctx, target, names) {
+		if visible {
+			kept = append(kept, (*items)[i])
+		}
+	}
+	*items = kept
+}
+
+// keepPrivate forbids caching a result that depends on the caller and on the policy of the moment.
+func keepPrivate(ctx context.Context, result mcp.CacheHintSetter) {
+	if server.IsModernRequest(ctx) {
+		result.SetCacheHints(0, mcp.CacheScopePrivate)
+	}
+}
+
+// refuseInWords judges a subscription or a completion ahead of before, since only this hook can say why it is refused.
+func (h *Hooks) refuseInWords(ctx context.Context, _, message any) error {
+	raw, _ := message.(json.RawMessage)
+	if h.DryRun || !bytes.Contains(raw, []byte("subscri")) && !bytes.Contains(raw, []byte("completion")) {
+		return nil
+	}
+	var request any
+	switch mcp.MCPMethod(jsonval.Text(bytes.TrimSpace(raw)).Get("method").Unquote()) {
+	case mcp.MethodResourcesSubscribe:
+		request = &mcp.SubscribeRequest{}
+	case mcp.MethodSubscriptionsListen:
+		request = &mcp.SubscriptionsListenRequest{}
+	case mcp.MethodCompletionComplete:
+		request = &mcp.CompleteRequest{}
+	default:
+		return nil
+	}
+	_ = json.Unmarshal(raw, request) // If that fails, mcp-go refuses the request itself.
+	return h.judge(ctx, request, true)
+}
+
+// judge returns the refusal of a subscription or a completion, or nil. If quiet, it reports only a refusal.
+func (h *Hooks) judge(ctx context.Context, request any, quiet bool) error {
+	if !h.serves(ctx) {
+		return nil
+	}
+	for _, subject := range subjectsOf(request) {
+		_, refusal := h.Preview(ctx, subject, previewRequest(ctx, quiet), func(context.Context, adapter.Admission) adapter.Result { return adapter.Result{} })
+		if refusal != nil {
+			return refusal
+		}
+	}
+	return nil
+}
+
+func previewRequest(ctx context.Context, quiet bool) adapter.Request {
+	session := server.ClientSessionFromContext(ctx)
+	return adapter.Request{Session: idOf(session), OverHTTP: overHTTP(session), Preview: true, Quiet: quiet}
+}
+
+// subjectsOf returns what a request subscribes to, or completes the arguments of.
+func subjectsOf(request any) (subjects []Subject) {
+	switch req := request.(type) {
+	case *mcp.SubscribeRequest:
+		return []Subject{{Target: resource, Name: req.Params.URI}}
+	case *mcp.SubscriptionsListenRequest:
+		for _, name := range req.Params.Notifications.ResourceSubscriptions {
+			subjects = append(subjects, Subject{Target: resource, Name: name})
+		}
+	case *mcp.CompleteRequest:
+		given, open := req.Params.Context.Arguments, req.Params.Argument
+		switch ref := req.Params.Ref.(type) {
+		case mcp.PromptReference:
+			arguments := PromptArguments(given)
+			if _, isGiven := given[open.Name]; !isGiven {
+				arguments[open.Name] = open.Value
+			}
+			return []Subject{{prompt, ref.Name, arguments}}
+		case mcp.ResourceReference:
+			return []Subject{{Target: resource, Name: uri.Fill(ref.URI, given, open.Name)}}
+		}
+	}
+	return subjects
+}
+
+// inspectCompletion redacts a completion's values, or drops them all.
+func (h *Hooks) inspectCompletion(ctx context.Context, request *mcp.CompleteRequest, result *mcp.CompleteResult) {
+	for _, subject := range subjectsOf(request) {
+		reply, refusal := h.Preview(ctx, subject, previewRequest(ctx, false), func(_ context.Context, a adapter.Admission) adapter.Result {
+			return Show(&a, adapter.Result{}, result)
+		})
+		if refusal != nil || reply.Output != "" {
+			result.Completion = mcp.Completion{Values: []string{}}
+			_ = json.Unmarshal([]byte(reply.Output), result) // after a refusal there is none
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package mcpgo
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/callgate/callgate/internal/core/eval"
+	"github.com/callgate/callgate/internal/core/toolcache"
+)
+
+// A Tool is an mcp-go tool, prepared for the guard.
+type Tool = toolcache.Entry[mcp.Tool]
+
+// NewTool prepares a tool without a cache.
+func NewTool(tool *mcp.Tool) *Tool {
+	return &Tool{Tool: toolcache.Prepare(tool.Name, tool), Source: *tool}
+}
+
+// Tools are the tools that one guard has met.
+type Tools struct{ cache toolcache.Cache[mcp.Tool] }
+
+// Prepare is [NewTool] through the cache.
+func (t *Tools) Prepare(tool *mcp.Tool) *Tool {
+	if known := t.cache.Get(tool.Name); known != nil && same(&known.Source, tool) {
+		return known
+	}
+	return t.cache.Put(toolcache.Prepare(tool.Name, tool), *tool)
+}
+
+// Lookup returns the tool that the server would call, or nil.
+func (t *Tools) Lookup(ctx context.Context, s *server.MCPServer, name string) *Tool {
+	if found := findTool(ctx, s, name); found != nil {
+		return t.Prepare(&found.Tool)
+	}
+	return nil
+}
+
+// Recall is Lookup for a call that has just passed the filter, which put its tool
+// into the cache. It asks the server, which would copy the tool to the heap, only
+// if the name has had several definitions.
+func (t *Tools) Recall(ctx context.Context, s *server.MCPServer, name string) *Tool {
+	if known := t.cache.Get(name); known != nil && known.OnlyOne {
+		return known
+	}
+	return t.Lookup(ctx, s, name)
+}
+
+// same reports whether two tools of one name are copies of one definition.
+func same(a, b *mcp.Tool) bool {
+	x, y := &a.InputSchema, &b.InputSchema
+	return eval.SameMap(x.Properties, y.Properties) && eval.SameMap(x.Defs, y.Defs) && eval.SameMap(x.AdditionalFields, y.AdditionalFields) &&
+		bytes.Equal(a.RawInputSchema, b.RawInputSchema) && a.Annotations == b.Annotations && a.Execution == b.Execution &&
+		eval.SameMap(a.OutputSchema.Properties, b.OutputSchema.Properties) && bytes.Equal(a.RawOutputSchema, b.RawOutputSchema)
+}
+
+// findTool finds a session's tool or a server's, but not one that is only a task.
+func findTool(ctx context.Context, s *server.MCPServer, name string) *server.ServerTool {
+	if session, ok := server.ClientSessionFromContext(ctx).(server.SessionWithTools); ok {
+		if tool, ok := session.GetSessionTools()[name]; ok {
+			return new(tool)
+		}
+	}
+	if s == nil {
+		return nil
+	}
+	return s.GetTool(name)
+}
