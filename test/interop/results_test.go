@@ -6,9 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -127,12 +124,7 @@ func sdkResults(guard *callgate.Guard) http.Handler {
 
 // proxiedResults puts the command's proxy in front of a server that has no guard.
 func proxiedResults(t *testing.T) endpoint {
-	dir := t.TempDir()
-	program, policy := filepath.Join(dir, "callgate.exe"), filepath.Join(dir, "policy.json")
-	output(t, exec.CommandContext(t.Context(), testenv.Program(t, "go"), "build", "-o", program, "github.com/callgate/callgate/cmd/callgate"))
-	if err := os.WriteFile(policy, []byte(resultPolicy), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	program, policy := buildCommand(t), savePolicy(t, resultPolicy)
 	return endpoint{Transport: "stdio", Command: program, Args: append(proxyArgs(t, policy), "--url", overHTTP(t, "http", mcpGoResults()).URL)}
 }
 
