@@ -16,7 +16,7 @@ local function size(set)
 end
 
 local function write(set, packed, most)
-  local room = most - size(set)
+  local room, skipped = most - size(set), nil
   for at = 2, #packed, 24 do
     local value, expiry = read('<c16d', packed, at)
     local old = tonumber(call('ZSCORE', set, value)) or now
@@ -26,9 +26,10 @@ local function write(set, packed, most)
       room = room - 1
       call('ZADD', set, expiry, value)
     else
-      put(set, '', expiry)
+      skipped = math.max(expiry, skipped or expiry)
     end
   end
+  if skipped then put(set, '', skipped) end
   return tidy(set, now, now)
 end
 

@@ -77,7 +77,7 @@ func BenchmarkLoadSQLite(b *testing.B) {
 }
 
 func BenchmarkLoadMemory(b *testing.B) {
-	turn := atOnce(loadCallers, 500*loadCallers, loadCall(b, nil))
+	turn := atOnce(loadCallers, 500*loadCallers, loadCall(b, callgate.NewMemoryStore(nil)))
 	on := func(cores int) func() error {
 		return func() error {
 			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))

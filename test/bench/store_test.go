@@ -13,22 +13,17 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/test/redistest"
-	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/redisstore"
 	"github.com/callgate/callgate/store/sqlitestore"
 )
 
 const storeLargestMax = 9_000_000_000 * callgate.Unit
 
-// storeCall charges one grant's counters for a minute and for a day. Its clock
-// moves fast enough for every call to fit.
+// storeCall charges one grant's counter of that kind for a minute, and a fixed one for
+// a day. With Sliding that is the workload. Its clock moves fast enough for every call to fit.
 func storeCall(ctx context.Context, backend callgate.Store, kind callgate.Kind, maximum callgate.Amount) func() error {
-	r := store.Reservation{Time: time.Date(2030, time.January, 7, 12, 0, 0, 0, time.UTC), Grant: "grant"}
-	for _, window := range []time.Duration{time.Minute, 24 * time.Hour} {
-		key := store.Key{Kind: kind, Window: window, Counter: "calls", Scope: callgate.ScopeGrant, Owner: r.Grant}
-		limit := min(maximum/callgate.Unit*callgate.Amount(window/time.Minute), storeLargestMax/callgate.Unit) * callgate.Unit
-		r.Charges = append(r.Charges, store.Charge{Key: key, Cost: callgate.Unit, Max: limit, Burst: limit})
-	}
+	r := storeWorkload()
+	r.Charges[0].Key.Kind, r.Charges[0].Max, r.Charges[0].Burst = kind, maximum, maximum
 	pace := max(70*time.Second/time.Duration(maximum/callgate.Unit), time.Millisecond)
 	return func() error {
 		r.Time = r.Time.Add(pace)
