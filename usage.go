@@ -1,7 +1,6 @@
 package callgate
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,6 +17,10 @@ type Usage struct {
 	Counters []CounterUsage
 	Memory   []MemoryUsage
 
+	// Bound is how much the caller's grant has in the store through sessions and per
+	// values, on all servers. At its MaxCounters, calls that need a new one are refused.
+	Bound store.Bound
+
 	// Omitted has the rules of the limits that are not in Counters because they
 	// count each per value apart. A store cannot list those values, so ask about a
 	// call that has one.
@@ -33,7 +36,6 @@ type CounterUsage struct {
 	// ResetsIn is how long until all that was spent is back.
 	ResetsIn time.Duration
 
-	charge  store.Charge
 	rounded bool // the key has a large integer rounded, as the proxy counts it
 }
 
@@ -43,6 +45,9 @@ type MemoryUsage struct {
 	Scope                Scope
 	Labelled, Remembered bool // whether its label is set, and whether it holds values
 
+	// EndsIn is how long until the label ends.
+	EndsIn time.Duration
+
 	keys []store.Key
 }
 
@@ -51,29 +56,37 @@ type MemoryUsage struct {
 //
 // Without call.Tool it covers every limit of the caller's JSON policies. With
 // it, it covers the counters that this call would meet. Other evaluators name
-// their limits only for a call that they allow. It works with any [Store], and
-// takes up to about sixty probes for each counter, so keep it off a call's path.
+// their limits only for a call that they allow. It asks the store about each counter
+// in turn, so keep it off a call's path.
 func (g *Guard) Usage(ctx context.Context, call Call) (Usage, error) {
 	r := g.newDirectRequest(ctx, &call)
 	defer r.free()
-	var u Usage
-	var err error
-	if refusal := r.identify(ctx); refusal != nil {
-		err = refusal.err
-	} else {
-		err = r.listCounters(ctx, &u)
-	}
-	for i := 0; i < len(u.Counters) && err == nil; i++ {
-		u.Counters[i].Spent, u.Counters[i].ResetsIn, err = g.store.Read(ctx, r.call.Time, u.Counters[i].charge)
-	}
-	if err == nil {
-		u.Memory, err = r.memoryUsage(ctx)
-	}
+	u, err := r.usage(ctx)
 	if err != nil {
 		return Usage{}, fmt.Errorf("callgate: reading usage: %w", err)
 	}
-	u.Counters = slices.DeleteFunc(u.Counters, func(c CounterUsage) bool { return c.rounded && c.Spent == 0 })
 	return u, nil
+}
+
+func (r *request) usage(ctx context.Context) (u Usage, err error) {
+	if refusal := r.identify(ctx); refusal != nil {
+		return u, refusal.err
+	}
+	if err := r.listCounters(ctx, &u); err != nil {
+		return u, err
+	}
+	for i := range u.Counters {
+		c := &u.Counters[i]
+		if c.Spent, c.ResetsIn, err = r.guard.store.Read(ctx, r.call.Time, c.Key); err != nil {
+			return u, err
+		}
+	}
+	u.Counters = slices.DeleteFunc(u.Counters, func(c CounterUsage) bool { return c.rounded && c.Spent == 0 })
+	if u.Memory, err = r.memoryUsage(ctx); err != nil {
+		return u, err
+	}
+	u.Bound, err = r.guard.store.Bound(ctx, r.call.Time, r.call.Caller.Grant)
+	return u, err
 }
 
 // ResetOptions configures [Guard.Reset].
@@ -81,20 +94,28 @@ type ResetOptions struct {
 	// Shared also clears the counters and memory that other callers share: those
 	// with the scope policy, server or global. By default they are kept.
 	Shared bool
+
+	// DryRun clears nothing, and returns what would be cleared.
+	DryRun bool
 }
 
 // Reset clears the caller's own counters among those that [Guard.Usage] reports
-// for the call. Without call.Tool it also forgets the caller's labels and
-// remembered values. An approval that was used stays used.
+// for the call. An approval that was used stays used.
 //
-// It returns what it cleared, as it was just before. It needs a [FactStore].
-// The options may be nil.
-func (g *Guard) Reset(ctx context.Context, call Call, opts *ResetOptions) (cleared Usage, _ error) {
-	u, err := g.Usage(ctx, call)
-	if err != nil {
-		return Usage{}, err
+// Without call.Tool it also forgets the caller's labels and remembered values, and
+// all that its session has. If the caller has no session, that goes for every session
+// of its grant on this server, also those that are open, and the grant's bound is freed.
+//
+// It returns what it cleared, as it was just before. The options may be nil.
+func (g *Guard) Reset(ctx context.Context, call Call, opts *ResetOptions) (Usage, error) {
+	if opts == nil {
+		opts = &ResetOptions{}
 	}
-	mayClear := func(s Scope) bool { return s == ScopeGrant || s == ScopeSession || opts != nil && opts.Shared }
+	r := g.newDirectRequest(ctx, &call)
+	defer r.free()
+	u, err := r.usage(ctx)
+	mayClear := func(s Scope) bool { return s == ScopeGrant || s == ScopeSession || opts.Shared }
+	cleared := Usage{Omitted: u.Omitted}
 	var keys []store.Key
 	for _, c := range u.Counters {
 		if c.Spent > 0 && mayClear(c.Key.Scope) {
@@ -106,34 +127,38 @@ func (g *Guard) Reset(ctx context.Context, call Call, opts *ResetOptions) (clear
 			cleared.Memory, keys = append(cleared.Memory, m), append(keys, m.keys...)
 		}
 	}
-	if err := g.store.Forget(ctx, keys); err != nil {
+	switch session := g.sessionKey(&r.call.Caller); {
+	case call.Tool != "":
+	case session.Session != "":
+		keys = append(keys, session)
+	default:
+		cleared.Bound, keys = u.Bound, append(keys, session.WholeBound())
+	}
+	if err == nil && !opts.DryRun {
+		err = g.store.Forget(ctx, keys)
+	}
+	if err != nil {
 		return Usage{}, fmt.Errorf("callgate: resetting: %w", err)
 	}
-	cleared.Omitted = u.Omitted
 	return cleared, nil
 }
 
-// EndSession frees what only one session of a caller could read: its counters and
-// its memory. The adapters call it; do so yourself if you name sessions in [Caller].
+// EndSession frees what only one session of a caller could read: its counters, its
+// labels and its remembered values. The adapters call it. Do so yourself if you name
+// sessions in [Caller], but only once no further call can come with that name.
 func (g *Guard) EndSession(ctx context.Context, caller Caller) error {
 	if caller.Session == "" {
 		return nil
 	}
-	r := g.newDirectRequest(ctx, &Call{Caller: caller})
-	defer r.free()
-	r.identify(ctx) // it cannot fail, since the caller is given
-	var u Usage
-	err := r.listCounters(ctx, &u)
-	var keys []store.Key
-	for _, c := range u.Counters {
-		keys = append(keys, c.Key)
+	if err := g.store.Forget(ctx, []store.Key{g.sessionKey(&caller)}); err != nil {
+		return fmt.Errorf("callgate: ending a session: %w", err)
 	}
-	for _, d := range r.declared() {
-		for _, fact := range append(r.shared.Memory.Facts(memory.Item{Of: d, Label: true}), r.shared.Memory.Facts(memory.Item{Of: d})...) {
-			keys = append(keys, fact.Key)
-		}
-	}
-	return cmp.Or(err, g.store.Forget(ctx, slices.DeleteFunc(keys, func(k store.Key) bool { return k.Scope != ScopeSession })))
+	return nil
+}
+
+// sessionKey stands for all that the caller's session has in the store.
+func (g *Guard) sessionKey(caller *Caller) store.Key {
+	return store.Key{Kind: store.KindSession, Server: g.opts.Server, Owner: caller.Grant, Session: caller.Session, DryRun: g.opts.DryRun}
 }
 
 // knownLimits returns the limits of the call, or with no tool all that are known. Some may come twice.
@@ -164,7 +189,7 @@ func (r *request) listCounters(ctx context.Context, u *Usage) error {
 	}
 	positions := map[store.Key]int{}
 	add := func(l *Limit, charge store.Charge, rounded bool) {
-		found := CounterUsage{Key: charge.Key, Rule: l.Rule, Max: charge.Burst, charge: charge, rounded: rounded}
+		found := CounterUsage{Key: charge.Key, Rule: l.Rule, Max: charge.Burst, rounded: rounded}
 		if i, ok := positions[found.Key]; !ok {
 			positions[found.Key], u.Counters = len(u.Counters), append(u.Counters, found)
 		} else if found.Max < u.Counters[i].Max {
@@ -231,7 +256,12 @@ func (r *request) memoryUsage(ctx context.Context) (usage []MemoryUsage, _ error
 		}
 		m := &usage[at]
 		for i, f := range facts {
-			m.Labelled, m.Remembered = m.Labelled || f.Held && i < len(labels), m.Remembered || f.Held && i >= len(labels)
+			switch {
+			case f.Held && i < len(labels):
+				m.Labelled, m.EndsIn = true, max(m.EndsIn, f.Until.Sub(owner.Now))
+			case f.Held:
+				m.Remembered = true
+			}
 			m.keys = append(m.keys, f.Key)
 		}
 	}

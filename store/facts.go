@@ -110,27 +110,38 @@ func (m *Memory) rememberInSet(now int64, grant string, facts []Fact) error {
 // Forget implements [Store].
 func (m *Memory) Forget(_ context.Context, keys []Key) error {
 	for i := range keys {
-		k := &keys[i]
-		s, hash := m.lockKey(k)
-		switch {
+		switch k := &keys[i]; {
 		case k.Kind == KindBound:
+			for i := range m.shards {
+				m.forgetSessions(&m.shards[i], k)
+			}
 			m.ledger.Lock()
 			delete(m.created, k.Owner)
 			m.ledger.Unlock()
 		case k.Kind == KindSession && k.Session != "":
-			// All of a session's entries are in this shard. An index would save the
-			// search, and cost memory for each of them.
-			session := shorten(k.Session)
-			for i := range s.buckets {
-				m.deleteFrom(s, &s.buckets[i], func(e *entry) bool {
-					return e.chosen != nil && e.chosen.session == session && e.owner == k.Owner && e.rule.server == k.Server && e.rule.dryRun == k.DryRun
-				})
+			m.forgetSessions(&m.shards[shardOf(m.callerHash(k))], k)
+		default:
+			s, hash := m.lockKey(k)
+			if doomed := s.find(k, hash); doomed != nil {
+				m.deleteFrom(s, s.bucket(hash), func(e *entry) bool { return e == doomed })
 			}
-		case s.size > 0:
-			doomed := s.find(k, hash)
-			m.deleteFrom(s, s.bucket(hash), func(e *entry) bool { return e == doomed })
+			s.Unlock()
 		}
-		s.Unlock()
 	}
 	return nil
+}
+
+// forgetSessions searches a shard for the entries of the key's session, or for KindBound
+// of all its sessions. An index would save the search, and cost memory for each entry.
+func (m *Memory) forgetSessions(s *shard, k *Key) {
+	session := shorten(k.Session)
+	covers := func(e *entry) bool {
+		return e.chosen != nil && e.chosen.session != "" && (k.Kind == KindBound || e.chosen.session == session) &&
+			e.owner == k.Owner && e.rule.server == k.Server && e.rule.dryRun == k.DryRun
+	}
+	s.Lock()
+	defer s.Unlock()
+	for i := range s.buckets {
+		m.deleteFrom(s, &s.buckets[i], covers)
+	}
 }

@@ -19,7 +19,7 @@ import (
 
 func TestLimitCases(t *testing.T) {
 	eachStore(t, func(t *testing.T, newStore func(*testing.T) callgate.Store) {
-		for _, name := range []string{"limits"} {
+		for _, name := range []string{"limits", "memory", "defaults"} {
 			policytest.RunFile(t, "../testdata/cases/"+name+".json", &policytest.Options{NewStore: func() callgate.Store { return newStore(t) }})
 		}
 	})

@@ -94,8 +94,7 @@ func eachSite(t *testing.T, test func(*testing.T, site)) {
 // A tenant makes one grant's calls.
 type tenant struct {
 	*callgate.Guard
-	grant   string
-	backend callgate.Store
+	grant string
 }
 
 func newTenant(t *testing.T, backend callgate.Store, grant string) tenant {
@@ -107,7 +106,7 @@ func newTenant(t *testing.T, backend callgate.Store, grant string) tenant {
 	if !*full {
 		opts.StoreTimeout = time.Minute
 	}
-	return tenant{callgate.New(policy, opts), grant, backend}
+	return tenant{callgate.New(policy, opts), grant}
 }
 
 func (g tenant) caller(session int) callgate.Caller {
@@ -122,16 +121,12 @@ func (g tenant) list(session int, items []any) error {
 	return g.call(session, "list", map[string]any{"items": items})
 }
 
-func (g tenant) end(session int) error {
-	return g.backend.Forget(context.Background(), []store.Key{{Kind: store.KindSession, Owner: g.grant, Session: strconv.Itoa(session)}})
-}
+func (g tenant) end(session int) error { return g.EndSession(context.Background(), g.caller(session)) }
 
 func (g tenant) bound(t *testing.T) store.Bound {
-	b, err := g.backend.Bound(t.Context(), time.Now(), g.grant)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return b
+	u, err := g.Usage(t.Context(), callgate.Call{Caller: callgate.Caller{Grant: g.grant}})
+	must(t, err)
+	return u.Bound
 }
 
 func items(n int) []any {
@@ -226,12 +221,8 @@ func TestManyOrdinarySessions(t *testing.T) {
 			if b := greedy.bound(t); b.Counters != b.MaxCounters || greedy.list(room, items(1)) == nil {
 				t.Fatalf("the bound is %+v, and does not hold", b)
 			}
-			if err := greedy.backend.Forget(t.Context(), []store.Key{{Kind: store.KindBound, Owner: greedy.grant}}); err != nil {
-				t.Fatal(err)
-			}
-			if err := greedy.list(room, items(1)); err != nil || greedy.call(0, "send", nil) == nil {
-				t.Errorf("after a reset a new session got %v, or an open one lost its label", err)
-			}
+			_, err := greedy.Reset(t.Context(), callgate.Call{Caller: callgate.Caller{Grant: greedy.grant}}, nil)
+			must(t, cmp.Or(err, greedy.list(room, items(1))))
 		})
 	})
 }

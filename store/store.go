@@ -187,6 +187,11 @@ func (k Key) WholeSession() Key {
 	return Key{Kind: KindSession, Server: k.Server, Owner: k.Owner, Session: k.Session, DryRun: k.DryRun}
 }
 
+// WholeBound returns the key of [KindBound] that covers k's session.
+func (k Key) WholeBound() Key {
+	return Key{Kind: KindBound, Server: k.Server, Owner: k.Owner, DryRun: k.DryRun}
+}
+
 // WindowEnd returns when the [Fixed] window that holds t ends. A Zone that the
 // system does not know counts as UTC.
 func (k Key) WindowEnd(t time.Time) time.Time {

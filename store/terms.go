@@ -47,9 +47,9 @@ const (
 	// KindSession stands, in [Store.Forget], for every counter and set whose key has
 	// this Server, Owner, Session and DryRun. Without a Session it stands for nothing.
 	KindSession Kind = "session"
-	// KindBound frees, in [Store.Forget], the [Bound] of the grant that is its Owner.
-	// Nothing is deleted, so no label is lost and no quota comes back. What the
-	// grant has stops counting, at least until it is written again.
+	// KindBound stands, in [Store.Forget], for all that any session of this Server,
+	// Owner and DryRun has. It also frees the rest of the Owner's [Bound]: those
+	// counters and sets stay, but do not count until they are written again.
 	KindBound Kind = "bound"
 )
 

@@ -2,7 +2,9 @@ package store_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store"
 )
 
 const usagePolicy = `{
@@ -96,6 +99,86 @@ func TestUsageAndReset(t *testing.T) {
 	eachStore(t, test)
 }
 
+// A label whose memory has no scope is held for the grant, and for longer in the session that set it.
+func TestSessionsAndTheBound(t *testing.T) {
+	policy, err := callgate.Parse("policy.json", []byte(`{"version": "1", "default": "deny", "memory": {"untrusted": {}, "seen": {}}, "tools": {
+		"read": {"labels": ["untrusted"], "remember": [{"as": "seen", "from": "args.ids[*]"}],
+			"limits": [{"counter": "each", "window": "week", "max": 1, "scope": "session", "per": "args.page"}]},
+		"send": {"deny_if": [{"after": ["untrusted"]}]}}}`))
+	must(t, err)
+	test := func(t *testing.T, newStore func(*testing.T) callgate.Store) {
+		now, ctx := start, t.Context()
+		g := callgate.New(policy, &callgate.Options{
+			Server: "shop", Store: newStore(t), StoreTimeout: time.Minute, Now: func() time.Time { return now }, Logger: slog.New(slog.DiscardHandler),
+		})
+		in := func(session string) callgate.Call {
+			return callgate.Call{Caller: callgate.Caller{Grant: "g", Session: session}}
+		}
+		want := func(session, tool string, outcome callgate.Outcome) {
+			t.Helper()
+			if got := tryAs(g, in(session).Caller, tool, map[string]any{"ids": []any{1, 2, 3}, "page": 1}); got.Outcome != outcome {
+				t.Fatalf("%s in session %s: got %+v, want %s", tool, session, got, outcome)
+			}
+		}
+		wantBound := func(counters, values int) func(callgate.Usage, error) {
+			return func(u callgate.Usage, err error) {
+				t.Helper()
+				if want := (store.Bound{Counters: counters, MaxCounters: 10_000, Values: values, MaxValues: 100_000}); u.Bound != want || err != nil {
+					t.Fatalf("got %+v, %v; want %+v", u.Bound, err, want)
+				}
+			}
+		}
+		for _, session := range []string{"a", "b", "c", "d"} {
+			want(session, "read", callgate.Allowed)
+		}
+		now = now.Add(time.Hour)
+		for session, ends := range map[string]time.Duration{"": 23 * time.Hour, "a": 30*24*time.Hour - time.Hour} {
+			u, err := g.Usage(ctx, in(session))
+			wantBound(4*3, 4*2)(u, err)
+			if i := slices.IndexFunc(u.Memory, func(m callgate.MemoryUsage) bool { return m.Labelled }); i < 0 || u.Memory[i].EndsIn != ends {
+				t.Errorf("session %q: got %+v, want a label that ends in %v", session, u.Memory, ends)
+			}
+		}
+
+		must(t, errors.Join(g.EndSession(ctx, in("a").Caller), g.EndSession(ctx, in("").Caller)))
+		wantBound(3*3, 3*2)(g.Reset(ctx, in(""), &callgate.ResetOptions{DryRun: true}))
+		want("new", "send", callgate.Denied)
+
+		_, err := g.Reset(ctx, in("b"), nil)
+		must(t, err)
+		want("b", "send", callgate.Allowed)
+		want("c", "send", callgate.Denied)
+		want("c", "read", callgate.Limited)
+
+		wantBound(2*3, 2*2)(g.Reset(ctx, in(""), nil))
+		wantBound(0, 0)(g.Usage(ctx, in("")))
+		want("c", "send", callgate.Allowed)
+		want("d", "read", callgate.Allowed)
+	}
+	t.Run("memory", func(t *testing.T) { test(t, func(*testing.T) callgate.Store { return callgate.NewMemoryStore(nil) }) })
+	eachStore(t, test)
+}
+
+// unwritable is a store that cannot remember.
+type unwritable struct{ callgate.Store }
+
+func (unwritable) Remember(context.Context, time.Time, string, []store.Fact) error {
+	return store.ErrFull
+}
+
+func TestCallWhoseLabelCannotBeWrittenIsNotCharged(t *testing.T) {
+	test := func(t *testing.T, newStore func(*testing.T) callgate.Store) {
+		g := usageGuard(t, unwritable{newStore(t)})
+		if got := try(g, "alice", "pay", map[string]any{"amount": 1, "to": "x"}); got.Outcome != callgate.Error {
+			t.Fatalf("got %+v", got)
+		}
+		u, err := g.Usage(t.Context(), callgate.Call{Caller: callgate.Caller{Grant: "alice"}})
+		wantUsage(t, u, err, "payees 1/5 1h0m0s") // another call may have used the value
+	}
+	t.Run("memory", func(t *testing.T) { test(t, func(*testing.T) callgate.Store { return callgate.NewMemoryStore(nil) }) })
+	eachStore(t, test)
+}
+
 func TestUsageIsExactToAMillionth(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	amounts := map[callgate.Amount]bool{1: true, callgate.Unit: true, callgate.Unit + 1: true, 16*callgate.Unit - 1: true, 9e9 * callgate.Unit: true}
@@ -103,7 +186,7 @@ func TestUsageIsExactToAMillionth(t *testing.T) {
 		amounts[1+callgate.Amount(random.Int64N(1<<random.IntN(50)))] = true
 	}
 	for spent := range maps.Keys(amounts) {
-		g := usageGuard(t, nil)
+		g := usageGuard(t, callgate.NewMemoryStore(nil))
 		call := callgate.Call{Tool: "pay", RawArgs: fmt.Appendf(nil, `{"amount": %v, "to": "x"}`, spent)}
 		must(t, g.Do(t.Context(), call, func(context.Context) error { return nil }))
 		if u, err := g.Usage(t.Context(), call); err != nil || u.Counters[0].Spent != spent {

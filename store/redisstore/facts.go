@@ -3,7 +3,6 @@ package redisstore
 import (
 	"context"
 	_ "embed" // for the scripts
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -106,7 +105,7 @@ func (s *Store) Remember(ctx context.Context, now time.Time, grant string, facts
 				}
 				c.keys, c.args = append(c.keys, s.keyOf(&group.Key, group.Name)), append(c.args, packed)
 				if group.Key.Session != "" {
-					c.keys = append(c.keys, s.sessionKey(&group.Key))
+					c.keys = append(c.keys, s.sessionKeys(&group.Key)...)
 				}
 			}
 		}
@@ -130,25 +129,56 @@ func (s *Store) Forget(ctx context.Context, keys []store.Key) error {
 	})
 }
 
-func (s *Store) forget(ctx context.Context, k *store.Key) (err error) {
-	doomed := []string{s.keyOf(k, k.String())}
+func (s *Store) forget(ctx context.Context, k *store.Key) error {
 	switch k.Kind {
+	case store.KindSession:
+		return s.forgetSessions(ctx, k, []string{k.WholeSession().String()})
 	case store.KindBound:
+		sessions, err := s.client.ZRange(ctx, s.sessionKeys(k)[1], 0, -1).Result()
+		if err == nil {
+			err = s.forgetSessions(ctx, k, sessions)
+		}
 		for _, slot := range boundSlots(k.Owner) {
-			err = errors.Join(err, s.client.Del(ctx, s.grantKeys(slot, k.Owner)...).Err())
+			if err == nil {
+				err = s.client.Del(ctx, s.grantKeys(slot, k.Owner)...).Err()
+			}
 		}
 		return err
-	case store.KindSession:
-		if doomed, err = s.client.ZRange(ctx, s.sessionKey(k), 0, -1).Result(); len(doomed) == 0 {
+	}
+	return s.delete(ctx, k, []string{k.String()})
+}
+
+// forgetSessions deletes what the named sessions of k's owner list, and then the lists.
+func (s *Store) forgetSessions(ctx context.Context, k *store.Key, sessions []string) error {
+	for sessions := range slices.Chunk(sessions, chargesPerScript) {
+		lists, err := s.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+			for _, name := range sessions {
+				pipe.ZRange(ctx, s.keyOf(k, name), 0, -1)
+			}
+			return nil
+		})
+		var names []string
+		for _, list := range lists {
+			names = append(names, list.(*redis.StringSliceCmd).Val()...)
+		}
+		if err == nil && len(names) > 0 {
+			err = s.delete(ctx, k, append(names, sessions...))
+		}
+		if err != nil {
 			return err
 		}
-		for i, name := range doomed {
-			doomed[i] = s.keyOf(k, name)
-		}
-		doomed = append(doomed, s.sessionKey(k)) // last, so that after an error the rest can still be found
 	}
-	for part := range slices.Chunk(doomed, chargesPerScript) {
-		if err := forgetScript.Run(ctx, s.client, append(s.grantKeys("", k.Owner), part...)).Err(); err != nil {
+	return nil
+}
+
+// delete runs forget.lua on the keys of k's owner that have these names.
+func (s *Store) delete(ctx context.Context, k *store.Key, names []string) error {
+	for names := range slices.Chunk(names, chargesPerScript) {
+		keys := append(s.grantKeys("", k.Owner), s.sessionKeys(k)[1])
+		for _, name := range names {
+			keys = append(keys, s.keyOf(k, name))
+		}
+		if err := forgetScript.Run(ctx, s.client, keys).Err(); err != nil {
 			return err
 		}
 	}

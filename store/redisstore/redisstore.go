@@ -193,7 +193,7 @@ func (s *Store) split(r *store.Reservation, together bool) []part {
 //
 // Every key is PREFIX "v1:" "{" OWNER "}:" NAME, where v1 is the format's version and
 // OWNER is a digest of the key's Owner. NAME is [store.Key.String]. The scripts say
-// what the keys hold. Other NAMEs are those of grantKeys, sessionKey and the notes.
+// what the keys hold. Only grantKeys and the notes have NAMEs of another form.
 func (s *Store) keyOf(k *store.Key, name string) string { return s.prefix + hashTag(k.Owner) + name }
 
 // grantKeys returns the three keys that hold a grant's bound; see bound.lua. On a
@@ -203,9 +203,10 @@ func (s *Store) grantKeys(slot, grant string) []string {
 	return []string{key, key + ":expiries", key + ":values"}
 }
 
-// sessionKey returns the key of the set that lists the names of a session's counters and sets.
-func (s *Store) sessionKey(k *store.Key) string {
-	return s.keyOf(k, "session:"+k.WholeSession().String())
+// sessionKeys returns the keys of two sorted sets, of names with their expiries. One
+// lists the counters and sets of k's session, and the other lists such lists.
+func (s *Store) sessionKeys(k *store.Key) []string {
+	return []string{s.keyOf(k, k.WholeSession().String()), s.keyOf(k, k.WholeBound().String())}
 }
 
 // hashTag puts one owner's counters in one slot of a cluster, and spreads the owners.

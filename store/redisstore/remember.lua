@@ -1,6 +1,6 @@
 -- Writes values to the sets of a policy's memory. It follows bound.lua.
 --
--- KEYS  the grant's; then each set, and after it its session if it has one
+-- KEYS  the grant's; then each set, and after it the two keys of its session if it has one
 -- ARGV  the time, the most counters, the most values, and for each set: a byte
 --       that says whether it has a session, then each value's digest and expiry
 --
@@ -33,13 +33,13 @@ local function write(set, packed, most)
   return tidy(set, now, now)
 end
 
-local function writeInSession(set, session, packed)
+local function writeInSession(set, session, sessions, packed)
   local name = set:sub(-43)
   put(session, name, now) -- a full Redis refuses this, and would not refuse once uncount has written
   uncount(name)
   local others = countedValues(now)
   local expiry = write(set, packed, math.min(1 + math.max(0, maxValues - others), MAX_VALUES))
-  list(session, set, expiry, now)
+  list(sessions, session, list(session, set, expiry, now), now)
   list(chosen, set, expiry, now)
   local count = size(set) - 1
   if count > 0 then
@@ -54,10 +54,10 @@ for i = 4, #ARGV do
   if packed:byte() == 0 then
     write(set, packed, MAX_VALUES)
   elseif live(set, now) > 0 or live(chosen, now) < maxCounters then
-    writeInSession(set, KEYS[at + 1], packed)
+    writeInSession(set, KEYS[at + 1], KEYS[at + 2], packed)
   else
     refused = 1
   end
-  at = at + 1 + packed:byte()
+  at = at + 1 + 2 * packed:byte()
 end
 return refused

@@ -2,8 +2,8 @@
 -- internal/core/counter, for each of several reservations. It follows sets.lua.
 --
 -- KEYS  for each reservation its counters and, if the bound applies, the set of
---       counters that its grant has chosen and each counter's session, if it
---       has one; then the key of the note
+--       counters that its grant has chosen and the two keys of each counter's
+--       session, if it has one; then the key of the note
 -- ARGV  the reservations (see script.go), and the number of this command among
 --       those that use the note, which is left out if all of them are probes
 --
@@ -180,7 +180,7 @@ while cursor <= #packed do
     answers = answers .. 'F'
   else
     answers = answers .. (times and pack('<c1dc0', 'A', #times / 16, times) or 'a')
-    local sessionAt = base + count + 1
+    local sessionAt = base + count + 2
     for i = 1, probe == 1 and 0 or count do
       local key, state, expiry, life = KEYS[base + i], changes[3 * i - 2], changes[3 * i - 1], changes[3 * i]
       if not life then
@@ -194,13 +194,13 @@ while cursor <= #packed do
       local chosen = grantSet and packed:byte(start + (i - 1) * CHARGE_SIZE + CHOSEN_AT) or 0
       if chosen > 0 then list(grantSet, key, expiry, asked) end
       if chosen == SESSION then
-        sessionAt = sessionAt + 1
-        list(KEYS[sessionAt], key, expiry, asked)
+        list(KEYS[sessionAt + 1], KEYS[sessionAt], list(KEYS[sessionAt], key, expiry, asked), asked)
+        sessionAt = sessionAt + 2
       end
       wrote = true
     end
   end
-  base = base + count + (grantSet and 1 or 0) + sessions
+  base = base + count + (grantSet and 1 or 0) + 2 * sessions
 end
 
 if wrote then

@@ -184,7 +184,7 @@ func (s *Store) runReserve(ctx context.Context, requests []*request) error {
 			keys = append(keys, r.chosenKey)
 			for i := range r.charges {
 				if k := &r.charges[i].Key; k.Session != "" {
-					keys = append(keys, s.sessionKey(k))
+					keys = append(keys, s.sessionKeys(k)...)
 				}
 			}
 		}

@@ -29,7 +29,7 @@ local function tidy(set, now, time)
   return expiry
 end
 
--- Lists a key in a set until the expiry, by its name.
+-- Lists a key in a set until the expiry, by its name. It returns the set's latest expiry.
 local function list(set, key, expiry, now)
   put(set, key:sub(-43), expiry)
   return tidy(set, now, now)

@@ -19,7 +19,7 @@ type boundStatements struct {
 func (db *database) prepareBound() error {
 	return db.prepare(map[**sqlite3.Stmt]string{
 		&db.insertSessionKey: "INSERT OR IGNORE INTO session_keys (key, session) VALUES (?1, ?2)",
-		&db.selectSessionKey: "SELECT key FROM session_keys WHERE session = ?1 LIMIT 1",
+		&db.selectSessionKey: "SELECT key FROM session_keys WHERE session >= ?1 AND session < ?1 || '~' LIMIT 1",
 		&db.deleteSessionKey: "DELETE FROM session_keys WHERE key = ?1",
 		&db.updateValues:     "UPDATE session_keys SET owner = ?2, counted = ?3, expiry = ?4 WHERE key = ?1 AND counted + ?3 > 0",
 		&db.sumValues:        "SELECT sum(counted) FROM session_keys WHERE owner = ?1 AND counted > 0 AND expiry > ?2 AND key != ?3",
@@ -38,13 +38,18 @@ func (s *Store) account(grant string, now time.Time) account {
 	return account{s.quota, grant, now.UnixMicro()}
 }
 
-// sessionOf returns the name of a key's session, or "" if it has none.
+// sessionOf returns the name of a key's session, or "" if it has none. It starts with sessionsOf.
 func sessionOf(k *store.Key) string {
 	if k.Session == "" {
 		return ""
 	}
-	return k.WholeSession().String()
+	return sessionsOf(k) + k.WholeSession().String()[:nameLength]
 }
+
+// sessionsOf returns how the names of all the sessions under one key of [store.KindBound] start.
+func sessionsOf(k *store.Key) string { return k.WholeBound().String()[:nameLength] }
+
+const nameLength = 22 // 132 bits of a digest
 
 func (db *database) countersOf(a account) int64 {
 	return db.loadSet(values.ChosenBy(a.grant)).live(a.now)
@@ -71,7 +76,7 @@ func (db *database) count(a account, name, session string, expiry int64) {
 	}
 }
 
-// forget deletes what a key names, or a part of a large session. It reports whether it is done.
+// forget deletes what a key names, or a part if that is much. It reports whether it is done.
 func (db *database) forget(k *store.Key) (done bool) {
 	chosen := db.loadSet(values.ChosenBy(k.Owner))
 	drop := func(name string) (rows int64) {
@@ -82,22 +87,27 @@ func (db *database) forget(k *store.Key) (done bool) {
 		chosen.remove(values.Hash(name, ""))
 		return 1 + s.size
 	}
-	switch k.Kind {
-	case store.KindBound:
-		db.dropSet(chosen)
-		db.exec(db.clearValues, chosen.name)
-	case store.KindSession:
+	dropSessions := func(prefix string) (done bool) {
 		for rows := int64(0); rows < forgetAtOnce; {
 			var name string
-			db.query(db.selectSessionKey, func() { name = db.selectSessionKey.ColumnText(0) }, sessionOf(k))
+			db.query(db.selectSessionKey, func() { name = db.selectSessionKey.ColumnText(0) }, prefix)
 			if name == "" {
 				return true
 			}
 			rows += drop(name)
 		}
 		return false
-	default:
+	}
+	switch {
+	case k.Kind == store.KindSession && k.Session != "":
+		return dropSessions(sessionOf(k))
+	case k.Kind != store.KindBound:
 		drop(k.String())
+	case !dropSessions(sessionsOf(k)):
+		return false
+	default:
+		db.dropSet(chosen)
+		db.exec(db.clearValues, chosen.name)
 	}
 	return true
 }

@@ -55,9 +55,9 @@ CREATE TABLE IF NOT EXISTS members (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS members_by_expiry ON members (set_id, expiry);
 
--- The counters and sets that belong to a session, which is named by its key of
--- store.KindSession. So many of a set's values are counted towards the bound of
--- the owner (values.ChosenBy) until the expiry.
+-- The counters and sets that belong to a session, which is named by sessionOf. For a
+-- set, that many values are counted towards the bound of the owner (values.ChosenBy)
+-- until the expiry.
 CREATE TABLE session_keys (
 	key     TEXT PRIMARY KEY,
 	session TEXT NOT NULL,

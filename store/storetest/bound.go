@@ -159,9 +159,7 @@ var boundRules = []rule{
 		t.wantUsed(sessions+3, most)
 
 		more[0].Key.Owner, more[1].Key.Owner = "other", "other"
-		if err := t.backend.Remember(t.ctx, t.now, "other", more); err != nil {
-			t.failf("unexpected error: %w", err)
-		}
+		t.rememberAs("other", more...)
 		t.recall(held(more[0]), held(more[1]))
 
 		t.forget(labelIn("0").Key.WholeSession())
@@ -170,18 +168,24 @@ var boundRules = []rule{
 		t.recall(held(next[0]), held(next[1]))
 	}},
 
-	{"free", "a key of KindBound frees the grant's bound, and deletes nothing", bound, func(t *trial) {
-		b, spent := t.wantUsed(0, 0), t.chargeIn("0", store.Fixed)
-		t.admit(spent)
-		t.fillCounters(b.MaxCounters - 1 - t.fillValues(b.MaxValues))
+	{"free", "a key of KindBound deletes what the grant's sessions have on one server, and frees the rest of its bound", bound, func(t *trial) {
+		b, inSession, per := t.wantUsed(0, 0), t.chargeIn("0", store.Fixed), t.chargeIn("", store.Fixed)
+		per.Key.Per, per.Key.PerValue = "args.id", "7"
+		kept := []store.Fact{held(fact("label", "0")), held(labelIn("0")), held(labelIn("0")), held(labelIn("0"))}
+		kept[1].Key.Server, kept[2].Key.DryRun, kept[3].Key.Owner = "other", true, "other"
+		t.admit(inSession, per)
+		t.remember(kept[:3]...)
+		t.rememberAs("other", kept[3])
+		t.fillCounters(b.MaxCounters - 4 - t.fillValues(b.MaxValues))
 		t.wantUsed(b.MaxCounters, b.MaxValues)
-		t.forget(store.Key{Kind: store.KindBound, Owner: "grant"})
+
+		t.forget(inSession.Key.WholeBound())
 		t.wantUsed(0, 0)
-		t.recall(held(labelIn("0")))
-		t.refuse(spent)
+		t.recall(slices.Concat(kept, valuesIn("0", "m", 2), []store.Fact{labelIn("0"), labelIn("150")})...)
+		t.refuse(per)
+		t.admit(inSession)
 		t.remember(valuesIn("new", "m", 3)...)
-		t.forget(labelIn("0").Key.WholeSession())
-		t.recall(labelIn("0"))
-		t.wantUsed(1, 2)
+		t.forget(kept[1].Key.WholeSession(), kept[2].Key.WholeSession())
+		t.wantUsed(2, 2)
 	}},
 }

@@ -19,10 +19,12 @@ func fact(name, value string) store.Fact {
 	return store.Fact{Key: key, Value: value, For: window}
 }
 
-func (t *trial) remember(facts ...store.Fact) {
+func (t *trial) remember(facts ...store.Fact) { t.rememberAs("grant", facts...) }
+
+func (t *trial) rememberAs(grant string, facts ...store.Fact) {
 	t.steps++
 	lent := slices.Clone(facts)
-	if err := t.backend.Remember(t.ctx, t.now, "grant", lent); err != nil {
+	if err := t.backend.Remember(t.ctx, t.now, grant, lent); err != nil {
 		t.failf("unexpected error: %w", err)
 	}
 	clear(lent)

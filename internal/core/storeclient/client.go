@@ -116,14 +116,14 @@ func (s *Client) releaseOnce(ctx context.Context, r store.Reservation) error {
 	return s.do(ctx, len(r.Charges), func(ctx context.Context) error { return s.store.Release(ctx, r) })
 }
 
-// Read returns what the counter of a charge has spent, and how long until all of it is back.
-func (s *Client) Read(ctx context.Context, now time.Time, charge store.Charge) (store.Amount, time.Duration, error) {
+// Read returns what a counter has spent, and how long until all of it is back.
+func (s *Client) Read(ctx context.Context, now time.Time, key store.Key) (store.Amount, time.Duration, error) {
 	var (
 		spent    store.Amount
 		resetsIn time.Duration
 	)
 	if err := s.do(ctx, 1, func(ctx context.Context) (err error) {
-		spent, resetsIn, err = s.store.Read(ctx, now, charge.Key)
+		spent, resetsIn, err = s.store.Read(ctx, now, key)
 		return err
 	}); err != nil {
 		return 0, 0, err
