@@ -117,7 +117,10 @@ func (l *Limit) validate() error {
 }
 
 func (l *Limit) kind() Kind {
-	return cmp.Or(l.Kind, Kind(policyfile.DefaultKind(l.Window)))
+	if l.Kind != "" {
+return l.Kind
+}
+return Kind(policyfile.DefaultKind(l.Window))
 }
 
 // isLasting reports whether a restart must not reset the limit's counter.
@@ -125,22 +128,36 @@ func (l *Limit) isLasting() bool {
 	return l.Window > time.Hour && l.Scope != ScopeSession && l.Kind != Concurrent
 }
 
-// setCharge fills in a zero charge, as far as that does not depend on the arguments.
-func (l *Limit) setCharge(c *store.Charge, owner *memory.Owner) {
-	k := &c.Key
-	k.Kind, k.Window, k.Counter, k.Scope = l.kind(), l.Window, l.Counter, cmp.Or(l.Scope, ScopeGrant)
+// setCharge makes c the limit's charge, as far as that does not depend on the arguments.
+func (l *Limit) setCharge(c *store.Charge, owner *memory.Owner) chargeTerms {
+	k, kind, terms := &c.Key, l.kind(), chargeTerms{limit: l}
+	*c = store.Charge{}
+	k.Kind, k.Window, k.Counter, k.Scope = kind, l.Window, l.Counter, l.Scope
+	if k.Scope == "" {
+		k.Scope = ScopeGrant
+	}
 	owner.Locate(k, l.Policy)
 	c.Cost, c.Max, c.Burst = l.Cost, l.Max, l.Max
 	if l.terms != nil {
 		k.Per, k.Zone = l.terms.PerText, l.terms.Zone
-	}
-	if k.Kind == Distinct || l.Cost == 0 && l.terms == nil { // in JSON, an increment of 0 is meant
+	} else if l.Cost == 0 { // in JSON, an increment of 0 is meant
 		c.Cost = Unit
 	}
-	if k.Kind == Bucket && l.Max > 0 {
+	switch {
+	case kind == Distinct:
+		c.Cost = Unit
+	case kind == Bucket && l.Max > 0:
 		c.Burst = cmp.Or(l.Burst, l.Max)
+	case kind == Bucket, kind == Concurrent:
+	case l.Refund:
+		terms.refundAfter = Failed
+	case l.terms != nil && l.terms.RefundOnSuccess:
+		terms.refundAfter = Succeeded
 	}
-	setPerValue(c, l.PerValue)
+	if l.PerValue != "" {
+		setPerValue(c, l.PerValue)
+	}
+	return terms
 }
 
 func setPerValue(c *store.Charge, value string) {
@@ -157,25 +174,15 @@ type chargeTerms struct {
 	refundAfter Ending // empty for no refund
 }
 
-func (l *Limit) chargeTerms() chargeTerms {
-	switch kind := l.kind(); {
-	case kind != Fixed && kind != Sliding:
-	case l.Refund:
-		return chargeTerms{l, Failed}
-	case l.terms != nil && l.terms.RefundOnSuccess:
-		return chargeTerms{l, Succeeded}
-	}
-	return chargeTerms{limit: l}
-}
-
 // price turns the decision's limits into one charge for each counter, or refuses a call that cannot be charged.
 func (r *request) price() *Refusal {
 	var seen map[store.Charge]int // see mergeLast
 	for i := range r.decision.Limits {
 		l := &r.decision.Limits[i]
-		r.charges, r.terms = append(r.charges, store.Charge{}), append(r.terms, l.chargeTerms())
-		c := &r.charges[len(r.charges)-1]
-		l.setCharge(c, &r.shared.Memory.Owner)
+		n := len(r.charges)
+		r.charges = slices.Grow(r.charges, 1)[:n+1]
+		c := &r.charges[n]
+		r.terms = append(r.terms, l.setCharge(c, &r.shared.Memory.Owner))
 		if l.terms != nil && l.terms.Rules != nil {
 			if refusal := r.readCharge(l, c); refusal != nil {
 				return refusal
@@ -186,7 +193,7 @@ func (r *request) price() *Refusal {
 			r.dropLast()
 		case r.shared.Memory.Volatile && l.isLasting():
 			return r.call.fail("", memory.ErrNoStore)
-		default:
+		case n > 0:
 			r.mergeLast(&seen)
 		}
 	}
@@ -196,6 +203,8 @@ func (r *request) price() *Refusal {
 			return r.overLimit(Denied, l, "The call costs more than could ever fit. "+describe(c), 0)
 		case l.Kind == Concurrent && (r.lease == 0 || l.Window < r.lease):
 			r.lease = l.Window
+		case r.terms[i].refundAfter != "":
+			r.refundable = true
 		}
 	}
 	return nil

@@ -53,6 +53,8 @@ func (r *request) serve(ctx context.Context, handle func(context.Context, *adapt
 type request struct {
 	progress
 
+	id [16]byte // of this round's reservation; random at first, and then counted up
+
 	// These keep their room from one request to the next.
 	shared  eval.Guard
 	effects eval.Bound
@@ -65,7 +67,6 @@ type progress struct {
 	adapter.Request
 	guard    *Guard
 	call     Call
-	id       [16]byte // of this round's reservation
 	start    time.Time
 	direct   bool // it comes from Do or DoValue, so it has one round, and defaults go into call.Args
 	noOutput bool // it comes from Do
@@ -78,6 +79,7 @@ type progress struct {
 	reading   eval.Call
 	decision  Decision
 	admission adapter.Admission
+	refundable bool // some charge may come back
 	lease     time.Duration // the longest that the handler may run; 0 if the call holds no slot
 
 	paid     []store.Charge
@@ -96,12 +98,13 @@ type progress struct {
 }
 
 // A request is large, so allocating one for each call would take a third of the call's time.
-var requests = sync.Pool{New: func() any { return new(request) }}
+var requests = sync.Pool{New: func() any { return &request{id: newID()} }}
 
 // newRequest returns a request whose call is still to be set. Free it afterwards.
 func (g *Guard) newRequest() *request {
 	r := requests.Get().(*request)
-	r.guard, r.id, r.start = g, newID(), g.opts.Now()
+	r.guard, r.start = g, g.opts.Now()
+binary.LittleEndian.PutUint64(r.id[:], binary.LittleEndian.Uint64(r.id[:])+1)
 	return r
 }
 
@@ -198,7 +201,7 @@ func (r *request) decide(ctx context.Context) *Refusal {
 
 func (r *request) evaluate(ctx context.Context) error {
 	c, g := &r.call, r.guard
-	if !slices.Contains([]Target{"", TargetResource, TargetPrompt, TargetMethod}, c.Target) {
+	if t := c.Target; t != "" && t != TargetResource && t != TargetPrompt && t != TargetMethod {
 		return fmt.Errorf("unknown Call.Target %q; that of a tool is empty", c.Target)
 	}
 	r.shared.RoundsIntegers, r.shared.FindSecrets, r.shared.Memory.Own = r.RoundsIntegers, g.scanner(ctx), r.round.ownLabels()
@@ -316,7 +319,7 @@ func (r *request) inspect(ctx context.Context) *Refusal {
 // settle frees the call's slots, and makes its refunds.
 func (r *request) settle(ctx context.Context) {
 	first := r.round.resumed
-	if r.paid == nil && !first.Paid() {
+	if r.lease == 0 && !r.refundable || r.paid == nil && !first.Paid() {
 		return
 	}
 	var slots, refunds []store.Charge

@@ -16,7 +16,7 @@ func BenchmarkMemory(b *testing.B) {
 	alice := callgate.Caller{Grant: "alice"}
 	ctx, call := context.Background(), callgate.Call{Tool: "create_charge", Args: chargeArgs(), Caller: alice}
 	holding := func(values int) func() error {
-		guard := callgate.New(mustParse(b, []byte(source)), &callgate.Options{Now: steppingClock()})
+		guard := callgate.New(mustParse(b, []byte(source)), &callgate.Options{Now: steppingClock(), Store: callgate.NewMemoryStore(nil)})
 		customers := []any{"cus_123"}
 		for i := 1; i < values; i++ {
 			customers = append(customers, i)

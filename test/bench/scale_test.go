@@ -128,7 +128,7 @@ func scaleServe(b *testing.B, policy callgate.Evaluator, raw []byte) func() {
 	if err := errors.Join(json.Unmarshal(raw, &call.Args), json.Unmarshal([]byte(scaleSchema), &call.Schema)); err != nil {
 		b.Fatal(err)
 	}
-	guard := callgate.New(policy, nil)
+	guard := callgate.New(policy, &callgate.Options{Store: callgate.NewMemoryStore(nil)})
 	run := func(context.Context, adapter.Admission) adapter.Result { return adapter.Result{} }
 	return func() {
 		if _, refusal := guard.Serve(context.Background(), call, adapter.Request{}, run); refusal != nil {
