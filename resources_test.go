@@ -255,6 +255,14 @@ func TestAReadIsNeverCached(t *testing.T) {
 	wantReply(t, string(text), `"ttlMs":0 private`, "")
 }
 
+// A listener is a session that only takes notifications.
+type listener chan mcp.JSONRPCNotification
+
+func (listener) Initialize()                                           {}
+func (listener) Initialized() bool                                     { return true }
+func (listener) SessionID() string                                     { return "listener" }
+func (l listener) NotificationChannel() chan<- mcp.JSONRPCNotification { return l }
+
 func TestAReloadAnnouncesOnlyWhatTheServerDeclared(t *testing.T) {
 	for want, option := range map[string]server.ServerOption{
 		"tools":           server.WithResourceCapabilities(true, false),
@@ -263,14 +271,13 @@ func TestAReloadAnnouncesOnlyWhatTheServerDeclared(t *testing.T) {
 	} {
 		guard := callgate.New(allowAll(t), nil)
 		s := server.NewMCPServer("test", "1", guard.Install, option)
-		c := transports["stdio"](t, s, nil)
-		heard := make(chan string, 4)
-		c.OnNotification(func(n mcp.JSONRPCNotification) { heard <- strings.Split(n.Method, "/")[1] })
+		heard := make(listener, 4)
+		must(t, s.RegisterSession(t.Context(), heard))
+		inProcess(t, s, nil)
 		guard.SetEvaluator(allowAll(t))
-		s.SendNotificationToAllClients("notifications/end", nil)
 		var got []string
-		for list := <-heard; list != "end"; list = <-heard {
-			got = append(got, list)
+		for len(heard) > 0 {
+			got = append(got, strings.Split((<-heard).Method, "/")[1])
 		}
 		if strings.Join(got, " ") != want {
 			t.Errorf("heard %q, want %s", got, want)

@@ -18,14 +18,14 @@ func (in *installation) callTool(ctx context.Context, req *mcp.CallToolRequest) 
 	if err != nil {
 		return nil, err
 	}
-	call := tool.call()
-	call.Tool, call.RawArgs = req.Params.Name, req.Params.Arguments
-	request := newRequest(req, req.Params.RequestState, req.Params.InputResponses)
+	call := callgate.Call{Tool: req.Params.Name, RawArgs: req.Params.Arguments}
+	request := newRequest(ctx, req, req.Params.RequestState, req.Params.InputResponses)
 	if tool == nil {
 		// The call is not passed on, because a tool that was added just now would run unjudged.
 		in.guard.ReportNotFound(ctx, call, request)
 		return nil, notFound(call.Target, call.Tool)
 	}
+	request.Tool = tool.Tool
 	return in.serve(ctx, "tools/call", req, call, request, func(a adapter.Admission) mcp.Request {
 		params := *req.Params
 		switch {
@@ -40,11 +40,19 @@ func (in *installation) callTool(ctx context.Context, req *mcp.CallToolRequest) 
 	})
 }
 
+// callMethod judges a request whose method the server has added, or a later SDK.
+func (in *installation) callMethod(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+	request := newRequest(ctx, req, "", nil)
+	request.AskInReply = false // its result has no room for a question
+	return in.serve(ctx, method, req, callgate.Call{Target: callgate.TargetMethod, Tool: method}, request, func(adapter.Admission) mcp.Request { return req })
+}
+
 // serve takes a request through the guard, and returns what the client must get.
 // If the request is allowed, admitted gives it as its handler must get it.
 func (in *installation) serve(ctx context.Context, method string, req mcp.Request, call callgate.Call, request adapter.Request, admitted func(adapter.Admission) mcp.Request) (mcp.Result, error) {
 	own := response{modern: isModern(req)}
 	reply, refusal := in.guard.Serve(ctx, call, request, func(ctx context.Context, a adapter.Admission) adapter.Result {
+		defer in.connectionOf(req).run(ctx, a.WantsOutput)()
 		own.result, own.err = in.next(ctx, method, admitted(a))
 		return own.describe(a.WantsOutput)
 	})

@@ -47,6 +47,11 @@ func tokenOf(ctx context.Context, req mcp.Request) *auth.TokenInfo {
 	return auth.TokenInfoFromContext(ctx)
 }
 
+func overHTTP(req mcp.Request) bool {
+	extra := req.GetExtra()
+	return extra != nil && extra.Header != nil
+}
+
 // connections holds the ids made up for sessions that have none, as on stdio.
 var connections sync.Map // weak.Pointer[mcp.ServerSession] → string
 
@@ -56,7 +61,7 @@ func sessionID(req mcp.Request) string {
 		return ""
 	}
 	// Stateless HTTP makes a session for each request. To name those would reset session limits each time.
-	if extra := req.GetExtra(); session.ID() != "" || extra != nil && extra.Header != nil {
+	if session.ID() != "" || overHTTP(req) {
 		return session.ID()
 	}
 	key := weak.Make(session)

@@ -2,13 +2,10 @@ package gosdk
 
 import (
 	"context"
-	"sync"
 
-	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/callgate/callgate"
-	"github.com/callgate/callgate/internal/core/jsonval"
+	"github.com/callgate/callgate/internal/core/toolcache"
 )
 
 // lookup returns the definition of the tool that a call names, or nil.
@@ -18,7 +15,7 @@ import (
 func (in *installation) lookup(ctx context.Context, req *mcp.CallToolRequest) (*definition, error) {
 	name := req.Params.Name
 	list := &mcp.ListToolsRequest{Session: req.Session, Extra: req.Extra, Params: &mcp.ListToolsParams{Meta: req.Params.Meta}}
-	if cursor := in.catalog.pageOf(name); cursor != "" {
+	if cursor := in.pageOf(name); cursor != "" {
 		if tool, err := in.search(ctx, list, name, cursor); tool != nil && err == nil {
 			return tool, nil
 		}
@@ -36,84 +33,36 @@ func (in *installation) search(ctx context.Context, list *mcp.ListToolsRequest, 
 		}
 		for _, tool := range *page.items {
 			if tool.Name == name {
-				return in.catalog.describe(tool, page.cursor), nil
+				return in.describe(tool, page.cursor), nil
 			}
 		}
 	}
 	return nil, nil
 }
 
-// A definition is a tool as clients see it. It does not change.
-type definition struct {
-	source   *mcp.Tool // the SDK forbids changing a tool, so a new one has a new address
-	cursor   string    // the server's cursor for the page that had the tool
-	template callgate.Call
-}
+// A definition is a tool as clients see it.
+type definition = toolcache.Entry[source]
 
-// call returns a call to the tool, without arguments. A nil definition is a tool that is not known.
-func (d *definition) call() callgate.Call {
-	if d == nil {
-		return callgate.Call{}
-	}
-	return d.template
-}
-
-func newTemplate(tool *mcp.Tool) (call callgate.Call) {
-	if schema := object(tool.InputSchema); schema != nil {
-		// NewCall prepares the schema, which the guard would otherwise do for each call.
-		call = callgate.NewCall(mcpgo.Tool{RawInputSchema: jsonval.Encode(schema)}, nil)
-	}
-	call.Tool, call.Args = tool.Name, nil
-	call.OutputSchema, call.Annotations = object(tool.OutputSchema), object(tool.Annotations)
-	return call
-}
-
-// A catalog spares each call the decoding of its tool's schema, and the search for its page.
-type catalog struct {
-	mu     sync.RWMutex
-	byName map[string]*definition
-}
-
-// maxCatalog bounds the catalog of a server that keeps making up tools.
-const maxCatalog = 1 << 16
-
-func (c *catalog) get(name string) *definition {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.byName[name]
+type source struct {
+	tool   *mcp.Tool // the SDK forbids changing a tool, so a new one has a new address
+	cursor string    // the server's cursor for the page that had the tool
 }
 
 // pageOf returns a cursor of the server's that lies before the named tool.
-func (c *catalog) pageOf(name string) string {
-	if d := c.get(name); d != nil {
-		return d.cursor
+func (in *installation) pageOf(name string) string {
+	if known := in.tools.Get(name); known != nil {
+		return known.Source.cursor
 	}
 	return ""
 }
 
-func (c *catalog) describe(tool *mcp.Tool, cursor string) *definition {
-	var d *definition
-	switch known := c.get(tool.Name); {
-	case known == nil || known.source != tool:
-		d = &definition{tool, cursor, newTemplate(tool)}
-	case known.cursor != cursor:
-		d = &definition{tool, cursor, known.template}
+func (in *installation) describe(tool *mcp.Tool, cursor string) *definition {
+	switch known := in.tools.Get(tool.Name); {
+	case known == nil || known.Source.tool != tool:
+		return in.tools.Put(toolcache.Prepare(tool.Name, tool), source{tool, cursor})
+	case known.Source.cursor != cursor:
+		return in.tools.Put(known.Tool, source{tool, cursor})
 	default:
 		return known
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.byName == nil || len(c.byName) == maxCatalog {
-		c.byName = map[string]*definition{}
-	}
-	c.byName[tool.Name] = d
-	return d
-}
-
-// object returns v as a client would decode it. What cannot be encoded cannot
-// be listed either, and the tool is judged without it.
-func object(v any) map[string]any {
-	decoded, _ := jsonval.Plain(v)
-	fields, _ := decoded.(map[string]any)
-	return fields
 }

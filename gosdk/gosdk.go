@@ -7,15 +7,17 @@ package gosdk
 
 import (
 	"context"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/core/toolcache"
 )
 
-// Install guards all of a server's tools, those added later too, and leaves
-// hidden ones out of tools/list. If the policy has rules for resources or
-// prompts, it does the same for those.
+// Install guards all of a server's tools, resources and prompts, those added later
+// too, and leaves out of its lists what the caller may not see. A custom method
+// follows the policy's default.
 //
 // Call it before the server starts to serve, and before adding other receiving
 // middleware. The SDK lets the guard learn of a tool only through tools/list,
@@ -26,10 +28,13 @@ import (
 // the SDK's auth.RequireBearerToken verified. The grant is the token's UserID,
 // without which calls are refused. The claims are its Extra, and "scopes".
 func Install(g *callgate.Guard, s *mcp.Server) {
+	in := &installation{guard: g, announced: &announced{}}
 	s.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
-		return (&installation{guard: g, next: next}).handle
+		in.next = next
+		return in.handle
 	})
-	announceReloads(g, s)
+	s.AddSendingMiddleware(in.send)
+	announceReloads(g, s, in.announced)
 }
 
 // targetTool is the zero Target.
@@ -37,13 +42,16 @@ const targetTool callgate.Target = ""
 
 // installation is one guard on one server.
 type installation struct {
-	guard   *callgate.Guard
-	next    mcp.MethodHandler
-	catalog catalog
+	guard       *callgate.Guard
+	next        mcp.MethodHandler
+	tools       toolcache.Cache[source]
+	announced   *announced // apart, since the guard keeps it
+	connections sync.Map   // *mcp.ServerSession → *connection
 }
 
 func (in *installation) handle(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 	ctx = withTokenCaller(ctx, req)
+	in.noteRequest(ctx, method, req)
 	switch req := req.(type) {
 	case *mcp.CallToolRequest:
 		return in.callTool(ctx, req)
@@ -66,7 +74,16 @@ func (in *installation) handle(ctx context.Context, method string, req mcp.Reque
 	case *mcp.ListPromptsRequest:
 		return prompts.serve(ctx, in, req, orZero(req.Params).Cursor)
 	}
-	return in.next(ctx, method, req)
+	switch method {
+	case "initialize", "server/discover":
+		result, err := in.next(ctx, method, req)
+		in.announced.noteHandshake(result)
+		return result, err
+	case "ping", "logging/setLevel", "resources/unsubscribe",
+		"notifications/initialized", "notifications/cancelled", "notifications/progress", "notifications/roots/list_changed":
+		return in.next(ctx, method, req)
+	}
+	return in.callMethod(ctx, method, req)
 }
 
 // orZero returns what p points to. The SDK leaves a nil pointer for a member that was not sent.

@@ -181,6 +181,7 @@ func eachProtocol(t *testing.T, test func(t *testing.T, version string)) {
 // A user is a client that answers questions, and that keeps the text of what the server sent.
 type user struct {
 	*mcp.ClientSession
+	client   *mcp.Client
 	declines atomic.Bool
 	asked    atomic.Int64
 
@@ -198,7 +199,8 @@ func newUser(t *testing.T, s *mcp.Server, version string, opts mcp.ClientOptions
 	near, far := mcp.NewInMemoryTransports()
 	_, err := s.Connect(t.Context(), far, nil)
 	must(t, err)
-	u.ClientSession, err = mcp.NewClient(implementation, &opts).Connect(t.Context(), &mcp.LoggingTransport{Transport: near, Writer: u}, &mcp.ClientSessionOptions{ProtocolVersion: version})
+	u.client = mcp.NewClient(implementation, &opts)
+	u.ClientSession, err = u.client.Connect(t.Context(), &mcp.LoggingTransport{Transport: near, Writer: u}, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	must(t, err)
 	t.Cleanup(func() { u.Close() })
 	return u

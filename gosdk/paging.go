@@ -26,7 +26,7 @@ func (l *list[T]) serve(ctx context.Context, in *installation, req mcp.Request, 
 	}
 	var from string
 	if l.target == targetTool {
-		from = in.catalog.pageOf(after)
+		from = in.pageOf(after)
 	}
 
 	var last page[T]
@@ -70,7 +70,8 @@ func (l *list[T]) visible(ctx context.Context, in *installation, req mcp.Request
 		}
 		call := callgate.Call{Target: l.target, Tool: name}
 		if tool, ok := any(item).(*mcp.Tool); ok {
-			call = in.catalog.describe(tool, page.cursor).call()
+			d := in.describe(tool, page.cursor)
+			call.Schema, call.OutputSchema, call.Annotations = d.Schema, d.OutputSchema, d.Annotations
 		}
 		items, calls = append(items, item), append(calls, call)
 	}

@@ -18,7 +18,7 @@ var private = mcp.Cacheable{CacheScope: "private"}
 
 func (in *installation) readResource(ctx context.Context, req *mcp.ReadResourceRequest) (mcp.Result, error) {
 	call := callgate.Call{Target: callgate.TargetResource, Tool: req.Params.URI}
-	request := newRequest(req, req.Params.RequestState, req.Params.InputResponses)
+	request := newRequest(ctx, req, req.Params.RequestState, req.Params.InputResponses)
 	result, err := in.serve(ctx, "resources/read", req, call, request, func(a adapter.Admission) mcp.Request {
 		params := *req.Params
 		params.RequestState, params.InputResponses = a.State, handlersAnswers(a, params.InputResponses)
@@ -34,7 +34,7 @@ func (in *installation) readResource(ctx context.Context, req *mcp.ReadResourceR
 
 func (in *installation) getPrompt(ctx context.Context, req *mcp.GetPromptRequest) (mcp.Result, error) {
 	call := promptCall(req.Params.Name, req.Params.Arguments)
-	request := newRequest(req, req.Params.RequestState, req.Params.InputResponses)
+	request := newRequest(ctx, req, req.Params.RequestState, req.Params.InputResponses)
 	return in.serve(ctx, "prompts/get", req, call, request, func(a adapter.Admission) mcp.Request {
 		params := *req.Params
 		params.RequestState, params.InputResponses = a.State, handlersAnswers(a, params.InputResponses)
@@ -92,5 +92,5 @@ func (in *installation) preview(ctx context.Context, method string, req mcp.Requ
 }
 
 func previewRequest(req mcp.Request) adapter.Request {
-	return adapter.Request{Session: sessionID(req), Preview: true}
+	return adapter.Request{Session: sessionID(req), OverHTTP: overHTTP(req), Preview: true}
 }

@@ -141,23 +141,23 @@ func TestReadingAndGettingAreJudged(t *testing.T) {
 		}
 
 		for _, uri := range []string{"doc://open/hr/secret1", "doc://open/hr/other", "doc://open/hr%2Fsecret1", "doc://open/../closed/secret", "doc://closed/secret"} {
-			wantRefusal(t, u.read(t, uri), -32000, callgate.Denied)
+			wantRefusal(t, u.read(t, uri), -31000, callgate.Denied)
 		}
 		wantText(t, u.received(), "Ask HR.")
-		wantRefusal(t, u.prompt(t, "review", "vault"), -32000, callgate.Denied)
-		wantRefusal(t, u.prompt(t, "a_secret", "site"), -32000, callgate.Denied)
+		wantRefusal(t, u.prompt(t, "review", "vault"), -31000, callgate.Denied)
+		wantRefusal(t, u.prompt(t, "a_secret", "site"), -31000, callgate.Denied)
 		l.wantAsks(t, "read doc://open/from-template", "get review")
 	})
 }
 
 func TestEachOutcomeOfAResourceHasItsError(t *testing.T) {
-	policy := parse(t, `"default": "deny", "resources": {"doc://open/a": {"rate_limit": {"max": 1, "window": "day", "kind": "sliding"}},
+	policy := parse(t, `"default": "deny", "resources": {"doc://open/a": {"rate_limit": {"max": 1, "window": "hour", "kind": "sliding"}},
 		"doc://open/b": {"result": {"deny_if": [{"conditions": [{"path": "result", "op": "contains", "value": "EMP"}]}]}}}`)
 	u := newUser(t, newLibrary(callgate.New(policy, nil)).Server, modern, mcp.ClientOptions{})
-	wantRefusal(t, u.read(t, "doc://open/b"), -32000, callgate.Withheld)
+	wantRefusal(t, u.read(t, "doc://open/b"), -31000, callgate.Withheld)
 	wantText(t, u.received(), "!"+employeeID)
 	must(t, u.read(t, "doc://open/a"))
-	wantRefusal(t, u.read(t, "doc://open/a"), -32000, callgate.Limited)
+	wantRefusal(t, u.read(t, "doc://open/a"), -31000, callgate.Limited)
 
 	unknown := func(context.Context) (callgate.Caller, error) { return callgate.Caller{}, errors.New("no directory") }
 	u = newUser(t, newLibrary(callgate.New(policy, &callgate.Options{Logger: quiet, Identify: unknown})).Server, modern, mcp.ClientOptions{})
@@ -166,7 +166,7 @@ func TestEachOutcomeOfAResourceHasItsError(t *testing.T) {
 
 func TestAResourceAndAPromptAreApprovedOnceOverTheirRounds(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, version string) {
-		const block = `{"action": "require_approval", "rate_limit": "1/day"}`
+		const block = `{"action": "require_approval", "rate_limit": "1/hour"}`
 		s := guarded(callgate.New(parse(t, `"default": "deny", "resources": {"doc://open/a": `+block+`}, "prompts": {"review": `+block+`}`), nil))
 		s.AddResource(&mcp.Resource{Name: "doc", URI: "doc://open/a"}, func(_ context.Context, req *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
 			if req.Params.RequestState != "asked" {
@@ -184,7 +184,7 @@ func TestAResourceAndAPromptAreApprovedOnceOverTheirRounds(t *testing.T) {
 		u := newUser(t, s, version, mcp.ClientOptions{})
 		for _, send := range []func() error{func() error { return u.read(t, "doc://open/a") }, func() error { return u.prompt(t, "review", "") }} {
 			u.declines.Store(true)
-			wantRefusal(t, send(), -32000, callgate.Unapproved)
+			wantRefusal(t, send(), -31000, callgate.Unapproved)
 			u.declines.Store(false)
 			must(t, send())
 			wantText(t, u.received(), "the text")
@@ -197,7 +197,7 @@ func TestAResourceAndAPromptAreApprovedOnceOverTheirRounds(t *testing.T) {
 
 func TestCompletionsAreJudgedButNotCharged(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, version string) {
-		l := newLibrary(callgate.New(parse(t, strings.ReplaceAll(libraryPolicy, redactIDs, redactIDs+`, "rate_limit": "1/day"`)), nil))
+		l := newLibrary(callgate.New(parse(t, strings.ReplaceAll(libraryPolicy, redactIDs, redactIDs+`, "rate_limit": "1/hour"`)), nil))
 		u := newUser(t, l.Server, version, mcp.ClientOptions{})
 		for range 2 {
 			must(t, u.complete(t, "doc://open/{name}", ""))
@@ -205,7 +205,7 @@ func TestCompletionsAreJudgedButNotCharged(t *testing.T) {
 		}
 		wantText(t, u.received(), "[redacted]", "!"+employeeID)
 		for name, value := range map[string]string{"doc://closed/{secret}": "", "doc://open/hr/{secret}": "", "a_secret": "", "review": "vault"} {
-			wantRefusal(t, u.complete(t, name, value), -32000, callgate.Denied)
+			wantRefusal(t, u.complete(t, name, value), -31000, callgate.Denied)
 		}
 		must(t, u.read(t, "doc://open/a"))
 		l.wantAsks(t, "complete doc://open/{name}", "complete review", "complete doc://open/{name}", "complete review", "read doc://open/a")
@@ -223,8 +223,8 @@ func TestACompletionIsJudgedWithTheArgumentsGivenSoFar(t *testing.T) {
 	}
 	template := mcp.CompleteReference{Type: "ref/resource", URI: "doc://open/{team}/{name}"}
 	must(t, complete(template, "name", "team", "sales"))
-	wantRefusal(t, complete(template, "name", "team", "hr"), -32000, callgate.Denied)
-	wantRefusal(t, complete(mcp.CompleteReference{Type: "ref/prompt", Name: "review"}, "repo", "repo", "vault"), -32000, callgate.Denied)
+	wantRefusal(t, complete(template, "name", "team", "hr"), -31000, callgate.Denied)
+	wantRefusal(t, complete(mcp.CompleteReference{Type: "ref/prompt", Name: "review"}, "repo", "repo", "vault"), -31000, callgate.Denied)
 	l.wantAsks(t, "complete "+template.URI)
 }
 
@@ -244,7 +244,7 @@ func TestSubscriptionsAreJudged(t *testing.T) {
 		})
 		u := newUser(t, l.Server, version, mcp.ClientOptions{})
 		_ = u.Subscribe(t.Context(), &mcp.SubscribeParams{URI: "doc://open/hr/secret1"})
-		wantRefusal(t, <-answered, -32000, callgate.Denied)
+		wantRefusal(t, <-answered, -31000, callgate.Denied)
 
 		updated := make(chan struct{}, 1)
 		u = newUser(t, l.Server, version, mcp.ClientOptions{ResourceUpdatedHandler: func(context.Context, *mcp.ResourceUpdatedNotificationRequest) { signal(updated) }})
@@ -277,28 +277,26 @@ func TestListsShowOnlyWhatCanPass(t *testing.T) {
 	})
 }
 
-func TestWithoutTheirKeysNothingChanges(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, version string) {
-		sent := func(l *library) string {
-			u := newUser(t, l.Server, version, mcp.ClientOptions{})
-			u.lists(t)
-			must(t, errors.Join(u.read(t, "doc://closed/secret"), u.prompt(t, "a_secret", ""), u.complete(t, "a_secret", ""), u.complete(t, "doc://closed/{secret}", "")))
-			_, _ = u.read(t, "doc://missing"), u.prompt(t, "missing", "")
-			return u.received()
-		}
-		g, events := observed(t, `"default": "deny", "hide": ["*"], "all_tools": {`+redactIDs+`}`)
-		if got, want := sent(newLibrary(g)), sent(newLibrary()); got != want || len(events) > 0 {
-			t.Errorf("%d events; got\n%swant\n%s", len(events), got, want)
-		}
-	})
+func TestWithoutTheirKeysTheDefaultApplies(t *testing.T) {
+	l := newLibrary(callgate.New(parse(t, `"default": "deny"`), nil))
+	u := newUser(t, l.Server, modern, mcp.ClientOptions{})
+	for _, err := range []error{u.read(t, "doc://open/a"), u.prompt(t, "review", ""), u.complete(t, "review", "")} {
+		wantRefusal(t, err, -31000, callgate.Denied)
+	}
+	if l.wantAsks(t); len(u.lists(t)) > 0 {
+		t.Errorf("listed %q", u.lists(t))
+	}
 }
 
-func TestAReloadAnnouncesTheListsThatItMayChange(t *testing.T) {
+func TestAReloadAnnouncesTheListsThatTheServerHas(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, version string) {
 		unjudged, judged := parse(t, allowAll), parse(t, libraryPolicy)
 		for name, policies := range map[string][2]*callgate.Policy{"never": {unjudged, unjudged}, "begins": {unjudged, judged}, "ends": {judged, unjudged}} {
 			g := callgate.New(policies[0], nil)
 			l := newLibrary(g)
+			if name == "never" {
+				l = &library{Server: guarded(g)}
+			}
 			addTools(l.Server, "run")
 			tools, resources, prompts := make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
 			u := newUser(t, l.Server, version, mcp.ClientOptions{
@@ -310,7 +308,9 @@ func TestAReloadAnnouncesTheListsThatItMayChange(t *testing.T) {
 			repeatUntil(tools, func() { addTools(l.Server, "run") })
 			g.SetEvaluator(policies[1])
 			<-tools
-			if name == "never" {
+			if name == "never" { // That server has only tools.
+				addTools(l.Server, "later")
+				<-tools
 				wantText(t, u.received(), "!resources/list_changed", "!prompts/list_changed")
 				continue
 			}

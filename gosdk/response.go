@@ -4,12 +4,14 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
 // A response is what a handler returned.
@@ -37,6 +39,8 @@ func (r *response) describe(wantsOutput bool) (described adapter.Result) {
 	var sent any = r.result
 	if r.err != nil {
 		sent = onTheWire(r.err)
+	} else if tool, ok := r.result.(*mcp.CallToolResult); ok {
+		sent, described.Texts = textsApart(*tool)
 	}
 	text, err := json.Marshal(sent)
 	if err != nil {
@@ -44,8 +48,21 @@ func (r *response) describe(wantsOutput bool) (described adapter.Result) {
 		r.result, r.err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the result cannot be encoded as JSON"}
 		return r.describe(wantsOutput)
 	}
-	described.Output = string(text)
+	described.Output = jsonval.Frozen(text)
 	return described
+}
+
+// textsApart returns a result without the texts of its blocks, and those texts.
+func textsApart(result mcp.CallToolResult) (*mcp.CallToolResult, []string) {
+	texts := make([]string, len(result.Content))
+	result.Content = slices.Clone(result.Content)
+	for i, block := range result.Content {
+		if text, _ := block.(*mcp.TextContent); text != nil {
+			blank := *text
+			texts[i], blank.Text, result.Content[i] = text.Text, "", &blank
+		}
+	}
+	return &result, texts
 }
 
 // amend returns the response with the guard's changes. Those are made to a copy,
@@ -67,6 +84,13 @@ func (r *response) amend(reply adapter.Reply) (mcp.Result, error) {
 	result := shallowCopy(r.result)
 	if reply.Output != "" && decodeResult(reply.Output, result) != nil {
 		return nil, errUnsendable
+	}
+	if tool, ok := result.(*mcp.CallToolResult); ok && reply.Output != "" {
+		for i, block := range tool.Content[:min(len(tool.Content), len(reply.Texts))] {
+			if blank, ok := block.(*mcp.TextContent); ok && reply.Texts[i] != "" {
+				blank.Text = reply.Texts[i]
+			}
+		}
 	}
 	if reply.State != "" {
 		*roundOf(result).state = reply.State
@@ -107,18 +131,27 @@ func (e handlerError) JSONRPCCode() int { return int(onTheWire(e.error).Code) }
 // type, which other middleware may rely on.
 func decodeResult(text string, result mcp.Result) error {
 	reflect.ValueOf(result).Elem().SetZero()
+	switch result.(type) {
+	case *mcp.CallToolResult, *mcp.ReadResourceResult, *mcp.GetPromptResult:
+	default: // These have no decoder of their own.
+		return decodeExactly(text, result)
+	}
 	if err := json.Unmarshal([]byte(text), result); err != nil {
 		return err
 	}
 	// The SDK has decoded each number as a float64, which rounds a large integer.
 	var exact untyped
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.UseNumber()
-	if err := decoder.Decode(&exact); err != nil {
+	if err := decodeExactly(text, &exact); err != nil {
 		return err
 	}
 	exact.restore(result)
 	return nil
+}
+
+func decodeExactly(text string, into any) error {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	return decoder.Decode(into)
 }
 
 // untyped holds the parts of a result, or of a piece of one, that may be any JSON value.

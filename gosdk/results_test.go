@@ -147,7 +147,7 @@ func TestAResultMustStillFitItsOutputSchema(t *testing.T) {
 
 func TestTheLastOfSeveralRoundsIsInspected(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, version string) {
-		s := guarded(callgate.New(parse(t, `"default": "deny", "tools": {"find": {"action": "require_approval", "rate_limit": "1/day", `+redactIDs+`}}`), nil))
+		s := guarded(callgate.New(parse(t, `"default": "deny", "tools": {"find": {"action": "require_approval", "rate_limit": "1/hour", `+redactIDs+`}}`), nil))
 		addTool(s, "find", func(p *mcp.CallToolParamsRaw) (*mcp.CallToolResult, error) {
 			if p.RequestState != "asked" {
 				return &mcp.CallToolResult{RequestState: "asked", InputRequests: areYouSure}, nil

@@ -3,6 +3,7 @@ package gosdk
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -19,22 +20,42 @@ const modernProtocol = "2026-07-28"
 // isModern goes by the request alone. The session has the version that the
 // client wished for, which may not be the one that it got.
 func isModern(req mcp.Request) bool {
-	version, _ := req.GetParams().GetMeta()[mcp.MetaKeyProtocolVersion].(string)
+	version, _ := metaOf(req)[mcp.MetaKeyProtocolVersion].(string)
 	return version >= modernProtocol
 }
 
+// metaOf returns a request's _meta. Without params, the SDK leaves a nil pointer.
+func metaOf(req mcp.Request) map[string]any {
+	if params := req.GetParams(); params != nil && !reflect.ValueOf(params).IsZero() {
+		return params.GetMeta()
+	}
+	return nil
+}
+
 // newRequest describes to the guard a request whose client may be asked for approval.
-func newRequest[P mcp.Params](req *mcp.ServerRequest[P], state string, answers mcp.InputResponseMap) adapter.Request {
-	request := adapter.Request{Session: sessionID(req), State: state}
+func newRequest(ctx context.Context, req mcp.Request, state string, answers mcp.InputResponseMap) adapter.Request {
+	// Before v1.9.1 the SDK rounds a large integer for a typed handler, and it still does for one that takes a map.
+	request := adapter.Request{Session: sessionID(req), OverHTTP: overHTTP(req), State: state, RoundsIntegers: true}
+	session, _ := req.GetSession().(*mcp.ServerSession)
+	if session == nil {
+		return request
+	}
+	if token := metaOf(req)["progressToken"]; token != nil {
+		var times float64
+		request.Waiting = func() {
+			times++ // Progress must grow, and the handler's own will follow.
+			_ = session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Message: "Waiting for approval", Progress: times / 1000})
+		}
+	}
 	if answer, _ := answers[adapter.QuestionID].(*mcp.ElicitResult); answer != nil {
 		request.Answer = &adapter.Answer{Action: answer.Action, Content: answer.Content}
 	}
 	switch {
 	case isModern(req):
-		request.AskInReply = declaresForms(req.Params.GetMeta())
-	case showsForms(req.ClientCapabilities()):
+		request.AskInReply = declaresForms(metaOf(req))
+	case showsForms(orZero(session.InitializeParams()).Capabilities):
 		request.Ask = func(ctx context.Context, q adapter.Question) (adapter.Answer, error) {
-			answer, err := req.Session.Elicit(ctx, elicitation(q))
+			answer, err := session.Elicit(ctx, elicitation(q))
 			if err != nil {
 				return adapter.Answer{}, err
 			}

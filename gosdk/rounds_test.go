@@ -29,7 +29,7 @@ func TestAResultWithOnlyAState(t *testing.T) {
 			return u, states
 		}
 		_, want := run(mcp.NewServer(implementation, nil))
-		g, events := observed(t, `"default": "deny", "tools": {"slow": {"action": "require_approval", "rate_limit": "1/day"}}`)
+		g, events := observed(t, `"default": "deny", "tools": {"slow": {"action": "require_approval", "rate_limit": "1/hour"}}`)
 		u, got := run(guarded(g))
 		if got != want || u.asked.Load() != 1 {
 			t.Errorf("the handler got the states %s, want %s; the user was asked %d times", got, want, u.asked.Load())

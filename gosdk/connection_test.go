@@ -1,0 +1,115 @@
+package gosdk_test
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/callgate/callgate"
+)
+
+func TestNotificationsAreRedactedHoweverTheyAreSent(t *testing.T) {
+	const text = employeeID + " in room B-12"
+	policy := parse(t, `"default": "allow", "all_tools": {`+redactIDs+`}, "tools": {"t": {"result": {"redact": [{"regex": "B-[0-9]+"}]}}}`)
+	g := callgate.New(callgate.ByGrant(map[string]callgate.Evaluator{"alice": policy}), nil)
+	s := guarded(g)
+	s.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			return next(callgate.WithCaller(ctx, callgate.Caller{Grant: "alice"}), method, req)
+		}
+	})
+	var session *mcp.ServerSession
+	var kept context.Context
+	s.AddTool(&mcp.Tool{Name: "t", InputSchema: json.RawMessage(`{"type": "object"}`)}, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		session, kept = req.Session, context.WithoutCancel(ctx)
+		for _, ctx := range []context.Context{ctx, context.Background()} {
+			must(t, session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: "token", Progress: 1, Message: text}))
+			slog.New(mcp.NewLoggingHandler(session, nil)).ErrorContext(ctx, text, "n", large)
+		}
+		return textResult("done"), nil
+	})
+	u := newUser(t, s, legacy, mcp.ClientOptions{})
+	must(t, u.SetLoggingLevel(t.Context(), &mcp.SetLoggingLevelParams{Level: "debug"}))
+	call(t, u.ClientSession, "t", `{}`, callgate.Allowed)
+	sent := u.received()
+	if wantText(t, sent, "!EMP-", "!B-12", `"progressToken":"token"`, "9007199254740993"); strings.Count(sent, "[redacted] in room [redacted]") != 4 {
+		t.Errorf("want four notifications in %s", sent)
+	}
+
+	for ctx, want := range map[context.Context]string{kept: "[redacted] in room [redacted]", t.Context(): "[redacted] in room B-12"} {
+		must(t, session.Log(ctx, &mcp.LoggingMessageParams{Level: "error", Data: text}))
+		must(t, u.Ping(t.Context(), nil))
+		wantText(t, u.received(), want)
+	}
+}
+
+type skillParams struct{ mcp.ParamsBase }
+
+type skillResult struct {
+	mcp.ResultBase
+	Content string `json:"content"`
+	Number  any    `json:"number"`
+}
+
+func TestACustomMethodFollowsTheDefault(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, version string) {
+		for policy, want := range map[string][]string{
+			`"default": "deny"`: {"-31000", "denied", "!by"},
+			`"default": "allow", "all_tools": {` + redactIDs + `}`: {"by [redacted]", "9007199254740993"},
+		} {
+			s := guarded(callgate.New(parse(t, policy), nil))
+			must(t, mcp.AddReceivingCustomMethod(s, "skills/get", func(context.Context, *mcp.ServerSession, *skillParams) (*skillResult, error) {
+				return &skillResult{Content: "by " + employeeID, Number: large}, nil
+			}))
+			u := newUser(t, s, version, mcp.ClientOptions{})
+			must(t, mcp.AddSendingCustomMethod[*skillParams, *skillResult](u.client, "skills/get"))
+			u.received()
+			_, _ = mcp.CallCustomMethod[*skillParams, *skillResult](t.Context(), u.ClientSession, "skills/get", nil)
+			wantText(t, u.received(), want...)
+		}
+	})
+}
+
+func TestALargeIntegerIsJudgedAsItMayBeRounded(t *testing.T) {
+	s := guarded(callgate.New(parse(t, `"default": "allow", "tools": {"t": {"deny_if": [{"conditions": [{"path": "args.id", "op": "eq", "value": 9007199254740992}]}]}}`), nil), "t")
+	c := pipeTo(t, s)
+	call(t, c, "t", `{"id": 9007199254740993}`, callgate.Denied)
+	call(t, c, "t", `{"id": 9007199254740991}`, callgate.Allowed)
+}
+
+func TestProgressIsSentWhileAnApproverThinks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		approve := func(context.Context, callgate.Call, callgate.Decision) (bool, error) {
+			time.Sleep(70 * time.Second)
+			return true, nil
+		}
+		u := newUser(t, guarded(callgate.New(parse(t, `"default": "require_approval"`), &callgate.Options{Approve: approve}), "t"), legacy, mcp.ClientOptions{})
+		for token, want := range map[any]int{"token": 4, nil: 0} {
+			_, err := u.CallTool(t.Context(), &mcp.CallToolParams{Name: "t", Meta: mcp.Meta{"progressToken": token}})
+			if sent := u.received(); err != nil || strings.Count(sent, "Waiting for approval") != want {
+				t.Errorf("with the token %v: %v, %s", token, err, sent)
+			}
+		}
+	})
+}
+
+func TestASessionsCountersEndWithIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := callgate.New(parse(t, `"default": "allow", "all_tools": {"rate_limit": {"max": 1, "window": "day", "scope": "session"}}`), nil)
+		c := pipeTo(t, guarded(g, "t"))
+		again := callgate.Call{Tool: "t", Caller: callerOf(t, c, "t")}
+		nothing := func(context.Context) error { return nil }
+		if g.Do(t.Context(), again, nothing) == nil {
+			t.Error("the call was not counted")
+		}
+		must(t, c.Close())
+		synctest.Wait()
+		must(t, g.Do(t.Context(), again, nothing))
+	})
+}
