@@ -83,7 +83,6 @@ The exit status is that of a server on stdio, or 2 if the proxy itself fails.`,
 }
 
 func (f *proxyFlags) run(ctx context.Context) error {
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	policies, err := f.loadPolicies()
 	if err != nil {
 		return err

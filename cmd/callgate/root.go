@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -10,6 +12,7 @@ import (
 
 func newRoot() *cobra.Command {
 	cobra.EnableCommandSorting = false // help lists them in the order of use
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	root := &cobra.Command{
 		Use:   "callgate",
 		Short: "Write, check and test policies for MCP tool calls",

@@ -40,12 +40,17 @@ func newUsage() *cobra.Command {
 			return err
 		}
 		f.noteWhatIsOmitted(cmd, usage, "shown")
+		hasSessions := slices.ContainsFunc(usage.Counters, func(c callgate.CounterUsage) bool { return c.Key.Scope == callgate.ScopeSession }) ||
+			slices.ContainsFunc(usage.Memory, func(m callgate.MemoryUsage) bool { return m.Scope == callgate.ScopeSession })
+		if hasSessions && f.call.Caller.Session == "" {
+			notef(cmd, "A session's counters and labels are shown only with --session.")
+		}
 		report := newUsageReport(usage, f.opts.Now())
 		return f.format.print(cmd, report, report.text(painter(cmd)))
 	})
 	cmd.Flags().BoolVar(&f.opts.DryRun, "dry-run", false, "show the counters and labels of a dry run, which are kept apart")
 	cmd.Short = "Show what a grant has spent, and its labels"
-	cmd.Long = "Show a grant's counters, what is left of each and when it resets, and the\nlabels that it holds.\n\n" + usageHelp + policyHelp
+	cmd.Long = "Show a grant's counters, what is left of each and when it resets, its labels\nand when they end, and how much it holds of its bound in the store.\n\n" + usageHelp + policyHelp
 	cmd.Example = `  callgate usage --policy policy.json -- ./my-server
   callgate usage --policy policy.json --grants grants.json --server shop --grant alice
   callgate usage --policy policy.json --store redis://cache:6379 --server shop --grant alice push '{"repo": "docs"}'`
@@ -68,10 +73,15 @@ func newReset() *cobra.Command {
 			return err
 		}
 		report := newUsageReport(cleared, f.opts.Now())
-		logs.logIncident(auditlog.Reset, "server", f.server, "grant", f.call.Caller.Grant, "session", f.call.Caller.Session,
-			"counters", report.counterNames(), "labels", report.Labels, "remembered", report.Remembered)
-		if err := f.format.print(cmd, report, report.clearedText()); err != nil {
+		if !opts.DryRun {
+			logs.logIncident(auditlog.Reset, "server", f.server, "grant", f.call.Caller.Grant, "session", f.call.Caller.Session,
+				"counters", report.counterNames(), "labels", report.Labels, "remembered", report.Remembered)
+		}
+		if err := f.format.print(cmd, report, report.clearedText(opts.DryRun)); err != nil {
 			return err
+		}
+		if !report.Bound.isEmpty() {
+			notef(cmd, "This reset also covers all of the grant's sessions on this server, and its bound: %v.", report.Bound)
 		}
 		rest, err := guard.Usage(cmd.Context(), f.call)
 		f.noteWhatIsKept(cmd, rest, opts.Shared)
@@ -79,11 +89,13 @@ func newReset() *cobra.Command {
 		return err
 	})
 	cmd.Flags().BoolVar(&opts.Shared, "shared", false, "also clear the counters and labels that the grant shares with other callers")
+	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "clear nothing, and show what would be cleared")
 	cmd.Flags().BoolVar(&f.opts.DryRun, "of-dry-run", false, "clear the counters and labels of a proxy's dry run, which are kept apart")
 	cmd.Flags().StringVar(&logs.audit, "audit", "", "also log the reset in the audit log `FILE`")
 	cmd.Short = "Clear a grant's counters and labels"
-	cmd.Long = `Clear a grant's own counters, and forget its labels and remembered values. With
-a TOOL, clear only the counters of that call. A used approval stays used.
+	cmd.Long = `Clear a grant's own counters, and forget its labels and remembered values, in
+all of its sessions or the one of --session. With a TOOL, clear only the counters
+of that call. A used approval stays used.
 
 ` + usageHelp + policyHelp
 	cmd.Example = `  callgate reset --policy policy.json --dry-run -- ./my-server
@@ -195,11 +207,6 @@ func (f *usageFlags) noteWhatIsOmitted(cmd *cobra.Command, usage callgate.Usage,
 	}
 	if slices.ContainsFunc(f.policies, isRego) && (f.call.Tool == "" || len(usage.Counters) == 0) {
 		notef(cmd, "A Rego policy's counters are %s only for a TOOL and ARGS_JSON that it allows.", verb)
-	}
-	hasSessions := slices.ContainsFunc(usage.Counters, func(c callgate.CounterUsage) bool { return c.Key.Scope == callgate.ScopeSession }) ||
-		slices.ContainsFunc(usage.Memory, func(m callgate.MemoryUsage) bool { return m.Scope == callgate.ScopeSession })
-	if hasSessions && f.call.Caller.Session == "" {
-		notef(cmd, "A session's counters and labels are %s only with --session.", verb)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +19,31 @@ type usageReport struct {
 	Labels     []string        `json:"labels"`
 	Remembered []string        `json:"remembered"`
 	Omitted    []string        `json:"omitted"`
+
+	LabelsEndAt map[string]time.Time `json:"labels_end_at"`
+	Bound       boundReport          `json:"bound"`
+
+	now time.Time
+}
+
+// A boundReport is a store.Bound.
+type boundReport struct {
+	Counters    int `json:"counters"`
+	MaxCounters int `json:"max_counters"`
+	Values      int `json:"values"`
+	MaxValues   int `json:"max_values"`
+}
+
+func (b boundReport) isEmpty() bool { return b.Counters+b.Values == 0 }
+
+func (b boundReport) String() string {
+	of := func(n, most int) string {
+		if most == 0 {
+			return strconv.Itoa(n)
+		}
+		return fmt.Sprintf("%d of %d", n, most)
+	}
+	return of(b.Counters, b.MaxCounters) + ` counters for sessions and "per" values, and ` + of(b.Values, b.MaxValues) + " remembered values"
 }
 
 type counterReport struct {
@@ -38,6 +64,7 @@ type counterReport struct {
 
 func newUsageReport(usage callgate.Usage, now time.Time) usageReport {
 	r := usageReport{Counters: []counterReport{}, Labels: []string{}, Remembered: []string{}, Omitted: append([]string{}, usage.Omitted...)}
+	r.LabelsEndAt, r.Bound, r.now = map[string]time.Time{}, boundReport(usage.Bound), now
 	number := func(a callgate.Amount) json.Number { return json.Number(a.String()) }
 	for _, c := range usage.Counters {
 		row := counterReport{
@@ -54,7 +81,7 @@ func newUsageReport(usage callgate.Usage, now time.Time) usageReport {
 	}
 	for _, m := range usage.Memory {
 		if m.Labelled {
-			r.Labels = append(r.Labels, m.Name)
+			r.Labels, r.LabelsEndAt[m.Name] = append(r.Labels, m.Name), now.Add(m.EndsIn).Round(time.Second).UTC()
 		}
 		if m.Remembered {
 			r.Remembered = append(r.Remembered, m.Name)
@@ -81,8 +108,18 @@ func (r usageReport) text(p termtext.Painter) string {
 		text = p.Table(rows)
 	}
 	text += "\nLabels: " + termtext.Line(cmp.Or(strings.Join(r.Labels, ", "), "none")) + "\n"
+	for _, name := range r.Labels {
+		end := r.LabelsEndAt[name]
+		text += fmt.Sprintf("  %s ends in %v, at %s\n", termtext.Line(name), max(time.Second, end.Sub(r.now).Round(time.Second)), end.Format(time.RFC3339))
+	}
 	if len(r.Remembered) > 0 {
 		text += "Remembered: " + termtext.Line(strings.Join(r.Remembered, ", ")) + "\n"
+	}
+	if !r.Bound.isEmpty() {
+		text += "Bound: " + r.Bound.String() + "\n"
+	}
+	if b := r.Bound; b.MaxCounters > 0 && b.Counters >= b.MaxCounters {
+		text += p.Paint(termtext.Red, "The grant is at its bound, so a call that needs a new counter is refused. A reset frees it.") + "\n"
 	}
 	return text
 }
@@ -114,16 +151,23 @@ func (c counterReport) limit() string {
 	return fmt.Sprintf("%s per %s (%s, scope %s)", c.Max, c.Window, c.Kind, c.Scope)
 }
 
-func (r usageReport) clearedText() string {
+func (r usageReport) clearedText(preview bool) string {
+	cleared, forgot, freed := "Cleared", "Forgot", "Freed"
+	if preview {
+		cleared, forgot, freed = "Would clear", "Would forget", "Would free"
+	}
 	var lines []string
 	for _, c := range r.Counters {
-		lines = append(lines, fmt.Sprintf("Cleared the counter %q, which had spent %s of %s.", c.Counter, c.Spent, c.limit()))
+		lines = append(lines, fmt.Sprintf("%s the counter %q, which had spent %s of %s.", cleared, c.Counter, c.Spent, c.limit()))
 	}
 	for _, name := range r.Labels {
-		lines = append(lines, fmt.Sprintf("Forgot the label %q.", name))
+		lines = append(lines, fmt.Sprintf("%s the label %q.", forgot, name))
 	}
 	for _, name := range r.Remembered {
-		lines = append(lines, fmt.Sprintf("Forgot the values remembered as %q.", name))
+		lines = append(lines, fmt.Sprintf("%s the values remembered as %q.", forgot, name))
 	}
-	return termtext.Lines(cmp.Or(strings.Join(lines, "\n"), "There was nothing to clear. If you expected something, check --server and --grant.")) + "\n"
+	if lines == nil && !r.Bound.isEmpty() {
+		lines = append(lines, freed+" the grant's bound.")
+	}
+	return termtext.Lines(cmp.Or(strings.Join(lines, "\n"), "There was nothing to clear. If you expected something, check --server, --grant and --grants.")) + "\n"
 }

@@ -10,7 +10,7 @@
 //	level, msg  WARN for an error or a failed store, else INFO; "tool call"
 //	id          the call; its round trips share it
 //	server, grant, session, tool
-//	            who called what; the tool may be "(resource)" or "(prompt)"
+//	            who called what; the tool may be "(resource)", "(prompt)" or "(method)"
 //	args        the names of the arguments
 //	outcome     a callgate.Outcome
 //	guard_ms    how long judging took, with any wait for approval
@@ -18,9 +18,10 @@
 // These appear only when they apply:
 //
 //	resource             the URI, without its user, query, fragment and secrets
-//	prompt               the prompt's name
+//	prompt, method       the name of the prompt, or of a method that the proxy does not know
 //	preview              the request was a subscription or a completion
 //	rule, cause          what refused the call, withheld its result or asked for approval, and why
+//	held_by              the labels that were set when the policy refused or asked
 //	retry_after_seconds  the wait of a limited call
 //	approved             someone said yes
 //	approver, comment    who answered, and what they said
@@ -34,6 +35,6 @@
 //	failed_open          the store failed, and the call went on uncounted
 //	args_omitted         how many names were left out
 //
-// Text is cut at 200 bytes, names at 64, and lists at 32 elements.
+// Text is cut at 200 bytes, a cause or a comment at 500, names at 64, and lists at 32 elements.
 // A record whose msg is [BadToken] or [Reset] is about no call.
 package auditlog
