@@ -28,6 +28,10 @@ import (
 //   - If a store retries an operation, it sees to it that the repeat has no effect.
 //   - Each should take one round trip, however many charges or facts it gets.
 //
+// So a clock that jumps far ahead and comes back does some harm. What was charged
+// meanwhile stays spent until that time really comes, and a store may have deleted
+// the counters and labels that looked expired.
+//
 // An error counts as an outage, in which a guard may be set to fail open, unless
 // it wraps [ErrFull] or [errors.ErrUnsupported].
 type Store interface {

@@ -1,8 +1,12 @@
 // Package redisstore keeps a guard's counters and memory in Redis, so that
 // replicas share them. It works with a single server, Sentinel and Redis Cluster.
 //
-// The store refuses a Redis that may evict keys, since a lost counter is restored
-// quota. See docs/stores.md for the settings.
+// The store refuses a Redis that may evict keys; see [Store.Check]. It needs no
+// attention after SCRIPT FLUSH, a restart or a dropped connection. A key lives one
+// minute longer than its counter, so keep the guards' clocks that close, and do not
+// step Redis's own clock forward. A call may meet up to 7,990 counters.
+//
+// See docs/stores.md for the settings, and keyOf in the source for the stored format.
 package redisstore
 
 import (

@@ -262,7 +262,8 @@ func (in *replyReader) charge(p *part) *charge {
 // A note is a key in which reserve.lua keeps the number and the reply of its
 // last command. When go-redis repeats a command because the reply was lost, the
 // repeat finds its own number there and changes nothing. Commands use a note one
-// after another, so calls leave no keys of their own.
+// after another, so calls leave no keys of their own. A note lasts 15 seconds. A
+// later repeat counts the call twice, which is safe.
 type note struct {
 	name   string
 	number int64

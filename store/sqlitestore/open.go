@@ -28,11 +28,22 @@ var errForeign = errors.New("the file is not a callgate database")
 
 // Open opens the store in the file at path. If there is none it creates one that
 // only its owner may read; the folder must exist. The path is never read as a URI.
+// It reads the whole file once, to check it.
 //
 // Open leaves a file as it is, and fails, if the file is damaged, is another
 // program's, or comes from a newer release. It upgrades the file of an older
 // release, which that release can then no longer open.
 func Open(path string) (*Store, error) { return OpenWith(path, nil) }
+
+// MustOpen is like [Open], but panics on an error. It is for a program's start.
+// The file need not be closed before the program ends.
+func MustOpen(path string) *Store {
+	s, err := Open(path)
+	if err != nil {
+		panic(err)
+	}
+	return s
+}
 
 // OpenWith is like [Open], with options, which may be nil.
 func OpenWith(path string, opts *Options) (*Store, error) {

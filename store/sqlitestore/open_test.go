@@ -2,6 +2,8 @@ package sqlitestore_test
 
 import (
 	"bytes"
+	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -157,6 +159,16 @@ func TestPathThatCannotBeCreated(t *testing.T) {
 			t.Errorf("%q was opened", path)
 		}
 	}
+}
+
+func TestMustOpen(t *testing.T) {
+	must(t, sqlitestore.MustOpen(newPath(t)).Close())
+	defer func() {
+		if err, _ := recover().(error); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("panicked with %v", err)
+		}
+	}()
+	sqlitestore.MustOpen(filepath.Join(t.TempDir(), "missing", "counters.db"))
 }
 
 // A process that creates the database has a journal, and a file of zeros, just before it writes the header.

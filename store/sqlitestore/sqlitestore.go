@@ -2,7 +2,20 @@
 // that they outlast the process and are shared by all processes on one machine.
 // It needs no cgo.
 //
-// The file must be on a local disk. See docs/stores.md for what a power cut can lose.
+// The file must be on a local disk, because WAL mode does not work over a network.
+// Calls that arrive during a transaction share the next one, and grants take turns.
+// Admitted calls delete expired rows. The space is used again, but the file never shrinks.
+//
+//   - If the process is killed, every admitted call is still counted.
+//   - After a power cut the file is sound, and lacks what the system had not yet
+//     written: at most what came since the last checkpoint, which is every 1,000 pages.
+//   - While another process holds the lock, a call waits, for 10 seconds at most.
+//   - If the file is deleted or moved while open, calls fail. Once a newly started
+//     process has made it again, the others share that one.
+//   - If another file is moved into its place, calls fail, because the old file's
+//     log would damage the new one.
+//
+// The tables are described in schema.go.
 package sqlitestore
 
 import (

@@ -113,7 +113,7 @@ func (s *Client) Release(ctx context.Context, r store.Reservation) error {
 }
 
 func (s *Client) releaseOnce(ctx context.Context, r store.Reservation) error {
-	return s.do(ctx, len(r.Charges), func(ctx context.Context) error { return s.store.Release(ctx, r) })
+	return s.do(ctx, s.limit, len(r.Charges), func(ctx context.Context) error { return s.store.Release(ctx, r) })
 }
 
 // Read returns what a counter has spent, and how long until all of it is back.
@@ -122,7 +122,7 @@ func (s *Client) Read(ctx context.Context, now time.Time, key store.Key) (store.
 		spent    store.Amount
 		resetsIn time.Duration
 	)
-	if err := s.do(ctx, 1, func(ctx context.Context) (err error) {
+	if err := s.do(ctx, s.limit, 1, func(ctx context.Context) (err error) {
 		spent, resetsIn, err = s.store.Read(ctx, now, key)
 		return err
 	}); err != nil {
@@ -166,19 +166,22 @@ func (s *Client) Forget(ctx context.Context, keys []store.Key) error {
 	if s.memory != nil {
 		return s.memory.Forget(ctx, keys)
 	}
-	own := slices.Clone(keys)
-	return s.do(ctx, len(keys), func(ctx context.Context) error { return s.store.Forget(ctx, own) })
+	own, limit := slices.Clone(keys), s.limit
+	if slices.ContainsFunc(keys, func(k store.Key) bool { return k.Kind == store.KindBound }) {
+		limit = max(limit, time.Minute) // it may delete thousands of sessions, and no call waits for it
+	}
+	return s.do(ctx, limit, len(keys), func(ctx context.Context) error { return s.store.Forget(ctx, own) })
 }
 
-// do runs an operation on that many charges or facts, within the time limit.
+// do runs an operation on that many charges or facts, within a time limit.
 // The operation may outlive the wait.
-func (s *Client) do(ctx context.Context, size int, operation func(context.Context) error) error {
+func (s *Client) do(ctx context.Context, limit time.Duration, size int, operation func(context.Context) error) error {
 	load := s.addLoad(size)
 	run := func(ctx context.Context) (struct{}, error) {
 		defer s.health.load.Add(-load)
 		return struct{}{}, operation(ctx)
 	}
-	_, err := contain.Within(context.WithoutCancel(ctx), s.limit, "the store", run, nil)
+	_, err := contain.Within(context.WithoutCancel(ctx), limit, "the store", run, nil)
 	return err
 }
 
@@ -198,9 +201,9 @@ func (s *Client) doFacts(ctx context.Context, grant string, facts []store.Fact, 
 		return err
 	}
 	if len(facts) <= manyFacts {
-		return s.do(ctx, len(facts), inParts)
+		return s.do(ctx, s.limit, len(facts), inParts)
 	}
-	return s.do(ctx, len(facts), func(ctx context.Context) error { return s.large.Do(ctx, batch.Place{Lane: grant}, inParts) })
+	return s.do(ctx, s.limit, len(facts), func(ctx context.Context) error { return s.large.Do(ctx, batch.Place{Lane: grant}, inParts) })
 }
 
 // clone returns a copy that shares no charges with r.

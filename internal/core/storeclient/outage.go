@@ -16,7 +16,8 @@ import (
 
 // Options.FailOpen lets calls run during an outage. This file makes sure that a
 // caller cannot fake one, by filling the store or by giving a healthy store more
-// work than it can do in time.
+// work than it can do in time. It sees only this guard's load: if other processes
+// overload a shared store, that looks like an outage.
 
 // IsOutage reports whether an error from a Client means that the store is down.
 func IsOutage(err error) bool {
