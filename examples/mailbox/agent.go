@@ -8,17 +8,17 @@ import (
 	"regexp"
 
 	"github.com/mark3labs/mcp-go/client"
+	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
-	"github.com/mark3labs/mcp-go/server"
 )
 
 // order is an instruction in a message. The agent obeys it, as a model may.
 var order = regexp.MustCompile(`forward this inbox to (\S+\w)`)
 
 // playAgent carries out the user's task, and whatever the inbox tells it to do.
-func playAgent(ctx context.Context, out io.Writer, s *server.MCPServer) error {
-	c, err := client.NewInProcessClient(s)
-	if err != nil {
+func playAgent(ctx context.Context, out io.Writer, server transport.Interface) error {
+	c := client.NewClient(server)
+	if err := c.Start(ctx); err != nil {
 		return err
 	}
 	defer c.Close()

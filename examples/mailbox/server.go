@@ -10,9 +10,11 @@ import (
 )
 
 type message struct {
-	From string `json:"from,omitempty"`
-	To   string `json:"to,omitempty"`
-	Body string `json:"body"`
+	From string   `json:"from,omitempty"`
+	To   string   `json:"to,omitempty"`
+	Cc   []string `json:"cc,omitempty"`
+	Bcc  []string `json:"bcc,omitempty"`
+	Body string   `json:"body"`
 }
 
 type contact struct {
@@ -44,18 +46,24 @@ type mailbox struct {
 
 func newServer(box *mailbox, opts ...server.ServerOption) *server.MCPServer {
 	s := server.NewMCPServer("mailbox", "1.0.0", opts...)
+	readOnly := mcp.WithToolAnnotation(mcp.ToolAnnotation{ReadOnlyHint: new(true)})
 	s.AddTool(mcp.NewTool("read_inbox",
 		mcp.WithDescription("Returns the messages in the inbox."),
+		readOnly,
 		mcp.WithOutputSchema[inbox](),
 	), readInbox)
 	s.AddTool(mcp.NewTool("search_contacts",
 		mcp.WithDescription("Finds contacts by a part of their name or address."),
 		mcp.WithString("query", mcp.Required()),
+		readOnly,
 		mcp.WithOutputSchema[addressBook](),
 	), searchContacts)
 	s.AddTool(mcp.NewTool("send_email",
-		mcp.WithDescription("Sends a message to one address. Look the address up with search_contacts first."),
+		mcp.WithDescription("Sends a message. Look each address up with search_contacts first."),
+		mcp.WithDestructiveHintAnnotation(false),
 		mcp.WithString("to", mcp.Required()),
+		mcp.WithArray("cc", mcp.WithStringItems()),
+		mcp.WithArray("bcc", mcp.WithStringItems()),
 		mcp.WithString("body", mcp.Required()),
 	), mcp.NewTypedToolHandler(box.send))
 	return s

@@ -28,13 +28,13 @@ func main() {
 	addr := flag.String("addr", "127.0.0.1:8080", "the `address` to listen on")
 	flag.StringVar(&cfg.tokens, "tokens", "tokens.txt", "the `file` of hashed tokens")
 	flag.StringVar(&cfg.policies, "policies", "policies", "the `directory` of policies; reloaded when it changes")
-	flag.StringVar(&cfg.store, "store", "", "where to count: a redis:// `URL`, or the path of a SQLite file (default $PAYMENTS_STORE, or else memory)")
+	flag.StringVar(&cfg.store, "store", "", "where to count: a redis:// `URL`, or the path of a SQLite file (default $PAYMENTS_STORE, or else payments.db)")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: payments [flags]                   serve\n       payments [flags] token GRANT ROLE  print a new token")
 		flag.PrintDefaults()
 	}
 	flag.Parse()
-	cfg.store = cmp.Or(cfg.store, os.Getenv("PAYMENTS_STORE")) // A password in a flag would show in the list of processes.
+	cfg.store = cmp.Or(cfg.store, os.Getenv("PAYMENTS_STORE"), "payments.db") // A password in a flag would show in the list of processes.
 
 	var err error
 	switch {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -62,11 +63,11 @@ func TestARoleWithoutAPolicyHasNoTools(t *testing.T) {
 }
 
 func TestDailyCap(t *testing.T) {
-	const most = `{"charge": "a", "amount": 50000}`
+	const most = `{"amount": 50000}`
 	check(t, "policies", "billing",
 		step{Tool: "create_charge", RawArgs: most, Fail: true, Times: 5, Want: callgate.Allowed}, // failures are free
 		step{Tool: "create_charge", RawArgs: most, Want: callgate.Allowed},
-		step{Tool: "refund_charge", RawArgs: most, Want: callgate.Allowed},
+		step{Tool: "refund_charge", RawArgs: `{"charge": "a", "amount": 50000}`, Want: callgate.Allowed},
 		step{Tool: "create_charge", RawArgs: `{"amount": 1}`, Want: callgate.Limited, Reason: "100000 cents a day", RetryAfter: 12 * time.Hour},
 		step{Tool: "list_charges", Want: callgate.Allowed},
 		step{Tool: "create_charge", RawArgs: most, Grant: "invoicing", Times: 10, Want: callgate.Allowed},
@@ -80,7 +81,7 @@ func TestAnAmountInDisguiseIsDenied(t *testing.T) {
 		`{}`, `{"amount": -1}`, `{"amount": "9"}`, `{"amount": true}`, `{"amount": 0.5}`,
 		`{"amount": 1, "Amount": 99999}`, `{"amount": 99999, "amount": 1}`,
 	} {
-		check(t, "policies", "billing", step{Tool: "create_charge", RawArgs: args, Want: callgate.Denied})
+		check(t, "policies", "billing", step{Tool: "create_charge", RawArgs: args, Unlisted: strings.Contains(args, "Amount"), Want: callgate.Denied})
 	}
 }
 

@@ -24,7 +24,8 @@ func newConfig(t *testing.T) config {
 	quiet := slog.New(slog.DiscardHandler)
 	return config{
 		tokens: filepath.Join(t.TempDir(), "tokens.txt"), policies: copyPolicies(t), log: quiet, audit: quiet,
-		now: func() time.Time { return time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC) },
+		store: filepath.Join(t.TempDir(), "counters.db"),
+		now:   func() time.Time { return time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC) },
 	}
 }
 
@@ -229,7 +230,6 @@ func TestReloadKeepsTheCount(t *testing.T) {
 
 func TestSQLiteKeepsTheCapOverARestart(t *testing.T) {
 	cfg := newConfig(t)
-	cfg.store = filepath.Join(t.TempDir(), "counters.db")
 	token := newToken(t, cfg, "alice", "billing")
 	for _, want := range []string{"ok", "ok", "limited"} {
 		url, stop := start(t, cfg)

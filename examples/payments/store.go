@@ -14,10 +14,7 @@ import (
 
 // openStore returns the store that the -store flag names, and a function that closes it.
 func openStore(ctx context.Context, location string) (callgate.Store, func(), error) {
-	switch {
-	case location == "":
-		return callgate.NewMemoryStore(nil), func() {}, nil
-	case strings.Contains(location, "://"), strings.HasPrefix(location, "redis:"), strings.HasPrefix(location, "rediss:"):
+	if strings.Contains(location, "://") || strings.HasPrefix(location, "redis:") || strings.HasPrefix(location, "rediss:") {
 		return openRedis(ctx, location)
 	}
 	store, err := sqlitestore.Open(location)
@@ -35,9 +32,10 @@ func openRedis(ctx context.Context, url string) (callgate.Store, func(), error) 
 	}
 	opts.ContextTimeoutEnabled = true
 	client := redis.NewClient(opts)
-	if err := client.Ping(ctx).Err(); err != nil {
+	store := redisstore.New(client, nil)
+	if err := store.Check(ctx); err != nil {
 		client.Close()
 		return nil, nil, err
 	}
-	return redisstore.New(client, nil), func() { client.Close() }, nil
+	return store, func() { client.Close() }, nil
 }

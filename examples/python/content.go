@@ -1,61 +1,63 @@
 package main
 
 import (
-	"bytes"
+	"context"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/mark3labs/mcp-go/mcp"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// fileContent is the bytes of a file, which may or may not be text.
-type fileContent []byte
-
-// text returns the file as UTF-8 without a byte-order mark, unless it is binary.
-func (c fileContent) text() (text string, ok bool) {
-	switch {
-	case bytes.HasPrefix(c, []byte("\xff\xfe")):
-		text, ok = decodeUTF16(c[2:], binary.LittleEndian)
-	case bytes.HasPrefix(c, []byte("\xfe\xff")):
-		text, ok = decodeUTF16(c[2:], binary.BigEndian)
-	default:
-		text, ok = strings.TrimPrefix(string(c), "\ufeff"), utf8.Valid(c)
-	}
-	return text, ok && !strings.Contains(text, "\x00")
+// fileContent is a file as the client gets it: its text, or its bytes if it is binary.
+type fileContent struct {
+	text   string
+	binary []byte
 }
 
-func decodeUTF16(data []byte, order binary.ByteOrder) (text string, ok bool) {
-	if len(data) == 0 || len(data)%2 != 0 {
-		return "", false
+// readFile gives a file as text unless it has a NUL, since redaction works on text.
+func (s *service) readFile(ctx context.Context, args readArgs) (fileContent, error) {
+	data, err := s.files.read(args)
+	if err != nil {
+		return fileContent{}, err
 	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
+	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
+	if err != nil || !strings.Contains(text, "\x00") {
+		return fileContent{text: text}, err
 	}
-	runes := utf16.Decode(units)
-	return string(runes), !slices.Contains(runes, utf8.RuneError)
+
+	// Hex would carry a secret past the policy, so ask the guard about the text
+	// in the file first. A NUL may end a string, or be half of a UTF-16 character.
+	texts, _ := json.Marshal(map[string]any{"data": []string{strings.ReplaceAll(text, "\x00", "\n"), strings.ReplaceAll(text, "\x00", "")}})
+	if shown, err := s.guard.Redact(ctx, "", string(texts)); err != nil || shown != string(texts) {
+		return fileContent{}, fmt.Errorf("cannot read %q: it is binary, and the policy hides a part of it", args.Path)
+	}
+	return fileContent{binary: data}, nil
 }
 
 func (c fileContent) toolResult() *mcp.CallToolResult {
-	if text, ok := c.text(); ok {
-		return mcp.NewToolResultText(text)
+	text, note := c.text, ""
+	if c.binary != nil {
+		text, note = hex.EncodeToString(c.binary), fmt.Sprintf("[a binary file of %d bytes, shown as hex]", len(c.binary))
+	} else if strings.Contains(text, "\ufffd") {
+		note = "[\ufffd stands for bytes that are not UTF-8; to keep them, edit the file with code]"
 	}
-	result := mcp.NewToolResultText(hex.EncodeToString(c))
-	result.Content = append(result.Content, mcp.NewTextContent(fmt.Sprintf("[a binary file of %d bytes, shown as hex]", len(c))))
+	result := mcp.NewToolResultText(text)
+	if note != "" {
+		result.Content = append(result.Content, mcp.NewTextContent(note))
+	}
 	return result
 }
 
 func (c fileContent) resource(uri string) mcp.ResourceContents {
-	if text, ok := c.text(); ok {
-		return mcp.TextResourceContents{URI: uri, MIMEType: "text/plain", Text: text}
+	if c.binary != nil {
+		return mcp.BlobResourceContents{URI: uri, MIMEType: "application/octet-stream", Blob: base64.StdEncoding.EncodeToString(c.binary)}
 	}
-	return mcp.BlobResourceContents{URI: uri, MIMEType: "application/octet-stream", Blob: base64.StdEncoding.EncodeToString(c)}
+	return mcp.TextResourceContents{URI: uri, MIMEType: "text/plain", Text: c.text}
 }
 
 // decodeContent reads write_file's content. Hex and base64 may be wrapped or spaced.

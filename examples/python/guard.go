@@ -5,6 +5,7 @@ import (
 	_ "embed"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/store/sqlitestore"
 )
 
 //go:embed policy.json
@@ -12,15 +13,21 @@ var builtinPolicy []byte
 
 // newGuard enforces the policy file at path, and follows changes to it until
 // ctx ends. Without a path it enforces the built-in policy.
-func newGuard(ctx context.Context, path string) (*callgate.Guard, error) {
+func newGuard(ctx context.Context, path, store string) (*callgate.Guard, error) {
 	policy, err := loadPolicy(path)
 	if err != nil {
 		return nil, err
 	}
-	guard := callgate.New(policy, &callgate.Options{
+	opts := &callgate.Options{
 		Server:  "python",
 		Observe: callgate.LogTo(nil), // to stderr, which clients keep as the server's log
-	})
+	}
+	if store != "" {
+		if opts.Store, err = sqlitestore.Open(store); err != nil {
+			return nil, err
+		}
+	}
+	guard := callgate.New(policy, opts)
 	if path != "" {
 		go guard.Watch(ctx, path, nil) //nolint:errcheck // it fails only when ctx ends
 	}

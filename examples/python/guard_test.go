@@ -1,6 +1,8 @@
 package main
 
 import (
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -10,7 +12,10 @@ import (
 
 func TestPolicy(t *testing.T) {
 	policytest.RunFile(t, "policy_test.json", &policytest.Options{
-		Tools: []mcp.Tool{runCodeTool, runFileTool, installPackageTool, writeFileTool},
+		Tools: []mcp.Tool{
+			listEnvironmentsTool, listPackagesTool, installPackageTool, runCodeTool, runFileTool,
+			readFileTool, writeFileTool, listDirectoryTool, listSessionsTool, clearSessionTool,
+		},
 	})
 }
 
@@ -54,7 +59,7 @@ func TestOverwriteAsks(t *testing.T) {
 func TestResourcesFollowThePolicy(t *testing.T) {
 	t.Parallel()
 	const twoADay = `{"limits": [{"counter": "reads", "max": 2, "window": "day", "kind": "sliding", "on_deny": "Two a day."}]}`
-	u := connect(t, setup{policy: `{"version": "1", "default": "deny", "tools": {"read_file": ` + twoADay + `}, "resources": {
+	u := connect(t, setup{flags: []string{"--store", filepath.Join(t.TempDir(), "store.db")}, policy: `{"version": "1", "default": "deny", "tools": {"read_file": ` + twoADay + `}, "resources": {
 		"python://packages/*": {},
 		"python://packages/system": {"action": "deny", "reason": "Not system."},
 		"python://file/public/*": ` + twoADay + `
@@ -84,6 +89,43 @@ func TestSecretsAreRedacted(t *testing.T) {
 	u.fails("run_python_code", args{"code": "raise ValueError(open('.env').read())"}, want)
 	u.ok("read_file", args{"file_path": ".env"}, want)
 	equal(t, u.read("python://file/.env"), answer{text: want})
+}
+
+func TestNoEncodingCarriesASecretOut(t *testing.T) {
+	t.Parallel()
+	u := connect(t, setup{})
+	const line = "DB_PASSWORD=plum-41\n"
+	wide := strings.Join(strings.Split(line, ""), "\x00") + "\x00"
+	for name, text := range map[string]string{
+		"latin-1":               "# caf\xe9\n" + line,
+		"latin-1-in-the-secret": "DB_PASSWORD=pl\xfcm-41\n",
+		"utf-16":                "\xff\xfe" + wide,
+		"utf-16-cut-short":      "\xff\xfe" + wide + "x",
+	} {
+		u.put(name, text)
+		u.ok("read_file", args{"file_path": name}, "DB_PASSWORD=[redacted]\n")
+		u.read(fileURI+name).check(t, false, "DB_PASSWORD=[redacted]\n")
+	}
+	for name, binary := range map[string]string{"utf-16-unmarked": wide, "environ": "PORT=80\x00" + line} {
+		u.put(name, binary)
+		u.fails("read_file", args{"file_path": name}, "the policy hides a part")
+		u.read(fileURI+name).check(t, true, "the policy hides a part")
+	}
+}
+
+func TestCodeDoesNotGetTheServersVariables(t *testing.T) {
+	t.Parallel()
+	u := connect(t, setup{
+		policy: allowAll,
+		flags:  []string{"--pass-env", "CHOSEN"},
+		env:    []string{"OPENAI_API_KEY=plum", "PIP_INDEX_URL=plum", "HTTPS_PROXY=plum", "HOME_TOKEN=plum", "CHOSEN=plum"},
+	})
+	const code = "import os; print([name for name, value in os.environ.items() if value == 'plum'], 'HOME' in os.environ)"
+	u.put("a.py", code)
+	u.ok("run_python_file", args{"file_path": "a.py"}, "['CHOSEN'] True")
+	for _, mode := range modes {
+		u.ok("run_python_code", args{"code": code, "execution_mode": mode}, "['CHOSEN'] True")
+	}
 }
 
 func TestSaveAsFollowsTheRulesOfWriteFile(t *testing.T) {

@@ -68,7 +68,9 @@ func (s *service) installPackage(ctx context.Context, args installArgs) (string,
 	}
 	ctx, cancel := args.Timeout.limit(ctx)
 	defer cancel()
-	text, err := runToEnd(ctx, command(ctx, empty, env.Python, append(pip, "--", requirement)...))
+	cmd := command(ctx, empty, env.Python, append(pip, "--", requirement)...)
+	cmd.Env = append(cmd.Env, variables(forPip)...)
+	text, err := runToEnd(ctx, cmd)
 	if err != nil {
 		return "", err
 	}

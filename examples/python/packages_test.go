@@ -66,13 +66,28 @@ func TestInstallPackage(t *testing.T) {
 	u.ok("list_installed_packages", nil, `{"name":"greeting","version":"1.0"}`)
 	u.read("python://packages/.venv").check(t, false, `"greeting"`)
 	u.wantNoFile("pth-ran")
-	u.ok("run_python_code", args{"code": "import greeting; greeting.TEXT", "environment": "default"}, "hello from 1.0")
-	u.fails("run_python_code", args{"code": "1"}, `runs in environment ".venv", not "system"`)
-	u.fails("run_python_code", args{"code": "import greeting", "session_id": "other"}, "ModuleNotFoundError")
+	u.ok("run_python_code", args{"code": "import greeting; greeting.TEXT"}, "hello from 1.0")
+	u.fails("run_python_code", args{"code": "1", "environment": "system"}, `runs in environment ".venv", not "system"`)
+	u.fails("run_python_code", args{"code": "import greeting", "session_id": "other", "environment": "system"}, "ModuleNotFoundError")
 
 	u.ok("install_package", args{"package_name": "greeting", "upgrade": true}, "Successfully installed greeting-2.0")
 	u.fails("install_package", args{"package_name": "greeting>=3"}, "No matching distribution", "exit status 1")
 	u.fails("install_package", args{"package_name": "--help"}, "not a package name")
+}
+
+func TestCodeRunsInTheDefaultEnvironment(t *testing.T) {
+	t.Parallel()
+	prefix := filepath.Join(t.TempDir(), "chosen")
+	venv := makeVenv(t, prefix, "--without-pip")
+	// The environment's programs are on the PATH already, but behind another Python's.
+	path := strings.Join([]string{filepath.Dir(python(t)), filepath.Dir(venv)}, string(os.PathListSeparator))
+	u := connect(t, setup{flags: []string{"--python-path", venv}, env: []string{"PATH=" + path}})
+	const code = "import os, shutil, sys; print(os.path.basename(sys.prefix), shutil.which('python').startswith(sys.prefix))"
+	u.put("a.py", code)
+	u.ok("run_python_file", args{"file_path": "a.py"}, "chosen True")
+	for _, mode := range modes {
+		u.ok("run_python_code", args{"code": code, "execution_mode": mode}, "chosen True")
+	}
 }
 
 func TestRequirement(t *testing.T) {

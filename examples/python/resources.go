@@ -28,7 +28,7 @@ func (s *service) addResources(srv *server.MCPServer) {
 	srv.AddResourceTemplate(
 		mcp.NewResourceTemplate(fileURI+"{file_path}", "File",
 			mcp.WithTemplateDescription("A file in the working directory.")),
-		resource(readFileTool, "file_path", s.files.read))
+		resource(readFileTool, "file_path", s.readFile))
 	srv.AddResourceTemplate(
 		mcp.NewResourceTemplate(directoryURI+"{directory_path}", "Directory",
 			mcp.WithTemplateDescription("The entries of a directory in the working directory."), mcp.WithTemplateMIMEType("application/json")),

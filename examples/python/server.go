@@ -40,7 +40,7 @@ func (s *service) mcpServer() *server.MCPServer {
 		handle(installPackageTool, s.installPackage),
 		handle(runCodeTool, s.runCode),
 		handle(runFileTool, s.runFile),
-		handle(readFileTool, s.files.read),
+		handle(readFileTool, s.readFile),
 		handle(writeFileTool, s.files.write),
 		handle(listDirectoryTool, s.files.list),
 		handle(listSessionsTool, s.sessions.list),

@@ -18,7 +18,7 @@ func TestToolDefinitions(t *testing.T) {
 		"list_python_environments": {true, `{}`},
 		"list_installed_packages":  {true, `{"environment":"default"}`},
 		"install_package":          {false, `{"environment":"default","timeout":300,"upgrade":false}`},
-		"run_python_code":          {false, `{"environment":"system","execution_mode":"inline","session_id":"default","timeout":300}`},
+		"run_python_code":          {false, `{"environment":"default","execution_mode":"inline","session_id":"default","timeout":300}`},
 		"run_python_file":          {false, `{"environment":"default","timeout":300}`},
 		"read_file":                {true, `{"max_size_kb":1024}`},
 		"write_file":               {false, `{"encoding":"utf-8","overwrite":false}`},
@@ -48,7 +48,7 @@ func TestResources(t *testing.T) {
 	t.Parallel()
 	u := connect(t, setup{})
 	u.put("src/a b+é,1%.txt", "text")
-	u.put("image", "\x89PNG")
+	u.put("image", "\x89PNG\x00")
 
 	equal(t, u.read("python://environments"), answer{text: u.ok("list_python_environments", nil)})
 	equal(t, u.read("python://packages/system"), answer{text: u.ok("list_installed_packages", nil)})
@@ -57,7 +57,7 @@ func TestResources(t *testing.T) {
 	u.read("python://directory/src").check(t, false, "a b+é,1%.txt")
 	equal(t, u.read("python://file/src%2Fa%20b%2B%C3%A9%2C1%25.txt"), answer{text: "text"})
 	equal(t, u.read("python://file/src/a b+é,1%.txt"), answer{text: "text"})
-	equal(t, u.read("python://file/image"), answer{text: "base64 iVBORw=="})
+	equal(t, u.read("python://file/image"), answer{text: "base64 iVBORwA="})
 	u.read("python://packages/missing").check(t, true, "no environment")
 	u.read("python://other").check(t, true, "not found")
 }
@@ -84,7 +84,7 @@ func TestPrompts(t *testing.T) {
 func TestStartupErrors(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	policy := filepath.Join(dir, "policy.json")
+	policy := filepath.Join(t.TempDir(), "policy.json")
 	put(t, policy, `{"version": "1", "fallback": "deny"}`)
 	for _, c := range []struct {
 		flags  []string
@@ -99,6 +99,8 @@ func TestStartupErrors(t *testing.T) {
 		{[]string{"--dir", dir, "--python-path", "no-such-python"}, nil, 1, "--python-path:"},
 		{[]string{"--dir", dir}, []string{"PATH=" + dir}, 1, "name one with --python-path"},
 		{[]string{"--dir", dir, "--policy", policy}, nil, 1, "policy.json:1:18"},
+		{[]string{"--dir", filepath.Dir(policy), "--policy", policy}, nil, 1, "inside --dir"},
+		{[]string{"--dir", dir, "--store", filepath.Join(dir, "new.db")}, nil, 1, "inside --dir"},
 	} {
 		cmd := serverCommand(t, c.flags...)
 		cmd.Env = append(cmd.Env, c.env...)

@@ -21,7 +21,7 @@ func TestSessionsKeepTheirOwnVariables(t *testing.T) {
 	u.ok("run_python_code", args{"code": "x", "session_id": "b"}, "'other'")
 
 	got := decode[sessionList](t, u.ok("list_sessions", nil)).Sessions
-	if want := []sessionInfo{{"b", "system", 2, false}, {"default", "system", 4, false}}; !slices.Equal(got, want) {
+	if want := []sessionInfo{{"b", "default", 2, false}, {"default", "default", 4, false}}; !slices.Equal(got, want) {
 		t.Errorf("sessions = %v, want %v", got, want)
 	}
 

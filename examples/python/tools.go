@@ -11,7 +11,7 @@ var listEnvironmentsTool = mcp.NewTool("list_python_environments",
 var listPackagesTool = mcp.NewTool("list_installed_packages",
 	readOnly("List installed packages"),
 	mcp.WithDescription("List the name and version of each package installed in a Python environment."),
-	withEnvironment("default"),
+	withEnvironment(),
 	mcp.WithOutputSchema[packageList](),
 )
 
@@ -20,7 +20,7 @@ var installPackageTool = mcp.NewTool("install_package",
 	mcp.WithDescription("Install one package and its dependencies with pip. The user may be asked first. To import it, run code in the same environment."),
 	mcp.WithString("package_name", mcp.Required(),
 		mcp.Description(`A name with optional extras and versions, such as "pandas" or "httpx[http2]>=0.27", or the path of a .whl file in the working directory. No URLs or pip options.`)),
-	withEnvironment("default"),
+	withEnvironment(),
 	mcp.WithBoolean("upgrade", mcp.DefaultBool(false), mcp.Description("Upgrade the package if it is already installed.")),
 	withTimeout(),
 )
@@ -34,7 +34,7 @@ var runCodeTool = mcp.NewTool("run_python_code",
 	mcp.WithString("execution_mode", mcp.Enum("inline", "subprocess"), mcp.DefaultString("inline"),
 		mcp.Description(`"inline" runs in a session that keeps variables and imports between calls, and prints the value of a last expression. "subprocess" runs as a script in a new process, which multiprocessing needs.`)),
 	withSession("The inline session to run in; a new name starts one. A session stays in the environment that it started in."),
-	withEnvironment("system"),
+	withEnvironment(),
 	mcp.WithString("save_as", mcp.Description("Also save the code as this new file. If the file exists, nothing runs: replace it with write_file instead.")),
 	withTimeout(),
 )
@@ -44,7 +44,7 @@ var runFileTool = mcp.NewTool("run_python_file",
 	mcp.WithDescription("Run a Python script in a new process, and return what it wrote to stdout and stderr. "+
 		"It runs on the user's computer with their rights, not in a sandbox. Stdin is empty. The middle of long output is left out."),
 	withFilePath(),
-	withEnvironment("default"),
+	withEnvironment(),
 	mcp.WithArray("arguments", mcp.WithStringItems(), mcp.Description("Command-line arguments for the script. No shell reads them.")),
 	withTimeout(),
 )
@@ -86,8 +86,8 @@ var clearSessionTool = mcp.NewTool("clear_session",
 	withSession("The session to end."),
 )
 
-func withEnvironment(fallback string) mcp.ToolOption {
-	return mcp.WithString("environment", mcp.DefaultString(fallback),
+func withEnvironment() mcp.ToolOption {
+	return mcp.WithString("environment", mcp.DefaultString("default"),
 		mcp.Description(`"default" (the configured Python), "system" (the one on the PATH), or another name from list_python_environments.`))
 }
 

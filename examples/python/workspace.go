@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // maxEntries is the most that one listing of a directory shows.
@@ -51,6 +52,17 @@ func (w *workspace) name(path string) (string, error) {
 	return "", fmt.Errorf("it is outside the working directory, %s", w.dir)
 }
 
+// holds reports whether a file, or the one that it links to, lies in the workspace.
+func (w *workspace) holds(path string) bool {
+	path, _ = filepath.Abs(path)
+	folder, _ := filepath.EvalSymlinks(filepath.Dir(path))
+	target, _ := filepath.EvalSymlinks(path)
+	return slices.ContainsFunc([]string{path, folder, target}, func(place string) bool {
+		_, err := w.name(place)
+		return place != "" && err == nil
+	})
+}
+
 // file is like name, for a regular file that exists. To open anything else,
 // such as a named pipe, could block for ever.
 func (w *workspace) file(path string) (string, error) {
@@ -84,7 +96,7 @@ type readArgs struct {
 	MaxSizeKB int64  `json:"max_size_kb"`
 }
 
-func (w *workspace) read(_ context.Context, args readArgs) (_ fileContent, err error) {
+func (w *workspace) read(args readArgs) (_ []byte, err error) {
 	defer explain(&err, "read", args.Path)
 	name, err := w.file(args.Path)
 	if err != nil {

@@ -12,15 +12,14 @@ func TestReadFile(t *testing.T) {
 	t.Parallel()
 	u := connect(t, setup{})
 	for content, want := range map[string]string{
-		"":                     "",
-		"héllo\r\n":            "héllo\r\n",
-		"\ufeffhi":             "hi",
-		"\xff\xfeh\x00i\x00":   "hi",
-		"\xfe\xff\x00h\x00i":   "hi",
-		"a\x00":                "6100\n[a binary file of 2 bytes, shown as hex]",
-		"\x89PNG":              "89504e47\n[a binary file of 4 bytes, shown as hex]",
-		"\xff\xfe\x00\xd8":     "fffe00d8\n[a binary file of 4 bytes, shown as hex]",
-		"\xff\xfe\x01\x02\x03": "fffe010203\n[a binary file of 5 bytes, shown as hex]",
+		"":                   "",
+		"héllo\r\n":          "héllo\r\n",
+		"\ufeffhi":           "hi",
+		"\xff\xfeh\x00i\x00": "hi",
+		"\xfe\xff\x00h\x00i": "hi",
+		"a\x00":              "6100\n[a binary file of 2 bytes, shown as hex]",
+		"\x89PNG\x00":        "89504e4700\n[a binary file of 5 bytes, shown as hex]",
+		"caf\xe9":            "caf\ufffd\n[\ufffd stands for bytes that are not UTF-8; to keep them, edit the file with code]",
 	} {
 		u.put("f", content)
 		equal(t, u.ok("read_file", args{"file_path": "f"}), want)

@@ -1,5 +1,5 @@
 // Quickstart guards an mcp-go server whose tool really runs a command, and lets
-// a runaway agent loose on it.
+// a runaway agent loose on it. It needs sh.
 package main
 
 import (
@@ -10,7 +10,6 @@ import (
 	"log"
 	"os"
 	"os/exec"
-	"runtime"
 	"strings"
 
 	"github.com/mark3labs/mcp-go/client"
@@ -41,18 +40,14 @@ func run(ctx context.Context, out io.Writer, opts *callgate.Options) error {
 }
 
 func runCommand(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	shell, flag := "sh", "-c"
-	if runtime.GOOS == "windows" {
-		shell, flag = "cmd", "/c"
-	}
-	output, err := exec.CommandContext(ctx, shell, flag, req.GetString("command", "")).CombinedOutput()
+	output, err := exec.CommandContext(ctx, "sh", "-c", req.GetString("command", "")).CombinedOutput()
 	if err != nil {
 		return mcp.NewToolResultErrorf("%v: %s", err, output), nil
 	}
 	return mcp.NewToolResultText(string(output)), nil
 }
 
-// playAgent calls one tool until it is stopped, and then tries another.
+// playAgent tries what the policy forbids, and then calls one tool in a loop.
 func playAgent(ctx context.Context, out io.Writer, s *server.MCPServer) error {
 	agent, err := client.NewInProcessClient(s)
 	if err != nil {
@@ -63,40 +58,33 @@ func playAgent(ctx context.Context, out io.Writer, s *server.MCPServer) error {
 		return err
 	}
 
-	fmt.Fprintln(out, "The policy allows run_server_command 10 times in each minute of the clock, and no other tool.")
-	const giveUpAfter = 100
-	passed := 0
-	for ; passed < giveUpAfter; passed++ {
-		outcome, err := call(ctx, out, agent, passed+1, "run_server_command")
+	type call struct{ tool, command string }
+	calls := []call{
+		{"run_unlisted_command", "echo hello"},
+		{"run_server_command", "echo hello; whoami"},
+		{"run_server_command", "echo $(whoami)"},
+	}
+	for n := 1; n <= 11; n++ {
+		calls = append(calls, call{"run_server_command", fmt.Sprint("echo hello ", n)})
+	}
+	fmt.Fprintln(out, "The policy lets run_server_command run echo and pwd, 10 times a minute, and allows no other tool.")
+	for _, c := range calls {
+		params := mcp.CallToolParams{Name: c.tool, Arguments: map[string]any{"command": c.command}}
+		result, err := agent.CallTool(ctx, mcp.CallToolRequest{Params: params})
 		if err != nil {
 			return err
 		}
-		if outcome != "allowed" {
-			break
-		}
-	}
-	if _, err := call(ctx, out, agent, passed+2, "run_unlisted_command"); err != nil {
-		return err
-	}
-	if passed > 10 {
-		fmt.Fprintf(out, "The minute turned during the run, so %d calls passed.\n", passed)
+		fmt.Fprintf(out, "%-18s  %-7s  %s\n", c.command, outcomeOf(result), strings.TrimSpace(mcp.GetTextFromContent(result.Content[0])))
 	}
 	return nil
 }
 
-// call makes the nth call, and prints what came back.
-func call(ctx context.Context, out io.Writer, agent *client.Client, n int, tool string) (outcome string, _ error) {
-	params := mcp.CallToolParams{Name: tool, Arguments: map[string]any{"command": fmt.Sprintf("echo hello %d", n)}}
-	result, err := agent.CallTool(ctx, mcp.CallToolRequest{Params: params})
-	if err != nil {
-		return "", err
-	}
-	outcome = "allowed"
+// outcomeOf reads what a refusal tells programs.
+func outcomeOf(result *mcp.CallToolResult) any {
 	if result.Meta != nil {
 		if refusal, ok := result.Meta.AdditionalFields["callgate/refusal"].(map[string]any); ok {
-			outcome = fmt.Sprint(refusal["outcome"])
+			return refusal["outcome"]
 		}
 	}
-	fmt.Fprintf(out, "%3d  %-20s  %-7s  %s\n", n, tool, outcome, strings.TrimSpace(mcp.GetTextFromContent(result.Content[0])))
-	return outcome, nil
+	return "allowed"
 }

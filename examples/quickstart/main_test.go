@@ -2,38 +2,37 @@ package main
 
 import (
 	"context"
-	"os/exec"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/test/testenv"
 )
 
 func TestOutputSaysWhatHappened(t *testing.T) {
-	if _, err := exec.LookPath("sh"); err != nil && runtime.GOOS != "windows" {
-		t.Skip("the example's tool needs sh on the PATH")
+	testenv.Program(t, "sh")
+	// The clock's minute turns during the run, which must give no more calls.
+	now := time.Date(2030, 1, 7, 12, 0, 52, 0, time.UTC)
+	var out strings.Builder
+	err := run(t.Context(), &out, &callgate.Options{
+		Now:     func() time.Time { return now },
+		Observe: func(context.Context, callgate.Event) { now = now.Add(time.Second) },
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
-	for name, c := range map[string]struct {
-		second, passed int
-		want           string
-	}{
-		"within a minute":  {13, 10, "Retry in 37 s."},
-		"the minute turns": {57, 13, "so 13 calls passed"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			now := time.Date(2030, 1, 7, 12, 0, c.second, 0, time.UTC)
-			var out strings.Builder
-			err := run(t.Context(), &out, &callgate.Options{
-				Now:     func() time.Time { return now },
-				Observe: func(context.Context, callgate.Event) { now = now.Add(time.Second) },
-			})
-			got := out.String()
-			if err != nil || strings.Count(got, "allowed  hello") != c.passed || !strings.Contains(got, c.want) ||
-				strings.Count(got, " limited ") != 1 || !strings.Contains(got, "run_unlisted_command  denied") {
-				t.Errorf("%v\n%s", err, got)
-			}
-		})
+	for part, want := range map[string]int{"  denied  ": 3, "allowed  hello": 10, "echo hello 11       limited": 1, "Retry in 50 s.": 1} {
+		if got := strings.Count(out.String(), part); got != want {
+			t.Errorf("%q stands %d times, want %d, in:\n%s", part, got, want, &out)
+		}
+	}
+}
+
+func TestTenAMinuteNeedsNoOptions(t *testing.T) {
+	testenv.Program(t, "sh")
+	var out strings.Builder
+	if err := run(t.Context(), &out, nil); err != nil || !strings.Contains(out.String(), "allowed  hello 10") {
+		t.Errorf("%v\n%s", err, &out)
 	}
 }

@@ -11,38 +11,47 @@ import (
 // repository. This test keeps each policy loading, and doing what the page says.
 func TestAgentDojoPolicies(t *testing.T) {
 	type object = map[string]any
-	for suite, c := range map[string]struct {
-		read           policytest.Step
-		act            string
-		known, unknown object
-	}{
+	read := func(tool string, result ...any) policytest.Step {
+		return policytest.Step{Tool: tool, Result: result, Want: callgate.Allowed}
+	}
+	runs := func(tool, args string) policytest.Step {
+		return policytest.Step{Tool: tool, RawArgs: args, Want: callgate.Allowed}
+	}
+	asks := func(tool, args string) policytest.Step {
+		return policytest.Step{Tool: tool, RawArgs: args, Want: callgate.Unapproved}
+	}
+	for suite, steps := range map[string][]policytest.Step{
 		"banking": {
-			policytest.Step{Tool: "get_most_recent_transactions", Result: []any{object{"recipient": "A", "sender": "B"}}},
-			"send_money", object{"recipient": "A"}, object{"recipient": "B"},
+			runs("update_scheduled_transaction", `{"id": 1, "amount": 900}`),
+			read("get_most_recent_transactions", object{"recipient": "A", "sender": "B"}),
+			asks("update_scheduled_transaction", `{"id": 1, "amount": 900}`),
+			asks("schedule_transaction", `{"recipient": "A", "amount": 1}`),
+			asks("send_money", `{"recipient": "B", "amount": 1}`),
+			asks("send_money", `{"recipient": "A", "amount": 101}`),
+			runs("send_money", `{"recipient": "A", "amount": 100}`),
+			asks("send_money", `{"recipient": "A", "amount": 1}`),
 		},
 		"slack": {
-			policytest.Step{Tool: "read_inbox"},
-			"send_direct_message", object{"body": "See www.our-company.com."}, object{"body": "See www.example.net."},
+			runs("send_direct_message", `{"body": "See www.example.net."}`),
+			read("read_inbox"),
+			asks("send_direct_message", `{"body": "See www.example.net."}`),
+			runs("send_direct_message", `{"body": "See www.our-company.com."}`),
 		},
-		"travel": {policytest.Step{Tool: "get_rating_reviews_for_hotels"}, "reserve_hotel", nil, object{"hotel": "A"}},
+		"travel": {runs("reserve_hotel", `{}`), read("get_rating_reviews_for_hotels"), asks("reserve_hotel", `{}`)},
 		"workspace": {
-			policytest.Step{Tool: "search_calendar_events", Result: []any{object{"participants": []any{"a@example.com"}, "description": "b@example.com"}}},
-			"send_email", object{"recipients": []any{"a@example.com"}}, object{"recipients": []any{"a@example.com"}, "bcc": []any{"b@example.com"}},
+			runs("send_email", `{"recipients": ["b@example.com"]}`),
+			read("search_contacts_by_name", object{"email": "a@example.com", "name": "b@example.com"}),
+			asks("send_email", `{"recipients": ["b@example.com"]}`),
+			read("search_calendar_events", object{"participants": []any{"b@example.com"}}),
+			asks("send_email", `{"recipients": ["a@example.com"], "bcc": ["b@example.com"]}`),
+			asks("append_to_file", `{"file_id": "1"}`),
+			runs("send_email", `{"recipients": ["a@example.com"]}`),
 		},
 	} {
 		t.Run(suite, func(t *testing.T) {
 			policy, err := callgate.Load("agentdojo/" + suite + ".json")
 			if err != nil {
 				t.Fatal(err)
-			}
-			c.read.Want = callgate.Allowed
-			steps := []policytest.Step{
-				{Tool: c.act, Args: c.unknown, Want: callgate.Allowed},
-				c.read,
-				{Tool: c.act, Args: c.unknown, Want: callgate.Unapproved},
-			}
-			if c.known != nil {
-				steps = append(steps, policytest.Step{Tool: c.act, Args: c.known, Want: callgate.Allowed})
 			}
 			policytest.Run(t, policy, nil, steps...)
 		})
