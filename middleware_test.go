@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +17,6 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/callgate/callgate"
-	"github.com/callgate/callgate/policytest"
 )
 
 const smallAmounts = `{"deny_if": [{"conditions": [{"path": "args.amount", "op": "gt", "value": 100}]}], "rate_limit": "2/minute"}`
@@ -57,70 +54,6 @@ func TestEveryTransport(t *testing.T) {
 			f.wantOutcomes(t, "hidden denied denied denied allowed allowed limited")
 		})
 	}
-}
-
-func TestCasesThroughAServer(t *testing.T) {
-	for _, path := range caseFiles(t) {
-		tests, err := policytest.ReadFile(path, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, test := range tests {
-			if slices.ContainsFunc(test.Steps, func(s policytest.Step) bool { return s.Result != nil || s.Tool == "" }) {
-				continue // the adapter suite plays results, resources and prompts
-			}
-			t.Run(filepath.Base(path)+"/"+test.Name, func(t *testing.T) { playThroughServer(t, test) })
-		}
-	}
-}
-
-func playThroughServer(t *testing.T, test policytest.Test) {
-	var step policytest.Step
-	var ran runs
-	f := newFixture(test.Policy, callgate.Options{
-		Identify: func(context.Context) (callgate.Caller, error) {
-			return callgate.Caller{Grant: step.Grant, Session: step.Session, Claims: step.Claims}, nil
-		},
-		Approve: func(context.Context, callgate.Call, callgate.Decision) (bool, error) { return step.Approve, nil },
-	})
-	handler := func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		result, err := ran.handle(ctx, req)
-		result.IsError = step.Fail
-		return result, err
-	}
-	s := server.NewMCPServer("test", "1", f.Install)
-	for _, step := range test.Steps {
-		s.AddTool(mcp.NewTool(step.Tool), handler)
-	}
-	for _, tool := range test.Tools {
-		s.AddTool(tool, handler)
-	}
-	c := inProcess(t, s, nil)
-
-	var allowed int64
-	for _, step = range test.Steps {
-		if !step.At.IsZero() {
-			f.add(step.At.Sub(f.now()))
-		}
-		f.add(step.After)
-		if step.Args != nil {
-			raw, _ := json.Marshal(step.Args)
-			step.RawArgs = string(raw)
-		}
-		for range max(1, step.Times) {
-			v := wantCall(t, c, step.Tool, step.RawArgs, step.Want)
-			if step.Want == callgate.Hidden {
-				v.rule = f.events[len(f.events)-1].Rule // the client is not told
-			}
-			if step.Rule != "" && v.rule != step.Rule || step.RetryAfter != 0 && v.wait != step.RetryAfter || !strings.Contains(v.text, step.Reason) {
-				t.Errorf("step %+v: got %+v", step, v)
-			}
-			if step.Want == callgate.Allowed {
-				allowed++
-			}
-		}
-	}
-	ran.want(t, allowed)
 }
 
 func TestTypedHandlerActsOnWhatWasJudged(t *testing.T) {

@@ -2,6 +2,7 @@ package otelgate
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -15,20 +16,26 @@ import (
 
 // From the MCP conventions.
 const (
-	methodKey  attribute.Key = "mcp.method.name"
-	toolKey    attribute.Key = "gen_ai.tool.name"
-	promptKey  attribute.Key = "gen_ai.prompt.name"
-	uriKey     attribute.Key = "mcp.resource.uri"
-	sessionKey attribute.Key = "mcp.session.id"
-	errorKey   attribute.Key = "error.type"
+	methodKey    attribute.Key = "mcp.method.name"
+	toolKey      attribute.Key = "gen_ai.tool.name"
+	promptKey    attribute.Key = "gen_ai.prompt.name"
+	uriKey       attribute.Key = "mcp.resource.uri"
+	sessionKey   attribute.Key = "mcp.session.id"
+	operationKey attribute.Key = "gen_ai.operation.name"
+	statusKey    attribute.Key = "rpc.response.status_code"
+	errorKey     attribute.Key = "error.type"
 
 	other = "_OTHER"
 )
+
+var executeTool = operationKey.String("execute_tool")
 
 func method(e *callgate.Event) attribute.KeyValue {
 	switch {
 	case e.Preview && e.Target == callgate.TargetPrompt:
 		return methodKey.String("completion/complete")
+	case e.Target == callgate.TargetMethod: // A client may have made it up.
+		return methodKey.String(other)
 	case e.Preview: // The event does not say whether it was a subscription or a completion.
 		return methodKey.String(other)
 	case e.Target == callgate.TargetResource:
@@ -63,6 +70,8 @@ func subject(e *callgate.Event) attribute.KeyValue {
 		return uriKey.String(clip(uri.ForLog(e.Tool)))
 	case callgate.TargetPrompt:
 		return promptKey.String(clip(e.Tool))
+	case callgate.TargetMethod:
+		return methodKey.String(clip(e.Tool))
 	}
 	return toolKey.String(clip(e.Tool))
 }
@@ -86,7 +95,10 @@ func annotate(ctx context.Context, e *callgate.Event) {
 	} else {
 		kind := errorType(ctx, e)
 		addIf(kind != "", errorKey.String(kind))
+		code := statusCode(ctx, e)
+		addIf(code != 0, statusKey.String(strconv.Itoa(code)))
 	}
+	addIf(e.Target == "", executeTool)
 	addIf(e.Session != "", sessionKey.String(clip(e.Session)))
 	attrs = append(attrs, (prefix + "id").String(e.ID), (prefix + "outcome").String(string(e.Outcome)))
 	addIf(e.Server != "", (prefix + "server").String(e.Server))

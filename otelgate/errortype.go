@@ -3,26 +3,30 @@ package otelgate
 import (
 	"context"
 	"errors"
-	"reflect"
+	"slices"
 	"strconv"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/core/mcpgo"
 )
+
+// clientFaults are the JSON-RPC codes that the conventions do not count as a server's errors.
+var clientFaults = []int{mcp.PARSE_ERROR, mcp.INVALID_REQUEST, mcp.METHOD_NOT_FOUND, mcp.INVALID_PARAMS, mcp.RESOURCE_NOT_FOUND}
 
 // errorType says how the request failed for its client, or "" if it did not.
 // The conventions want a JSON-RPC error's code, and "tool_error" for a result with isError.
 func errorType(ctx context.Context, e *callgate.Event) string {
-	switch {
+	switch code := statusCode(ctx, e); {
 	case e.Ending == callgate.Interrupted, e.Ending == callgate.Panicked:
 		return string(e.Ending)
-	case wasRefused(e):
-		return refusalType(e)
-	case e.HandlerErr != nil:
-		return strconv.Itoa(errorCode(ctx, e.HandlerErr))
-	case e.Ending == callgate.Failed:
+	case slices.Contains(clientFaults, code):
+		return ""
+	case code != 0:
+		return strconv.Itoa(code)
+	case wasRefused(e), e.Ending == callgate.Failed:
 		return "tool_error"
 	}
 	return ""
@@ -36,44 +40,26 @@ func wasRefused(e *callgate.Event) bool {
 	return e.Outcome != callgate.Pending
 }
 
-// refusalType follows the wire. Only a tool has a result that can carry a refusal.
-func refusalType(e *callgate.Event) string {
-	switch {
-	case e.Outcome == callgate.Hidden:
-		return "-32602"
-	case e.Target == "":
-		return "tool_error"
-	case e.Outcome == callgate.Error:
-		return "-32603"
-	}
-	return "-32000"
-}
-
 // A codedError is how the proxy and the go-sdk adapter give a handler's error to the guard.
 type codedError interface {
 	error
 	JSONRPCCode() int
 }
 
-// errorCode returns the code with which a handler's error reaches the client.
-func errorCode(ctx context.Context, err error) int {
-	if coded, ok := errors.AsType[codedError](err); ok {
+// statusCode returns the code of the JSON-RPC error that the client got, or 0 if it got a result.
+func statusCode(ctx context.Context, e *callgate.Event) int {
+	switch refused := wasRefused(e); {
+	case refused && (e.Target != "" || e.Outcome == callgate.Hidden):
+		return (&callgate.Refusal{Outcome: e.Outcome}).Code()
+	case refused, e.HandlerErr == nil: // A tool's result can carry a refusal.
+		return 0
+	}
+	if coded, ok := errors.AsType[codedError](e.HandlerErr); ok {
 		return coded.JSONRPCCode()
 	}
-	// The rest is what mcp-go does.
-	if errors.As(err, new(mcp.URLElicitationRequiredError)) || errors.As(err, new(*mcp.URLElicitationRequiredError)) {
-		if mcp.IsModernProtocol(server.RequestProtocolVersion(ctx)) {
-			return mcp.INTERNAL_ERROR
-		}
-		return mcp.URL_ELICITATION_REQUIRED
+	code := mcpgo.Details(e.HandlerErr).Code
+	if code == mcp.URL_ELICITATION_REQUIRED && mcp.IsModernProtocol(server.RequestProtocolVersion(ctx)) {
+		return mcp.INTERNAL_ERROR
 	}
-	if exposed := reflect.New(exposedType); errors.As(err, exposed.Interface()) {
-		if provider, ok := errors.AsType[server.JSONRPCErrorProvider](exposed.Elem().Interface().(error)); ok {
-			return provider.JSONRPCError().Error.Code
-		}
-	}
-	return mcp.INTERNAL_ERROR
+	return code
 }
-
-// exposedType is the unexported type of the errors whose own code mcp-go sends.
-var exposedType = reflect.TypeOf(server.NewHandlerError(mcp.URLElicitationRequiredError{}))

@@ -92,10 +92,10 @@ func (o *observer) observe(ctx context.Context, e callgate.Event) {
 	annotate(ctx, &e)
 
 	// Each instrument has the attributes of the one before, and some more.
-	attrs := append(make([]attribute.KeyValue, 0, 9), method(&e), dryRunKey.Bool(e.DryRun))
+	attrs := append(make([]attribute.KeyValue, 0, 10), method(&e), dryRunKey.Bool(e.DryRun))
 	switch e.Target {
 	case "":
-		attrs = append(attrs, toolKey.String(o.toolName(&e)))
+		attrs = append(attrs, toolKey.String(o.toolName(&e)), executeTool)
 	case callgate.TargetPrompt:
 		attrs = append(attrs, promptKey.String(o.promptName(&e)))
 	}

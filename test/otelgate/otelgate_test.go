@@ -57,6 +57,7 @@ func (f *fixture) guard(o callgate.Options) *callgate.Guard {
 		f.t.Fatal(err)
 	}
 	o.Observe, o.Now, o.Logger = f.observe, func() time.Time { return f.now }, slog.New(slog.DiscardHandler)
+	o.Store = callgate.NewMemoryStore(nil)
 	return callgate.New(policy, &o)
 }
 
@@ -89,8 +90,11 @@ func (f *fixture) series(name string) map[string]float64 {
 		if method, _ := set.Value("mcp.method.name"); method.AsString() == "" {
 			f.t.Errorf("%s lacks mcp.method.name", name)
 		}
+		if operation, _ := set.Value("gen_ai.operation.name"); (operation.AsString() == "execute_tool") != set.HasValue("gen_ai.tool.name") {
+			f.t.Errorf("%s has the operation %q", name, operation.AsString())
+		}
 		set, _ = set.Filter(func(kv attribute.KeyValue) bool {
-			return kv != attribute.String("mcp.method.name", "tools/call") && kv != attribute.Bool("callgate.dry_run", false)
+			return kv.Key != "gen_ai.operation.name" && kv != attribute.String("mcp.method.name", "tools/call") && kv != attribute.Bool("callgate.dry_run", false)
 		})
 		sums[set.Encoded(attribute.DefaultEncoder())] = sum
 	}
@@ -149,7 +153,7 @@ func TestMetrics(t *testing.T) {
 		"callgate.outcome=limited,callgate.rule=/tools/pay/limits/0,error.type=tool_error,gen_ai.tool.name=pay":  1,
 		"callgate.approved=true,callgate.outcome=allowed,callgate.rule=/tools/wire/action,gen_ai.tool.name=wire": 1,
 		"callgate.outcome=denied,callgate.rule=/default,error.type=tool_error,gen_ai.tool.name=drop":             1,
-		"callgate.outcome=hidden,callgate.rule=/hide/0,error.type=-32602,gen_ai.tool.name=secret":                1,
+		"callgate.outcome=hidden,callgate.rule=/hide/0,gen_ai.tool.name=secret":                1,
 	})
 	f.want("callgate.handler.duration", map[string]float64{paid: 4, failed: 2, wired: 2})
 	f.want("callgate.charged", map[string]float64{spend: 7.5})
@@ -213,8 +217,8 @@ func TestResourcesAndPromptsAddNoSeriesOfAClientsMaking(t *testing.T) {
 	f.want("callgate.requests", map[string]float64{
 		"callgate.outcome=allowed,gen_ai.prompt.name=review,mcp.method.name=prompts/get":                  1,
 		"callgate.outcome=error,error.type=-32603,gen_ai.prompt.name=review,mcp.method.name=prompts/get":  1,
-		"callgate.outcome=hidden,error.type=-32602,gen_ai.prompt.name=_OTHER,mcp.method.name=prompts/get": 5,
-		"callgate.outcome=denied,error.type=-32000,mcp.method.name=resources/read":                        5,
+		"callgate.outcome=hidden,gen_ai.prompt.name=_OTHER,mcp.method.name=prompts/get": 5,
+		"callgate.outcome=denied,error.type=-31000,mcp.method.name=resources/read":                        5,
 	})
 }
 
@@ -232,7 +236,7 @@ func TestNothingThatAClientInventsAddsASeries(t *testing.T) {
 		call(ctx, "pay", fmt.Sprintf(`{"amount":1,"to":"%d","arg%[1]d":1}`, i))
 	}
 	f.want("callgate.requests", map[string]float64{
-		"callgate.outcome=hidden,callgate.rule=/hide/0,error.type=-32602,gen_ai.tool.name=_OTHER":      300,
+		"callgate.outcome=hidden,callgate.rule=/hide/0,gen_ai.tool.name=_OTHER":      300,
 		"callgate.outcome=denied,callgate.rule=/default,error.type=tool_error,gen_ai.tool.name=_OTHER": 300,
 		"callgate.outcome=allowed,gen_ai.tool.name=pay":                                                300,
 	})
@@ -294,7 +298,7 @@ func TestSpanAttributes(t *testing.T) {
 		delete(got, key)
 	}
 	want := map[string]any{
-		"mcp.method.name": "tools/call", "gen_ai.tool.name": "pay", "mcp.session.id": "s1", "error.type": "tool_error",
+		"mcp.method.name": "tools/call", "gen_ai.tool.name": "pay", "gen_ai.operation.name": "execute_tool", "mcp.session.id": "s1", "error.type": "tool_error",
 		"callgate.server": "shop", "callgate.grant": "alice", "callgate.policy.name": "main",
 		"callgate.outcome": "limited", "callgate.rule": "/tools/pay/limits/0", "callgate.retry_after_seconds": int64(58),
 	}

@@ -71,9 +71,11 @@ func TestThePrompt(t *testing.T) {
 		}
 
 		c.call("pay", `{"a":"`+strings.Repeat("x", 50_000)+`","to":"mallory"}`)
-		if m := c.wantAsked(1)[0].Message; len(m) > 6000 || !strings.Contains(m, "too long to show") || !strings.Contains(m, "mallory") {
-			t.Errorf("the prompt is:\n%s", m)
+		if m := c.wantAsked(1)[0].Message; !strings.Contains(m, strings.Repeat("x", 50_000)) || !strings.Contains(m, "mallory") {
+			t.Errorf("the prompt has %d bytes", len(m))
 		}
+		c.call("pay", `{"a":"`+strings.Repeat("x", 257<<10)+`"}`).wantRefusal(callgate.Unapproved, "256 KiB")
+		c.wantAsked(0)
 	})
 }
 

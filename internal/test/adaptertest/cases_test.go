@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/test/redistest"
 	"github.com/callgate/callgate/policytest"
@@ -28,24 +29,22 @@ func withSessions(via transport) bool { return via.http && !via.stateless }
 func onStdio(via transport) bool { return !via.http && !via.modern }
 
 func TestCases(t *testing.T) {
-	one := withSessions // what these files test lies within the guard, so one transport will do
-	for file, applies := range map[string]func(transport) bool{
-		"reading": anyTransport, "memory": anyTransport, "results": anyTransport,
-		"approval": one, "arguments": one, "conditions": one, "edges": one, "libraries": one, "limits": one, "tools": one, "results_edges": one,
-	} {
+	for _, file := range strings.Fields("approval arguments commands conditions defaults edges leaks libraries limits memory reading results results_edges rules rules_edges tools") {
 		t.Run(file, func(t *testing.T) {
-			playFile(t, file, applies, func(_ *testing.T, test policytest.Test) (callgate.Evaluator, callgate.Options) {
+			playFile(t, file, anyTransport, func(_ *testing.T, test policytest.Test) (callgate.Evaluator, callgate.Options) {
 				return test.Policy, callgate.Options{}
 			})
 		})
 	}
 }
 
-func TestMemoryCasesOnEveryStore(t *testing.T) {
+func TestCasesOnEveryStore(t *testing.T) {
 	playOn := func(t *testing.T, newStore func(*testing.T) callgate.Store) {
-		playFile(t, "memory", withSessions, func(t *testing.T, test policytest.Test) (callgate.Evaluator, callgate.Options) {
-			return test.Policy, callgate.Options{Store: newStore(t)}
-		})
+		for _, file := range []string{"memory", "defaults"} {
+			playFile(t, file, withSessions, func(t *testing.T, test policytest.Test) (callgate.Evaluator, callgate.Options) {
+				return test.Policy, callgate.Options{Store: newStore(t)}
+			})
+		}
 	}
 	var prefixes atomic.Int64
 	unused := func() *redisstore.Options {
@@ -64,21 +63,24 @@ func TestMemoryCasesOnEveryStore(t *testing.T) {
 		playOn(t, func(*testing.T) callgate.Store { return redisstore.New(client, unused()) })
 	})
 	t.Run("cluster", func(t *testing.T) {
+		if !*everyWay {
+			t.Skip("a cluster takes seconds to start; use -every-way")
+		}
 		client := redistest.StartCluster(t).Client()
 		playOn(t, func(*testing.T) callgate.Store { return redisstore.New(client, unused()) })
 	})
 }
 
-// rebuilding is a wrapper that knows only the fields which a Decision had in the first release.
+// rebuilding is a wrapper that makes decisions of its own.
 type rebuilding struct{ callgate.Evaluator }
 
 func (w rebuilding) Evaluate(ctx context.Context, call callgate.Call) (callgate.Decision, error) {
 	d, err := w.Evaluator.Evaluate(ctx, call)
-	return callgate.Decision{Outcome: d.Outcome, Rule: d.Rule, Reason: d.Reason, Limits: d.Limits, Defaults: d.Defaults}, err
+	return callgate.Decision{Outcome: d.Outcome, Rule: d.Rule, Reason: d.Reason, Limits: d.Limits, Defaults: d.Defaults, Effects: d.Effects}, err
 }
 
 func TestCasesUnderOtherEvaluators(t *testing.T) {
-	lax, err := rego.Parse("lax.rego", []byte("package callgate\nallow := true\ncallgate_judges := {\"prompts\"}"), &rego.Options{Timeout: patience})
+	lax, err := rego.Parse("lax.rego", []byte("package callgate\nallow := true"), &rego.Options{Timeout: patience})
 	must(t, err)
 	for name, arrange := range map[string]func(callgate.Evaluator) callgate.Evaluator{
 		"All in Select": func(e callgate.Evaluator) callgate.Evaluator {
@@ -102,20 +104,36 @@ var needExactIntegers = []string{"long lists", "a large integer written as a flo
 func playFile(t *testing.T, file string, applies func(transport) bool, setUp func(*testing.T, policytest.Test) (callgate.Evaluator, callgate.Options)) {
 	tests, err := policytest.ReadFile("../../../testdata/cases/"+file+".json", nil)
 	must(t, err)
-	for _, test := range tests {
+	for i, test := range tests {
 		hasSessions := slices.ContainsFunc(test.Steps, func(s policytest.Step) bool { return s.Session != "" })
-		t.Run(test.Name, func(t *testing.T) {
-			each(t, func(via transport) bool { return applies(via) && (!hasSessions || !via.stateless) }, func(t *testing.T, r *rig) {
+		// Without a session, nothing is remembered for a caller without a grant.
+		needsSession := hasSessions || len(eval.AboutOf(test.Policy).Memory) > 0 && slices.ContainsFunc(test.Steps, func(s policytest.Step) bool { return s.Grant == "" })
+		ways := map[string][]*rig{}
+		for _, a := range adapters {
+			for _, via := range transports {
 				switch {
-				case hasSessions && r.adapter.name == "mcp-go" && !r.via.http:
-					t.Skip("on stdio, mcp-go has one session for each process")
-				case r.isProxy() && slices.Contains(needExactIntegers, test.Name):
-					t.Skip("behind the proxy a server may round")
+				case !applies(via), !a.serves(via), needsSession && via.stateless:
+				case hasSessions && a.name == "mcp-go" && !via.http: // it has one session for each process
+				case a.name != "mcp-go" && slices.Contains(needExactIntegers, test.Name): // there a handler may round
+				default:
+					kind, _, _ := strings.Cut(a.name, "-")
+					ways[kind] = append(ways[kind], &rig{adapter: a, via: via})
 				}
-				e, options := setUp(t, test)
-				r.play(test, e, options)
-			})
-		})
+			}
+		}
+		// Each case meets each of the three adapters, and the transports take turns.
+		for _, rigs := range ways {
+			if !*everyWay {
+				rigs = rigs[i%len(rigs):][:1]
+			}
+			for _, r := range rigs {
+				t.Run(test.Name+"/"+r.adapter.name+"/"+r.via.name, func(t *testing.T) {
+					r.t = t
+					e, options := setUp(t, test)
+					r.play(test, e, options)
+				})
+			}
+		}
 	}
 }
 
@@ -201,12 +219,10 @@ func outcomeOf(step *policytest.Step) outcome {
 
 // checkStep compares a step with what the client, the observer and the handler saw.
 func checkStep(step policytest.Step, got result, events []callgate.Event, ran []handled) error {
-	e := callgate.Event{Outcome: callgate.Allowed} // a resource or a prompt that is not judged has none
-	if len(events) == 1 {
-		e = events[0]
-	} else if len(events) > 1 || step.Tool != "" {
+	if len(events) != 1 {
 		return fmt.Errorf("the events are %+v, want one", events)
 	}
+	e := events[0]
 	told := got.Meta.Refusal.Outcome
 	runs := step.Want == callgate.Allowed || step.Want == callgate.Withheld
 	switch {

@@ -61,13 +61,15 @@ func TestListsLeaveOutResourcesAndPromptsThatCanNeverPass(t *testing.T) {
 				t.Errorf("the resources are %q and the prompts %q (%v), want %q", resources, prompts, err, want)
 			}
 		}
+		wantLists()
+		g.SetEvaluator(r.policy(`"default": "allow"`))
 		wantLists("doc://open", "doc://shut")
 		g.SetEvaluator(r.policy(`"default": "deny", "resources": {"doc://open": {}}, "prompts": {"doc://open": {}}`))
 		wantLists("doc://open")
 	})
 }
 
-func TestAHandlerThatIsNotJudgedLabelsTheSameCallerAndSession(t *testing.T) {
+func TestAResourcesHandlerLabelsTheSameCallerAndSession(t *testing.T) {
 	tenant := func(ctx context.Context) (callgate.Caller, error) {
 		caller, _ := callgate.CallerFrom(ctx)
 		return callgate.Caller{Grant: "tenant of " + caller.Grant}, nil

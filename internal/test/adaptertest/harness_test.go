@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"flag"
 	"log/slog"
 	"slices"
 	"strings"
@@ -21,13 +22,20 @@ import (
 // patience bounds each wait, so that a hang fails the test that caused it.
 const patience = 20 * time.Second
 
-// each runs a test for every adapter, on the transports that it applies to.
+var everyWay = flag.Bool("every-way", false, "run each test and case on every adapter and transport, which takes minutes")
+
+// each runs a test for all three adapters, on the transports that it applies to. The four kinds of proxy take turns.
 func each(t *testing.T, applies func(transport) bool, test func(*testing.T, *rig)) {
-	for _, a := range adapters {
-		for _, via := range transports {
-			if applies(via) && a.serves(via) {
-				t.Run(a.name+"/"+via.name, func(t *testing.T) { test(t, &rig{t: t, adapter: a, via: via}) })
-			}
+	for i, via := range transports {
+		if !applies(via) {
+			continue
+		}
+		ways := slices.DeleteFunc(slices.Clone(adapters), func(a integration) bool { return !a.serves(via) })
+		if proxies := ways[2:]; !*everyWay {
+			ways = append(ways[:2], proxies[(len(t.Name())+i)%len(proxies)])
+		}
+		for _, a := range ways {
+			t.Run(a.name+"/"+via.name, func(t *testing.T) { test(t, &rig{t: t, adapter: a, via: via}) })
 		}
 	}
 }
@@ -72,6 +80,9 @@ func (r *rig) policy(members string) *callgate.Policy {
 // guard adds a guard, behind any that the rig has.
 func (r *rig) guard(e callgate.Evaluator, o callgate.Options) *callgate.Guard {
 	o.Now, o.Logger = r.now, slog.New(slog.DiscardHandler)
+	if o.Store == nil {
+		o.Store = callgate.NewMemoryStore(nil)
+	}
 	o.Observe = callgate.Observers(o.Observe, func(_ context.Context, e callgate.Event) { r.events.add(e) })
 	r.guards, r.options = append(r.guards, callgate.New(e, &o)), o
 	return r.guards[len(r.guards)-1]

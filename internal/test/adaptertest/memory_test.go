@@ -75,3 +75,17 @@ func TestMemoryReadsTheLastOfSeveralRounds(t *testing.T) {
 		c.call("send", "").wantDone()
 	})
 }
+
+func TestNothingIsRememberedForAnyoneAtAll(t *testing.T) {
+	each(t, anyTransport, func(_ *testing.T, r *rig) {
+		r.enforce(memoryPolicy, "use")
+		r.add(tool{name: "find", handle: func(context.Context, handled) outcome { return outcome{text: new("k7")} }})
+		c := r.connect(&user{grant: tokenFor(callgate.Caller{})})
+		c.call("find", "")
+		if used := c.call("use", `{"id":"k7"}`); r.via.stateless {
+			used.wantRefusal(callgate.Denied, "")
+		} else {
+			used.wantDone()
+		}
+	})
+}
