@@ -3,7 +3,6 @@ package callgate
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -183,8 +182,8 @@ func consult(ctx context.Context, e Evaluator, call Call, r *eval.Call, d *Decis
 	if d.Effects, err = loan.Check(d.Effects); err != nil {
 		return fmt.Errorf("%T: %w", e, err)
 	}
-	for i := range d.Limits {
-		err = errors.Join(err, d.Limits[i].validate())
+	for i := 0; i < len(d.Limits) && err == nil; i++ {
+		err = d.Limits[i].validate()
 	}
 	return err
 }

@@ -108,7 +108,7 @@ func (l *Limit) validate() error {
 		fault = fmt.Sprintf("its Window is %v; want whole milliseconds from 1 second to 366 days, or Month if it is Fixed", l.Window)
 	case min(l.Max, l.Burst, l.Cost) < 0, max(l.Max, l.Burst, l.Cost) > amount.Max:
 		fault = "its Max, Burst and Cost must be from 0 to 9,000,000,000 units"
-	case !slices.Contains([]Scope{"", ScopeGrant, ScopeSession, ScopePolicy, ScopeServer, ScopeGlobal}, l.Scope):
+	case l.Scope != ScopeGrant && !slices.Contains([]Scope{"", ScopeSession, ScopePolicy, ScopeServer, ScopeGlobal}, l.Scope):
 		fault = fmt.Sprintf("unknown scope %q", l.Scope)
 	default:
 		return nil
@@ -118,9 +118,9 @@ func (l *Limit) validate() error {
 
 func (l *Limit) kind() Kind {
 	if l.Kind != "" {
-return l.Kind
-}
-return Kind(policyfile.DefaultKind(l.Window))
+		return l.Kind
+	}
+	return Kind(policyfile.DefaultKind(l.Window))
 }
 
 // isLasting reports whether a restart must not reset the limit's counter.

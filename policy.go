@@ -149,8 +149,7 @@ func (p *Policy) plan(target Target, name string, mayBeTemplate bool) *eval.Plan
 	case "":
 		return p.rules.Tool(name)
 	case TargetResource:
-		plan, _ := p.rules.Resource(name, mayBeTemplate)
-		return plan
+		return p.rules.Resource(name, mayBeTemplate)
 	case TargetPrompt:
 		return p.rules.Prompt(name)
 	}

@@ -31,7 +31,7 @@ func (p *Policy) describe(pkg ast.Ref, source string) error {
 		return fmt.Errorf("%s%s is evaluated once, at load, so it cannot depend on input", p.prefix, ruleMemory)
 	}
 	if text != nil {
-		p.memory, err = policyfile.ParseDeclarations(p.prefix+ruleMemory, text, p.name, source, func(name string) (labelled, remembered bool) {
+		p.memory, err = policyfile.ParseMemory(p.prefix+ruleMemory, text, p.name, source, func(name string) (labelled, remembered bool) {
 			return p.mentions(pkg, ruleLabels, name), p.mentions(pkg, ruleRemember, name)
 		})
 	}

@@ -3,7 +3,6 @@ package args
 import (
 	"bytes"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
@@ -23,12 +22,17 @@ func IsObject(decoded map[string]any, raw []byte) bool {
 
 // Names returns the names of the arguments, sorted, without decoding their values.
 func Names(decoded map[string]any, raw []byte) []string {
-	if decoded != nil || !jsonval.Valid(raw) {
-		return slices.Sorted(maps.Keys(decoded))
-	}
 	var names []string
-	for key := range jsonval.Text(bytes.TrimSpace(raw)).Members() {
-		names = append(names, key.Unquote())
+	if len(decoded) > 0 {
+		names = make([]string, 0, len(decoded))
+	}
+	for key := range decoded {
+		names = append(names, key)
+	}
+	if decoded == nil && jsonval.Valid(raw) {
+		for key := range jsonval.Text(bytes.TrimSpace(raw)).Members() {
+			names = append(names, key.Unquote())
+		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

@@ -3,7 +3,6 @@ package args
 import (
 	"iter"
 	"time"
-	"unique"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
@@ -102,17 +101,8 @@ func (p *Path) Plain(in *Input) *jsonval.Value {
 	return nil
 }
 
-// Direct returns the argument that a path like args.key names, and nil for any
-// other path. It lets the common cases skip [Path.Visit].
-func (p *Path) Direct(args map[string]any) any {
-	if p.key == (unique.Handle[string]{}) {
-		return nil
-	}
-	return args[p.key.Value()]
-}
-
-// SmallInteger returns v if it is a float64 that holds a small integer. No getter reads that otherwise.
-func SmallInteger(v any) (float64, bool) {
+// smallInteger returns v if it is a float64 that holds a small integer. No getter reads that otherwise.
+func smallInteger(v any) (float64, bool) {
 	f, ok := v.(float64)
 	return f, ok && f == float64(int32(f))
 }

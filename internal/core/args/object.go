@@ -60,7 +60,7 @@ func (o *objectCheck) settles(key string, member any) bool {
 	var v jsonval.Value
 	if text, ok := member.(string); ok {
 		v.Kind, v.Text = jsonval.String, text
-	} else if v.Float, ok = SmallInteger(member); ok {
+	} else if v.Float, ok = smallInteger(member); ok {
 		v.Kind = jsonval.Number
 	}
 	if v.Kind == jsonval.Unknown || o.at.schema != nil && !o.at.schema.Property(key).IsOnly(v.Kind) {

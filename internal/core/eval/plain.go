@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/jsonval"
@@ -121,8 +122,10 @@ func clash(keys []string, s schema.Schema) bool {
 	}
 	if len(keys) <= 8 {
 		for i, key := range keys {
-			if slices.ContainsFunc(keys[:i], func(other string) bool { return alike(key, other) }) {
-				return true
+			for _, other := range keys[:i] {
+				if !startsApart(key, other) && alike(key, other) {
+					return true
+				}
 			}
 		}
 		return false
@@ -136,6 +139,11 @@ func clash(keys []string, s schema.Schema) bool {
 		seen[folded] = key
 	}
 	return false
+}
+
+// startsApart reports whether two keys start with different ASCII letters, which is quicker than folding them.
+func startsApart(a, b string) bool {
+	return a != "" && b != "" && a[0]|b[0] < utf8.RuneSelf && a[0]|0x20 != b[0]|0x20
 }
 
 func isMap(s schema.Schema) bool {

@@ -155,14 +155,14 @@ func ParseURI(text string, mayBeTemplate bool) (uri.URI, Verdict) {
 	return u, Verdict{}
 }
 
-// Resource returns the plan for a resource, and the spellings of its URI.
-func (p *Policy[L]) Resource(text string, mayBeTemplate bool) (*Plan[L], []string) {
+// Resource returns the plan for a resource.
+func (p *Policy[L]) Resource(text string, mayBeTemplate bool) *Plan[L] {
 	if len(p.uris) == 0 {
-		return p.unlisted("resource"), []string{text} // with no pattern to slip past, no spelling is ambiguous
+		return p.unlisted("resource") // with no pattern to slip past, no spelling is ambiguous
 	}
 	u, denial := ParseURI(text, mayBeTemplate)
 	if denial.Outcome != "" {
-		return refusing[L](Denied, denial.Rule, denial.Reason), nil
+		return refusing[L](Denied, denial.Rule, denial.Reason)
 	}
 	var key []byte
 	var blocks []*policyfile.Block
@@ -183,7 +183,7 @@ func (p *Policy[L]) Resource(text string, mayBeTemplate bool) (*Plan[L], []strin
 	if !listed {
 		key = append(key, 3) // no block is encoded so
 	}
-	return p.cached(planKey{"resource", string(key)}, func() *Plan[L] { return p.newPlan("resource", listed, append(blocks, p.general)) }), u.Spellings()
+	return p.cached(planKey{"resource", string(key)}, func() *Plan[L] { return p.newPlan("resource", listed, append(blocks, p.general)) })
 }
 
 // matching returns the block of exactly this name, and then those whose patterns match it.

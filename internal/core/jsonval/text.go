@@ -151,31 +151,6 @@ func (v Text) AppendEdited(out []byte, edit func(out []byte, key, value Text) []
 	return append(out, v[copied:]...)
 }
 
-// Flat decodes a small object that holds no list or object, in a fraction of
-// the time that encoding/json takes. For anything else it returns nil.
-func (v Text) Flat() map[string]any {
-	const small = 4 << 10
-	if !v.IsObject() || len(v) > small {
-		return nil
-	}
-	decoded := map[string]any{}
-	for key, member := range v.Members() {
-		var scalar any
-		switch {
-		case member.IsObject(), member.IsList():
-			return nil
-		case member.IsString():
-			scalar = member.Unquote()
-		case member.IsNumber():
-			scalar = json.Number(member)
-		case !member.Missing():
-			scalar = member.IsTrue()
-		}
-		decoded[key.Unquote()] = scalar
-	}
-	return decoded
-}
-
 // ListOf joins elements into a list.
 func ListOf(elements []Text) Text {
 	list := Text{'['}

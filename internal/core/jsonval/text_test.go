@@ -32,9 +32,6 @@ func FuzzText(f *testing.F) {
 		case []any:
 			same(ListOf(slices.Collect(v.Elements())), want)
 		case map[string]any:
-			if flat := v.Flat(); flat != nil {
-				same(v, flat)
-			}
 			same(v.Get(key), want[key])
 			want[key] = true
 			same(v.With(Text("true"), key), want)

@@ -28,9 +28,6 @@ type Declaration struct {
 	ValuesPer string
 }
 
-// Kind is the kind of counter that holds a memory.
-const Kind = "memory"
-
 // Declare completes a declaration.
 func Declare(d Declaration) *Declaration {
 	d.ValuesPer = "remember:" + d.Policy

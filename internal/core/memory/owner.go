@@ -61,26 +61,28 @@ const scopeAllServers store.Scope = "grant on all servers"
 func (o *Owner) Facts(item Item) []store.Fact { return o.appendFacts(nil, &item, true) }
 
 func (o *Owner) appendFacts(facts []store.Fact, item *Item, reading bool) []store.Fact {
-	d := item.Of
-	add := func(scope store.Scope, value string, lasts time.Duration) {
-		facts = append(facts, store.Fact{})
-		f := &facts[len(facts)-1]
-		f.Key.Kind, f.Key.Counter, f.Key.Scope, f.Value, f.For = Kind, d.Name, scope, value, lasts
-		o.Locate(&f.Key, d.Policy)
-		if d.AllServers && scope == store.ScopeGrant {
-			f.Key.Scope, f.Key.Server = scopeAllServers, ""
-		}
-		if !item.Label {
-			f.Key.Per = d.ValuesPer
-		}
-	}
-	value := foldAddress(item.Value)
-	add(store.Scope(d.Scope), value, d.For)
+	d, value := item.Of, foldAddress(item.Value)
+	facts = o.appendFact(facts, item, store.Scope(d.Scope), value, d.For)
 	if reading && value != item.Value { // stores also have addresses in the case in which they came
-		add(store.Scope(d.Scope), item.Value, d.For)
+		facts = o.appendFact(facts, item, store.Scope(d.Scope), item.Value, d.For)
 	}
 	if item.Label && d.SessionFor > 0 && o.Session != "" {
-		add(store.ScopeSession, value, d.SessionFor)
+		facts = o.appendFact(facts, item, store.ScopeSession, value, d.SessionFor)
+	}
+	return facts
+}
+
+func (o *Owner) appendFact(facts []store.Fact, item *Item, scope store.Scope, value string, lasts time.Duration) []store.Fact {
+	facts = slices.Grow(facts, 1)[:len(facts)+1]
+	d, f := item.Of, &facts[len(facts)-1]
+	*f = store.Fact{}
+	f.Key.Kind, f.Key.Counter, f.Key.Scope, f.Value, f.For = store.KindMemory, d.Name, scope, value, lasts
+	o.Locate(&f.Key, d.Policy)
+	if d.AllServers && scope == store.ScopeGrant {
+		f.Key.Scope, f.Key.Server = scopeAllServers, ""
+	}
+	if !item.Label {
+		f.Key.Per = d.ValuesPer
 	}
 	return facts
 }

@@ -15,10 +15,10 @@ var memoryKeys = []string{"scope", "for", "servers", "description"}
 
 const day = 24 * time.Hour
 
-// ParseDeclarations reads a "memory" object that stands alone, for a policy whose rules cannot be
+// ParseMemory reads a "memory" object that stands alone, for a policy whose rules cannot be
 // read here. So a name permits if writes says that it is remembered into, and otherwise restricts.
 // If the policy has no name, what it remembers belongs to loadedAs.
-func ParseDeclarations(rule string, src []byte, policyName, loadedAs string, writes func(name string) (labelled, remembered bool)) ([]*memory.Declaration, error) {
+func ParseMemory(rule string, src []byte, policyName, loadedAs string, writes func(name string) (labelled, remembered bool)) ([]*memory.Declaration, error) {
 	root, err := syntax.Parse(rule, src)
 	if err != nil {
 		return nil, err
