@@ -1,4 +1,5 @@
-// Package doccheck_test keeps the manual true: its Go compiles, its policies load, and its links lead somewhere.
+// Package doccheck_test keeps the manual true: its Go compiles, its policies load,
+// its links lead somewhere, and the tutorial's commands print what it shows.
 package doccheck_test
 
 import (
@@ -27,7 +28,9 @@ const (
 )
 
 // pages returns the text of each Markdown file, by its path from the root.
-func pages(t *testing.T) map[string]string {
+func pages(t *testing.T) map[string]string { return files(t, ".md") }
+
+func files(t *testing.T, extension string) map[string]string {
 	found := map[string]string{}
 	err := fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
@@ -35,15 +38,15 @@ func pages(t *testing.T) map[string]string {
 			return err
 		case entry.IsDir() && slices.Contains([]string{".git", ".tools", "node_modules", "testdata"}, entry.Name()):
 			return fs.SkipDir
-		case path.Ext(name) == ".md":
+		case path.Ext(name) == extension:
 			text, err := os.ReadFile(filepath.Join(root, name))
 			found[name] = strings.ReplaceAll(string(text), "\r\n", "\n")
 			return err
 		}
 		return nil
 	})
-	if err != nil || found["README.md"] == "" {
-		t.Fatalf("reading the pages: %v", err)
+	if err != nil || len(found) == 0 {
+		t.Fatalf("reading the %s files: %v", extension, err)
 	}
 	return found
 }
@@ -69,12 +72,31 @@ func snippets(t *testing.T, languages ...string) (found []snippet) {
 	return found
 }
 
+func isPolicy(code string) bool {
+	return strings.Contains(code, `"default"`) && strings.Contains(code, `"version"`) && !strings.Contains(code, `"tests"`)
+}
+
+var toolRules = regexp.MustCompile(`^\{\s*"(require|deny_if|approve_if|limits)"`)
+
+// TestPoliciesLoad loads each policy, and each part of one inside a policy made for it.
 func TestPoliciesLoad(t *testing.T) {
+	const frame = `{"version": "1", "default": "deny", "tools": {"a": %s}}`
 	for _, s := range snippets(t, "json", "jsonc") {
-		if strings.Contains(s.code, `"default"`) && strings.Contains(s.code, `"version"`) && !strings.Contains(s.code, `"tests"`) {
-			if _, err := callgate.Parse(s.page, []byte(strings.Repeat("\n", s.line-1)+s.code)); err != nil {
-				t.Error(err)
+		policy := s.code
+		switch {
+		case isPolicy(s.code):
+		case toolRules.MatchString(s.code):
+			policy = fmt.Sprintf(frame, s.code)
+		case strings.Contains(s.code, `"op"`):
+			policy = fmt.Sprintf(frame, `{"require": [{"conditions": [`+s.code+`]}]}`)
+		default:
+			if !json.Valid([]byte(s.code)) {
+				t.Errorf("%s:%d: not JSON", s.page, s.line)
 			}
+			continue
+		}
+		if _, err := callgate.Parse(s.page, []byte(strings.Repeat("\n", s.line-1)+policy)); err != nil {
+			t.Error(err)
 		}
 	}
 }
@@ -82,7 +104,7 @@ func TestPoliciesLoad(t *testing.T) {
 // importable lists the packages that a snippet may name.
 var importable = []string{
 	"bytes", "context", "embed", "encoding/json", "errors", "fmt", "io", "io/fs", "log", "log/slog", "net/http", "os", "path/filepath", "strings", "sync", "testing", "time",
-	module, module + "/gosdk", module + "/otelgate", module + "/policytest", module + "/rego", module + "/replay", module + "/approver",
+	module, module + "/gosdk", module + "/otelgate", module + "/policytest", module + "/rego", module + "/replay", module + "/approver", module + "/adapter",
 	module + "/store/redisstore", module + "/store/sqlitestore", module + "/store/storetest",
 	"github.com/mark3labs/mcp-go/mcp", "github.com/mark3labs/mcp-go/server", "github.com/modelcontextprotocol/go-sdk/auth",
 	"github.com/redis/go-redis/v9", "go.opentelemetry.io/otel", "go.opentelemetry.io/otel/metric", "go.opentelemetry.io/otel/trace",
@@ -92,7 +114,8 @@ var importable = []string{
 func (s snippet) source() (string, error) {
 	code := fmt.Sprintf("\n//line %s:%d\n%s", s.page, s.line, s.code)
 	if !strings.HasPrefix(s.code, "func ") && !strings.Contains(s.code, "\nfunc ") {
-		code = "func _() {" + code + "_ = s\n}" // statements end with a server
+		// Statements may use a policy, and end with a server.
+		code = "func _(policy *callgate.Policy) {{" + code + "_ = s\n}}"
 	}
 	file, err := parser.ParseFile(token.NewFileSet(), s.page, "package p\n"+code, 0)
 	if err != nil {
@@ -163,6 +186,29 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			if err != nil || m[2] != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(all[target], -1), isAnchor) {
 				t.Errorf("%s links to %s%s", page, m[1], m[2])
 			}
+		}
+	}
+}
+
+var pageInCode = regexp.MustCompile(`\s(docs/[\w-]+\.md)\b`)
+
+// Comments and help texts name pages too.
+func TestCodeNamesOnlyPagesThatExist(t *testing.T) {
+	all := pages(t)
+	for name, text := range files(t, ".go") {
+		for _, m := range pageInCode.FindAllStringSubmatch(text, -1) {
+			if page := m[1]; all[page] == "" && !strings.HasSuffix(name, "_test.go") {
+				t.Errorf("%s names %s", name, page)
+			}
+		}
+	}
+}
+
+func TestTheReadmeLinksToEveryPage(t *testing.T) {
+	all := pages(t)
+	for page := range all {
+		if path.Dir(page) == "docs" && !strings.Contains(all["README.md"], "("+page+")") {
+			t.Errorf("README.md has no link to %s", page)
 		}
 	}
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/callgate/callgate/policytest"
 )
 
-// TestRecipes plays the steps of testdata/recipes.json against the policy under the heading of the same name.
+// TestRecipes plays the steps of testdata/recipes.json against the policy under the
+// recipe's heading of the same name, or against the first policy on the page of that name.
 func TestRecipes(t *testing.T) {
 	text, err := os.ReadFile("testdata/recipes.json")
 	if err != nil {
@@ -20,18 +21,21 @@ func TestRecipes(t *testing.T) {
 	if err := json.Unmarshal(text, &recipes); err != nil {
 		t.Fatal(err)
 	}
-	var tests []any
-	for _, section := range strings.Split(pages(t)["docs/recipes.md"], "\n## ")[1:] {
+	all := pages(t)
+	for _, section := range strings.Split(all["docs/recipes.md"], "\n## ")[1:] {
 		name, _, _ := strings.Cut(section, "\n")
-		test, code := recipes[name], fenced.FindStringSubmatch(section)
-		if test == nil || code == nil {
-			t.Fatalf("the recipe %q has no steps or no policy", name)
+		if all[name] = section; recipes[name] == nil && policyIn(section) != "" {
+			t.Errorf("the recipe %q has no steps", name)
 		}
-		test["name"], test["policy"] = name, json.RawMessage(code[2])
-		tests = append(tests, test)
 	}
-	if len(tests) != len(recipes) {
-		t.Errorf("the page has %d recipes, and there are steps for %d", len(tests), len(recipes))
+	var tests []any
+	for name, test := range recipes {
+		policy := policyIn(all[name])
+		if policy == "" {
+			t.Fatalf("%q has no policy", name)
+		}
+		test["name"], test["policy"] = name, json.RawMessage(policy)
+		tests = append(tests, test)
 	}
 	file := filepath.Join(t.TempDir(), "recipes_test.json")
 	if text, err = json.MarshalIndent(map[string]any{"version": "1", "tests": tests}, "", " "); err != nil {
@@ -41,4 +45,22 @@ func TestRecipes(t *testing.T) {
 		t.Fatal(err)
 	}
 	policytest.RunFile(t, file, nil)
+}
+
+// policyIn returns the first whole policy in a text, or "".
+func policyIn(text string) string {
+	for _, m := range fenced.FindAllStringSubmatch(text, -1) {
+		if m[1] == "json" && isPolicy(m[2]) {
+			return m[2]
+		}
+	}
+	return ""
+}
+
+// The example's tests show that this policy holds across a reconnect and a restart.
+func TestTheReadmeShowsTheMailboxPolicy(t *testing.T) {
+	policy, err := os.ReadFile(root + "/examples/mailbox/policy.json")
+	if err != nil || !strings.Contains(pages(t)["README.md"], strings.ReplaceAll(string(policy), "\r\n", "\n")) {
+		t.Errorf("README.md lacks the policy of examples/mailbox: %v", err)
+	}
 }
