@@ -77,7 +77,7 @@ The exit status is that of a server on stdio, or 2 if the proxy itself fails.`,
 	flags.BoolVar(&f.watch, "watch", false, "reload a policy whenever its file changes")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "decide, count and log, but refuse and hide nothing")
 	flags.StringArrayVar(&f.unlisted, "allow-unlisted", nil, "judge calls to the tool `NAME` although the server does not list it; may be repeated")
-	flags.StringVar(&f.pin, "pin", "", "hide and refuse each tool that is not as it is in `FILE`, a saved scan --format json")
+	flags.StringVar(&f.pin, "pin", "", "hide and refuse each tool, prompt, resource or instruction that is not as 'callgate pin' saved it in `FILE`")
 	f.listen.addFlags(cmd)
 	return cmd
 }

@@ -17,19 +17,32 @@ import (
 
 // This file finds the paths in a call, and which of them the call would move or delete.
 
-// What an argument is for, by its name.
+// What an argument is for, by the end or the start of its name in lower case.
 var (
-	proseName       = regexp.MustCompile(`(?i)(contents?|(^|[^n])text|body|message|description|title|comment|summary|subject|thought|(old|new)_?str(ing)?)$`)
-	workingDirName  = regexp.MustCompile(`(?i)^(cwd|work|repo|project|root|base)`)
-	destinationName = regexp.MustCompile(`(?i)^(dest|dst|to$|to_|new)`)
-	actionName      = regexp.MustCompile(`(?i)^(action|operation|op|mode|method|command)$`)
+	proseEnds         = strings.Fields("content contents text body message description title comment summary subject thought old_string new_string oldstring newstring old_str new_str")
+	workingDirStarts  = strings.Fields("cwd work repo project root base")
+	destinationStarts = strings.Fields("dest dst to_ new")
+	actionNames       = strings.Fields("action operation op mode method command")
 )
 
-// removal matches the name of a tool or an action that moves or deletes.
-var removal = regexp.MustCompile(`(?i)move|rename|delete|unlink|trash|erase|destroy|purge|rmdir|(^|[^a-z])(rm|mv|del)($|[^a-z])`)
+func anyOf(list []string, test func(text, part string) bool, text string) bool {
+	return slices.ContainsFunc(list, func(part string) bool { return test(text, part) })
+}
 
-// otherThings matches the name of a tool whose path only says where a branch or the like is to be deleted.
-var otherThings = regexp.MustCompile(`(?i)branch|(^|[^a-z])tag|stash|git.?remote|symbol|dependenc`)
+// isRemoval reports whether the name of a tool or an action says that it moves or deletes.
+func isRemoval(name string) bool {
+	name = strings.ToLower(name)
+	return anyOf(removalParts, strings.Contains, name) || anyOf(shortRemovals, strings.Contains, name) && shortRemoval.MatchString(name)
+}
+
+var (
+	removalParts  = strings.Fields("move rename delete unlink trash erase destroy purge rmdir")
+	shortRemovals = strings.Fields("rm mv del")
+	shortRemoval  = regexp.MustCompile(`(^|[^a-z])(` + strings.Join(shortRemovals, "|") + `)($|[^a-z])`)
+
+	// otherThings matches the name of a tool whose path only says where a branch or the like is to be deleted.
+	otherThings = regexp.MustCompile(`(?i)branch|(^|[^a-z])tag|stash|git.?remote|symbol|dependenc`)
+)
 
 // Programs and functions that move or delete their operands. The last operand of a mover is where they go.
 var (
@@ -37,7 +50,7 @@ var (
 	removers = []string{"rm", "rmdir", "rd", "del", "ren", "rename", "shred", "trash", "rimraf", "remove-item", "rename-item", "rmtree", "rmsync", "renamesync", "removeall"}
 )
 
-// An argument is a text in a call, with the name of the member that holds it.
+// An argument is a text in a call, with the name of the member that holds it in lower case.
 type argument struct{ name, text string }
 
 // argumentsOf returns the texts in a call. It reads the JSON as it was sent, since a server may take any of a repeated key's values.
@@ -61,7 +74,7 @@ func argumentsOf(call callgate.Call) (args []argument, err error) {
 			return args, nil
 		case token.Kind() != '"':
 		case within == '[' || read%2 == 0:
-			args = append(args, argument{names[depth], token.String()})
+			args = append(args, argument{strings.ToLower(names[depth]), token.String()})
 		default:
 			if names[depth] = token.String(); strings.ContainsAny(names[depth], `./\`) { // some tools take a map from paths to contents
 				args = append(args, argument{"", names[depth]})
@@ -71,25 +84,25 @@ func argumentsOf(call callgate.Call) (args []argument, err error) {
 }
 
 func (s *search) inCall(ctx context.Context, call callgate.Call, args []argument) bool {
-	removes := call.Target == "" && removal.MatchString(call.Tool)
+	removes := call.Target == "" && isRemoval(call.Tool)
 	var dirs []string
 	for _, a := range args {
-		removes = removes || isVerb(a.text, movers, removers) || actionName.MatchString(a.name) && !strings.ContainsAny(a.text, " \t") && removal.MatchString(a.text)
-		if workingDirName.MatchString(a.name) {
+		removes = removes || isVerb(a.text, movers, removers) || slices.Contains(actionNames, a.name) && !strings.ContainsAny(a.text, " \t") && isRemoval(a.text)
+		if anyOf(workingDirStarts, strings.HasPrefix, a.name) {
 			dirs = append(dirs, a.text)
 		}
 	}
 	removes, dirs = removes && !otherThings.MatchString(call.Tool), s.movedTo(dirs...)
 	for _, a := range args {
 		s.dirs = dirs
-		isProse := proseName.MatchString(a.name)
+		isProse := anyOf(proseEnds, strings.HasSuffix, a.name) && !strings.HasSuffix(a.name, "context")
 		// A document may well mention "policy.json". Only a full path in it is surely the guard's file.
 		if isProse && strings.ContainsAny(a.text, " \n") && !slices.ContainsFunc(s.files, func(f file) bool { return strings.Contains(a.text, f.path) }) {
 			continue
 		}
-		isPlace := workingDirName.MatchString(a.name)
+		isPlace := anyOf(workingDirStarts, strings.HasPrefix, a.name)
 		folders := s.folders
-		if s.inText(ctx, a.text, removes && !isProse && !isPlace && !destinationName.MatchString(a.name)) {
+		if s.inText(ctx, a.text, removes && !isProse && !isPlace && a.name != "to" && !anyOf(destinationStarts, strings.HasPrefix, a.name)) {
 			return true
 		}
 		if isPlace {
@@ -167,10 +180,10 @@ func (s *search) inWord(word string, removed bool) bool {
 	if len(word) > maxPath || strings.HasPrefix(word, "https://") || strings.HasPrefix(word, "http://") {
 		return false
 	}
-	paths := []string{word}
-	if strings.ContainsAny(word, ":@?#") {
-		paths = append(paths, strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune(":@?#", r) })...)
+	if !strings.ContainsAny(word, ":@?#%") && !strings.HasPrefix(word, "-") {
+		return s.inPath(word, removed)
 	}
+	paths := append(strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune(":@?#", r) }), word)
 	if u, err := url.Parse(word); err == nil && u.Path != word {
 		paths = append(paths, u.Path, u.Host+u.Path)
 	}

@@ -103,7 +103,10 @@ func (s *search) inPath(p string, removed bool) bool {
 	}
 	// The server may start from a folder that is not known here, so the end of a file's path is enough.
 	// A plain word is not, or a log called "log" would forbid "git log".
-	if end := path.Clean("/" + fold(p)); strings.ContainsAny(p, `./\`) {
+	folded := fold(p)
+	isPlain := !strings.ContainsAny(p, `./\`)
+	if !isPlain {
+		end := path.Clean("/" + folded)
 		for _, f := range s.files {
 			if f.endsWith(end) {
 				return true
@@ -113,8 +116,11 @@ func (s *search) inPath(p string, removed bool) bool {
 			}
 		}
 	}
+	// A plain word that starts with no file's name, outside a protected directory, matters only if something of that name exists.
+	mustExist := isPlain && !removed && !strings.ContainsAny(p, "*?~") &&
+		!slices.ContainsFunc(s.files, func(f file) bool { return strings.HasPrefix(folded, f.name) || slices.ContainsFunc(s.dirs, f.contains) })
 	for _, full := range fullPaths(s.dirs, p) {
-		if s.holds(filepath.Clean(full), removed) {
+		if !mustExist && s.holds(filepath.Clean(full), removed) {
 			return true
 		}
 		// Most words are no path at all, and one look at their first name shows that.
@@ -138,6 +144,9 @@ func (f file) endsWith(p string) bool {
 	}
 	return false
 }
+
+// contains reports whether a real directory is this one, or lies in it.
+func (f file) contains(dir string) bool { return strings.HasPrefix(dir, f.path) }
 
 func isOrBelongsTo(p, file string) bool {
 	rest, ok := strings.CutPrefix(p, file)

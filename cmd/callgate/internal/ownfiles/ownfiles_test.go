@@ -72,6 +72,8 @@ run {"command": "curl -opolicy.json example.com"}
 run {"command": "cp a.txt poli*"}
 run {"command": "cd ../logs && truncate -s0 log"}
 run {"command": "cp other/policy.json ."}
+run {"command": "cd rules && touch allow"}
+run {"command": "cd ../logs && touch log-wal"}
 run {"command": "rm *.json"}
 run {"command": "rm -rf ."}
 run {"command": "rm -rf /"}
@@ -148,7 +150,7 @@ func BenchmarkEvaluate(b *testing.B) {
 		fmt.Fprintf(&script, `v%d = load('data/%[1]d.csv')\n`, i)
 	}
 	for name, line := range map[string]string{
-		"words":    `search {"q": "invoice", "limit": 5}`,
+		"words":    `search {"q": "order 42", "limit": 5}`,
 		"path":     `read_file {"path": "HOME/app/a.txt"}`,
 		"command":  `run {"command": "go test ./... | tail -n 20"}`,
 		"document": `write_file {"path": "a.txt", "content": "` + strings.Repeat("some text ", 100_000) + `"}`,
