@@ -55,6 +55,9 @@ func (d *side) newAtom(c *cond.Condition, permits bool, entry []cond.Condition) 
 	s := d.scope
 	a := &atom{Condition: c, permits: permits, policy: d.Policy}
 	subject := textOf(c.Places()...)
+	if c.Paths != nil { // which reads even one path otherwise
+		subject = "each of " + subject
+	}
 	a.key = fmt.Sprintf("%s %s %s %t %t %t", subject, c.Op, jsonval.Encode(c.Value), c.Not, permits, c.AllTools && c.Paths != nil)
 	if c.Memory == nil {
 		a.key += textOf(c.From)
@@ -68,10 +71,14 @@ func (d *side) newAtom(c *cond.Condition, permits bool, entry []cond.Condition) 
 	if readsTime {
 		a.key += d.doc.Zone.String()
 	}
-	isURI := s.target == callgate.TargetResource && c.Reads(args.FromArgs, args.FromToolName)
+	isResource := s.target == callgate.TargetResource
+	isURI := isResource && slices.ContainsFunc(subjects(clause{a}), func(p *args.Path) bool {
+		return p.Root == args.FromToolName || p.Root == args.FromArgs && (p.Steps == nil || p.Steps[0].Key == "uri")
+	})
 	constants := elements(c.Value)
 	isList := jsonval.Of(c.Value).Kind == jsonval.List
 	switch {
+	case isResource && !isURI && c.Path.From(args.FromArgs) && (c.From == nil || c.Memory != nil): // It has no such argument.
 	case isURI, c.Op == opPer, c.Op == opCost, c.From != nil && c.Memory == nil, c.Op == "exists" && c.Paths != nil,
 		readsTime && s.basePolicy.doc.Zone.String() != s.nextPolicy.doc.Zone.String(),
 		slices.ContainsFunc(c.Places(), hasLargeIndex):

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/callgate/callgate/internal/core/args"
+	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/internal/core/detect"
 	"github.com/callgate/callgate/internal/core/memory"
 	"github.com/callgate/callgate/internal/vet/stage"
@@ -193,7 +194,7 @@ func (c *comparison) report(d doubt, t *trial) {
 		change.Direction, change.Summary, c.witnessed = c.direction, t.summary(d), true
 		change.Test = t.test(change.Summary)
 	} else {
-		change.Summary = fmt.Sprintf("%s may be allowed more; no call was found that shows it", d.scope.title())
+		change.Summary = fmt.Sprintf("%s may be allowed more, but %s", d.title(), d.obstacle())
 	}
 	c.attempts[topic]++
 	if i, isReported := c.byTopic[topic]; !isReported {
@@ -201,6 +202,25 @@ func (c *comparison) report(d doubt, t *trial) {
 	} else if t != nil {
 		c.changes[i] = change
 	}
+}
+
+// obstacle says why a doubt may have been left undecided.
+func (d doubt) obstacle() string {
+	for _, a := range slices.Concat(d.broken, slices.Concat(d.given...)) {
+		if a.Memory != nil && !a.Memory.Labelled && !a.Memory.Remembered {
+			return fmt.Sprintf("that depends on the memory %q, which only Go code or another policy could write", a.Memory.Name)
+		}
+	}
+	for _, l := range d.base.limits {
+		switch {
+		case l.Rule != d.rule:
+		case l.Kind == counter.Concurrent:
+			return "a test cannot make calls at the same time"
+		default:
+			return "no short test was found that fills the limit"
+		}
+	}
+	return "no call was found that shows it"
 }
 
 func (s *scope) title() string {

@@ -120,7 +120,7 @@ func (s *scope) toolFor(d draft) *stage.Tool {
 	if d["annotations"] != nil {
 		definition["annotations"] = d["annotations"]
 	}
-	return stage.NewTool(plain(definition).(object))
+	return stage.NewTool(definition)
 }
 
 func (s *scope) nameIn(d draft) string { return cmp.Or(jsonval.Of(d["name"]).Text, s.example) }

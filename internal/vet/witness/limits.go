@@ -1,6 +1,7 @@
 package witness
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"slices"
@@ -59,69 +60,71 @@ func (s *scope) topicOf(l limit) string {
 // compareLimits looks for calls that the next policy runs, and that overfill a counter of the base policy.
 func (c *comparison) compareLimits() {
 	var order []string
-	charges, bursts := map[string][]charge{}, map[*Policy]map[string][]int64{c.basePolicy: {}, c.nextPolicy: {}}
+	charges, bursts := map[string][]charge{}, map[string]int64{}
 	for _, s := range c.scopes {
-		for _, d := range []*side{s.base, s.next} {
-			for _, l := range d.limits {
-				id := l.counter()
-				if !slices.Contains(bursts[d.Policy][id], l.Burst) {
-					bursts[d.Policy][id] = append(bursts[d.Policy][id], l.Burst)
-				}
-				if d == s.next {
-					continue
-				}
-				if charges[id] == nil {
-					order = append(order, id)
-				}
-				charges[id] = append(charges[id], charge{l, d})
+		for _, l := range s.next.limits {
+			bursts[l.counter()] = max(bursts[l.counter()], l.Burst)
+		}
+		for _, l := range s.base.limits {
+			id := l.counter()
+			if charges[id] = append(charges[id], charge{l, s.base}); len(charges[id]) == 1 {
+				order = append(order, id)
 			}
 		}
 	}
 	for _, id := range order {
-		c.compareCounter(charges[id], bursts[c.nextPolicy])
+		c.compareCounter(charges[id], bursts)
 	}
 }
 
 // compareCounter proves that a counter of the base policy always has room, or else doubts it.
 // Each charge to it needs a counter of the next policy that is charged too. Each of those lets through
 // some share of what the base counter allows, and their shares together must be at most the whole.
-func (c *comparison) compareCounter(charges []charge, bursts map[string][]int64) {
+func (c *comparison) compareCounter(charges []charge, bursts map[string]int64) {
+	// Limits that share a bucket may give it different bursts.
+	leastBurst := slices.MinFunc(charges, func(a, b charge) int { return cmp.Compare(a.Burst, b.Burst) }).Burst
 	var doubts, all []doubt
 	common, least := map[string][]*big.Rat{}, map[string]*big.Rat{} // by the next policy's counter
 	for _, base := range charges {
 		s := base.scope
-		d := doubt{rule: base.Rule, topic: s.topicOf(base.limit)}
-		applies := func(unless []clause) bool {
-			return slices.ContainsFunc(base.spared, func(broken clause) bool {
-				d.question = question{s, append(s.bothRun(), unless...), broken}
-				return !d.isImpossible()
-			})
+		// applies reports whether the base limit may apply to a call for which some clauses hold, and asks for that call.
+		applies := func(unless []clause) (q question, may bool) {
+			for _, broken := range base.spared {
+				if q = (question{s, append(s.bothRun(), unless...), broken}); !q.isImpossible() {
+					return q, true
+				}
+			}
+			return q, false
 		}
-		if base.CostFrom == nil && base.Cost == 0 || !applies(nil) {
+		if base.CostFrom == nil && base.Cost == 0 {
 			continue
 		}
-		all = append(all, d)
 		shares, best := map[string]*big.Rat{}, ""
-		var covered []clause
+		var spared []clause // by all of the next limits that would do
 		for _, l := range s.next.limits {
-			share := shareOf(base, charge{l, s.next}, slices.Max(bursts[l.counter()]))
+			share := shareOf(base, charge{l, s.next}, leastBurst, bursts[l.counter()])
 			if share == nil || share.Cmp(whole) > 0 {
 				continue
 			}
-			if covered = append(covered, l.spared...); applies(l.spared) {
-				continue
-			}
-			if shares[l.counter()] = share; best == "" || share.Cmp(shares[best]) < 0 {
-				best = l.counter()
+			spared = append(spared, l.spared...)
+			if _, isMissed := applies(l.spared); !isMissed {
+				if shares[l.counter()] = share; best == "" || share.Cmp(shares[best]) < 0 {
+					best = l.counter()
+				}
 			}
 		}
+		d := doubt{question: question{s, s.bothRun(), base.spared[0]}, rule: base.Rule, topic: s.topicOf(base.limit)}
 		if best == "" {
-			if !applies(covered) {
-				d = all[len(all)-1]
+			for _, unless := range [][]clause{spared, nil} {
+				if q, may := applies(unless); may {
+					all, d.question = append(all, d), q
+					doubts = append(doubts, d)
+					break
+				}
 			}
-			doubts = append(doubts, d)
 			continue
 		}
+		all = append(all, d)
 		for id, share := range shares {
 			common[id] = append(common[id], share)
 		}
@@ -154,8 +157,8 @@ func (c *comparison) compareCounter(charges []charge, bursts map[string][]int64)
 var whole = big.NewRat(1, 1)
 
 // shareOf returns the most that calls under the next limit can take of what the base limit
-// allows, or nil if that is not known. Burst is the largest that the next counter has anywhere.
-func shareOf(base, next charge, burst int64) *big.Rat {
+// allows, or nil if that is not known.
+func shareOf(base, next charge, baseBurst, burst int64) *big.Rat {
 	baseShared, baseCounted := base.parts()
 	nextShared, nextCounted := next.parts()
 	switch {
@@ -185,7 +188,7 @@ func shareOf(base, next charge, burst int64) *big.Rat {
 		}
 		shortest, _ := lengthOf(next.limit)
 		share = most.Mul(most, big.NewRat(int64(base.Window), int64(shortest)))
-		if bursts := big.NewRat(burst, base.Burst); bursts.Cmp(share) > 0 {
+		if bursts := big.NewRat(burst, baseBurst); bursts.Cmp(share) > 0 {
 			share = bursts
 		}
 	case next.Kind == counter.Bucket:

@@ -47,6 +47,9 @@ func overfill(d doubt, others []doubt) *trial {
 	f := filler{charge: charge{base, d.base}}
 	var more []move
 	for _, other := range others[:min(len(others), 4)] {
+		if other.scope == d.scope {
+			continue
+		}
 		if call := other.firstCall(); call != nil {
 			more = append(more, f.costs(other.question, call)...)
 		}

@@ -90,7 +90,7 @@ func (d dice) condition(late bool) object {
 	case kind == 20:
 		c = test("memory."+pick(d, "known", "seen"), "exists", d.oneIn(2))
 	case kind == 21:
-		c = object{"paths": pick(d, []any{"args.s", "args.l"}, []any{"args.s", "args.o.s"}), "op": pick(d, "in", "not_in"), "value": d.someOf(words...)}
+		c = object{"paths": pick(d, []any{"args.s", "args.l"}, []any{"args.s", "args.o.s"}, []any{"args.s"}), "op": pick(d, "in", "not_in"), "value": d.someOf(words...)}
 	case kind == 22:
 		c = test("args.uri", pick(d, "eq", "neq", "contains"), pick(d, "doc://h/a/x", "doc://h/b"))
 	default:
@@ -174,9 +174,14 @@ func (d dice) memory() any {
 
 // policy returns a policy that may not load.
 func (d dice) policy() object {
+	tools := d.blocks("a", "b", "ab", "a", "b", "a*", "*b", "b*a")().(object)
+	if !*unwritten { // Lint reports a memory that nothing writes, and a rule on one is undecided on purpose.
+		tools["x"] = object{"labels": []any{"seen"}}
+		tools["ba"] = object{"remember": []any{object{"as": "known", "from": pick(d, "args.s", "result.s")}}}
+	}
 	return d.fill(object{
 		"version": "1", "default": pick(d, "deny", "deny", "allow", "require_approval"),
-		"memory": object{"seen": d.memory(), "known": d.memory()}, "tools": d.blocks("a", "b", "ab", "a", "b", "a*", "*b", "b*a")(),
+		"memory": object{"seen": d.memory(), "known": d.memory()}, "tools": tools,
 	}, 4, map[string]func() any{
 		"all_tools": func() any { return d.block(true) },
 		"resources": d.blocks("doc://h/*", "doc://h/a/*", "doc://h/b", "*"), "prompts": d.blocks("a", "a*", "*"),
@@ -278,7 +283,7 @@ func with(o object, key string, value any) object {
 	return o
 }
 
-var toolNames = []string{"a", "b", "ab", "ba", "ax", "xb", "axb", "bxa", "x"}
+var toolNames = []string{"a", "b", "ab", "x", "ba", "ax", "xb", "axb", "bxa"}
 
 func (d dice) tools() (tools []object) {
 	property := func(kind string, defaults ...any) func() any {
@@ -327,7 +332,7 @@ func (d dice) call(tools map[string]*stage.Tool) *stage.Call {
 		"l":     func() any { return d.several(3, pick(d, number, word))[1:] },
 		"items": func() any { return d.several(3, members)[1:] }, "kind": d.choice("a", "b"),
 	})
-	c := &stage.Call{Name: pick(d, toolNames[:pick(d, 3, len(toolNames))]...), Args: must(json.Marshal(arguments)), Approve: true}
+	c := &stage.Call{Name: pick(d, toolNames[:pick(d, 3, 5, len(toolNames))]...), Args: must(json.Marshal(arguments)), Approve: true}
 	c.Caller = callgate.Caller{Grant: pick(d, "", "a", "a", "a"), Session: pick(d, "", "1", "1", "2")}
 	c.Caller.Claims = d.fill(object{}, pick(d, 1, 2), map[string]func() any{"n": number, "role": word, "scope": d.choice("a b", "ab")})
 	switch d.IntN(10) {

@@ -50,7 +50,12 @@ func (c *comparison) samples(atoms []*atom) []any {
 			near = append(near, a+b, a+"/"+b, a+" "+b)
 		}
 	}
-	return slices.Concat(named, around(cuts), []any{c.fresh}, near, []any{1, true, false, []any{}, []any{c.fresh}, object{}}, blurred(cuts))
+	all, seen := slices.Concat(named, around(cuts), []any{c.fresh}, near, []any{1, true, false, []any{}, []any{c.fresh}, object{}}, blurred(cuts)), map[string]bool{}
+	return slices.DeleteFunc(all, func(value any) (isRepeat bool) {
+		text := string(jsonval.Encode(value))
+		isRepeat, seen[text] = seen[text], true
+		return isRepeat
+	})
 }
 
 // around returns a number from each gap between and beyond the cuts, and an integer where the gap has one.

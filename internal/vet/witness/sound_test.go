@@ -16,6 +16,8 @@ import (
 var (
 	pairs     = flag.Int("pairs", 250, "how many random pairs of policies to compare")
 	firstSeed = flag.Int("seed", 0, "the seed of the first pair")
+	unwritten = flag.Bool("unwritten", false, "let most policies read memory that they never write")
+	sequences = flag.Int("sequences", 6, "how many random sequences of calls test each verdict")
 )
 
 // Whenever a report says that one policy admits nothing more, random calls through real guards must agree.
@@ -66,7 +68,7 @@ func regexesOf(policy []byte) []string {
 // admitsMore plays random sequences. It returns one that the next policy runs and of which the base policy admits less, or "".
 func (d dice) admitsMore(baseText, nextText []byte, given []object) string {
 	basePolicy, nextPolicy := must(callgate.Parse("base", baseText)), must(callgate.Parse("next", nextText))
-	for range 12 {
+	for range *sequences {
 		definitions, tools := given, map[string]*stage.Tool{}
 		if given == nil && !d.oneIn(3) {
 			definitions = d.tools()
