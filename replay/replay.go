@@ -205,10 +205,10 @@ func (p *player) compare(t *trial) {
 		Tool: t.Tool, Was: t.Outcome, Now: t.now, Rule: t.nowRule, ID: t.ID, Time: t.Time,
 		Server: t.Server, Grant: t.Grant, Session: t.Session, Target: t.Target, Args: json.RawMessage(t.Args), Inexact: t.inexact(),
 	}
-	switch {
-	case t.now == t.Outcome:
+	switch t.now {
+	case t.Outcome:
 		change.How, change.Rule = t.otherChange()
-	case t.now == callgate.Allowed:
+	case callgate.Allowed:
 		change.Rule = t.Rule
 	}
 	if t.unchecked {

@@ -107,7 +107,7 @@ func newStudio(t *testing.T, policy string, opts callgate.Options) *studio {
 // call makes a call whose result is one text block.
 func (s *studio) call(call callgate.Call, text string) {
 	s.now = s.now.Add(time.Second)
-	s.Serve(context.Background(), call, adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
+	_, _ = s.Serve(context.Background(), call, adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
 		return adapter.Result{Output: fmt.Sprintf(`{"content":[{"type":"text","text":%s}]}`, must(json.Marshal(text)))}
 	})
 }
@@ -145,7 +145,7 @@ func TestSecretsAreNotRecorded(t *testing.T) {
 	call.Caller.Claims = map[string]any{"bearer": token}
 	s.call(call, `{"key": "`+token+`", "id": "ssn-123"}`)
 	s.call(callgate.Call{Target: callgate.TargetResource, Tool: "https://me:hunter2hunter2@example.test/" + token}, token)
-	s.Serve(t.Context(), toT(`{}`), adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
+	_, _ = s.Serve(t.Context(), toT(`{}`), adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
 		return adapter.Result{Err: errors.New("bad token " + token)}
 	})
 
@@ -320,7 +320,7 @@ func TestCallsFromBeforeAReloadChangeLaterOnes(t *testing.T) {
 func TestAQuestionThatNobodyAnswered(t *testing.T) {
 	asks := forTool(`{"action": "require_approval"}`)
 	s := newStudio(t, asks, callgate.Options{})
-	s.Serve(t.Context(), toT(`{}`), adapter.Request{AskInReply: true}, nil)
+	_, _ = s.Serve(t.Context(), toT(`{}`), adapter.Request{AskInReply: true}, nil)
 	for policy, want := range map[string]string{
 		asks:                          "",
 		forTool(`{}`):                 "t pending>allowed /tools/t/action",

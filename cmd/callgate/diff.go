@@ -130,7 +130,7 @@ func diffListings(cmd *cobra.Command, format *format, paths []string, texts [2][
 }
 
 // progressLine returns functions that show and clear the progress of long work. They do nothing unless stderr is a terminal.
-func progressLine(cmd *cobra.Command, noun string) (show func(done, total int), clear func()) {
+func progressLine(cmd *cobra.Command, noun string) (show func(done, total int), erase func()) {
 	const pause = 200 * time.Millisecond
 	stderr, ok := cmd.ErrOrStderr().(*os.File)
 	if !ok || !term.IsTerminal(int(stderr.Fd())) {

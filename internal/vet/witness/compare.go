@@ -232,8 +232,8 @@ func (s *scope) title() string {
 
 // Bounds on the search for one witness.
 const (
-	maxDrafts = 6
-	maxTrials = 300
+	maxDrafts = 16
+	maxTrials = 400
 )
 
 // search returns a trial that shows the doubt to be true, or nil. If a gap is given, the trial makes use of it.

@@ -12,6 +12,8 @@
 //   - one by a sliding limit that is late in giving back what was spent;
 //   - one by a max_size that both policies have, of a result that only a new redaction makes fit.
 //
+// Each policy is taken by itself, and notifications outside any call are not compared.
+//
 // # How
 //
 // The names of tools, resources and prompts fall into a few classes ([scope]). Within

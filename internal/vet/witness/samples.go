@@ -38,7 +38,7 @@ func (c *comparison) samples(atoms []*atom) []any {
 			}
 			matches := c.matching(a.Op, constant)
 			named, near = append(named, matches...), append(near, c.nearly(a.Op, matches)...)
-			if a.grasp != exact && len(matches) > 0 && len(texts) < 6 {
+			if a.grasp != exact && len(matches) > 0 && len(texts) < 6 && a.Op != "max_size" {
 				texts = append(texts, matches[0])
 			}
 		}
@@ -148,8 +148,8 @@ func (c *comparison) nearly(op string, matches []any) (values []any) {
 	return append(values, "/"+c.fresh, "https://"+c.fresh+".example/", "")
 }
 
-// maxExamples bounds the texts for one regular expression.
-const maxExamples = 24
+// Bounds on the texts for one regular expression: their number, and the bytes of a repetition.
+const maxExamples, maxRepeated = 24, 4096
 
 // examplesOf returns texts that a regular expression is likely to match.
 func examplesOf(pattern string) (examples []any) {
@@ -182,7 +182,7 @@ func expand(re *syntax.Regexp) (texts []string) {
 		counts := map[syntax.Op][]int{syntax.OpStar: {1, 0, 9}, syntax.OpPlus: {1, 9}, syntax.OpQuest: {1, 0}, syntax.OpRepeat: {re.Min, max(re.Max, re.Min+1)}}[re.Op]
 		for _, text := range expand(re.Sub[0]) {
 			for _, count := range counts {
-				texts = append(texts, strings.Repeat(text, count))
+				texts = append(texts, strings.Repeat(text, min(count, maxRepeated/max(len(text), 1))))
 			}
 		}
 	case syntax.OpConcat: // Vary one part at a time.

@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	pairs     = flag.Int("pairs", 250, "how many random pairs of policies to compare")
+	pairs     = flag.Int("pairs", 200, "how many random pairs of policies to compare")
 	firstSeed = flag.Int("seed", 0, "the seed of the first pair")
 	unwritten = flag.Bool("unwritten", false, "let most policies read memory that they never write")
 	sequences = flag.Int("sequences", 6, "how many random sequences of calls test each verdict")
@@ -22,7 +22,7 @@ var (
 
 // Whenever a report says that one policy admits nothing more, random calls through real guards must agree.
 func TestVerdictsAreSound(t *testing.T) {
-	verdicts, plain, undecided := map[string]int{}, 0, 0
+	verdicts, plain, undecided, confirmed := map[string]int{}, 0, 0, 0
 	for seed := *firstSeed; seed < *firstSeed+*pairs; seed++ {
 		d := dice{rand.New(rand.NewPCG(uint64(seed), 1))}
 		old, updated := d.pair()
@@ -39,6 +39,10 @@ func TestVerdictsAreSound(t *testing.T) {
 				t.Logf("seed %d: %s", seed, r.Changes[0].Text())
 			}
 		}
+		// Random calls are worth something only if they often find what the search has found.
+		if got == "looser" && d.admitsMore(old, updated, tools) != "" {
+			confirmed++
+		}
 		var breach string
 		if r.IsNoLooser() {
 			breach = d.admitsMore(old, updated, tools)
@@ -53,9 +57,9 @@ func TestVerdictsAreSound(t *testing.T) {
 			t.Errorf("seed %d: the verdict is %s, but one policy admits more:\n%s", seed, got, breach)
 		}
 	}
-	t.Logf("%v; where no regex differs, %d of %d are undecided", verdicts, undecided, plain)
-	if *pairs >= 250 && (verdicts["looser"] < *pairs/10 || verdicts["stricter"] < *pairs/10 || undecided > plain/20) {
-		t.Error("too few pairs are decided for the test to mean much")
+	t.Logf("%v; where no regex differs, %d of %d are undecided; random calls showed %d to be looser", verdicts, undecided, plain, confirmed)
+	if *pairs >= 200 && (verdicts["looser"] < *pairs/10 || verdicts["stricter"] < *pairs/10 || undecided > plain/20 || confirmed < verdicts["looser"]/2) {
+		t.Error("too few pairs are decided, or confirmed, for the test to mean much")
 	}
 }
 

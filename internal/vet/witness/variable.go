@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/callgate/callgate/internal/core/args"
@@ -145,29 +146,38 @@ func (v *variable) sample(values []any, try func(d draft, note string) bool, any
 		return
 	}
 	for _, path := range v.atoms[0].Places() {
-		var telling []any
-		for _, value := range values {
-			if try(putAt(path, value), path.Text) {
-				telling = append(telling, value)
-			}
-			if v.atoms[0].Paths != nil {
-				try(putAt(path, []any{value}), path.Text)
-			}
-		}
-		v.samplePairs(path, try)
-		try(draft{}, "")
-		for steps := 1; steps <= len(path.Steps); steps++ {
-			for _, value := range []any{nil, null, true, []any{}} { // missing, or of the wrong shape
-				try(put(path, steps, value), "")
-			}
-		}
-		if anySchema && path.Root == args.FromArgs && path.Steps != nil {
-			for _, d := range underSchemas(path, append(telling, v.fresh)) {
-				try(d, "")
-			}
-		}
-		try(putAt(path, json.Number("1e999")), "") // no condition can judge it
+		v.samplePlace(path, values, func(d draft, note string) bool { return try(d, path.Text+note) }, anySchema)
 	}
+}
+
+// samplePlace is sample for one of the variable's paths.
+func (v *variable) samplePlace(path *args.Path, values []any, try func(d draft, note string) bool, anySchema bool) {
+	if slices.ContainsFunc(v.atoms, func(a *atom) bool { return a.From.From(args.FromMemory) }) {
+		// Memory may hold the value at one place and not that at another.
+		values = slices.Concat([]any{v.fresh + "-" + strings.TrimPrefix(strings.TrimSuffix(path.Text, "[*]"), "args.")}, values)
+	}
+	var telling []any
+	for _, value := range values {
+		if try(putAt(path, value), "") {
+			telling = append(telling, value)
+		}
+		if v.atoms[0].Paths != nil {
+			try(putAt(path, []any{value}), "")
+		}
+	}
+	v.samplePairs(path, try)
+	try(draft{}, "")
+	for steps := 1; steps <= len(path.Steps); steps++ {
+		for _, value := range []any{nil, null, true, []any{}} { // missing, or of the wrong shape
+			try(put(path, steps, value), "")
+		}
+	}
+	if anySchema && path.Root == args.FromArgs && path.Steps != nil {
+		for _, d := range underSchemas(path, append(telling, v.fresh)) {
+			try(d, "")
+		}
+	}
+	try(putAt(path, json.Number("1e999")), "") // no condition can judge it
 }
 
 // samplePairs calls try with values for a path and for each "value_from" that it is compared with.
