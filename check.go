@@ -20,8 +20,9 @@ import (
 //	callgate.All(policy, callgate.Check("refund", checkRefund))
 //
 // The fields of T are read as a policy's paths are. They have the schema's
-// defaults, and a call is denied if the handler could read them otherwise. Use a
-// pointer to tell an omitted argument from a zero: the handler may pick any value for it.
+// defaults, and a call is denied if the handler could read them otherwise. That
+// includes a number or a string that the schema lists without a default and that
+// the call omits, since the handler picks a value. Make the field a pointer to allow that.
 func Check[T any](tool string, allow func(ctx context.Context, caller Caller, args T) error) Evaluator {
 	c := &check{tool: tool, args: reflect.TypeFor[T]()}
 	c.allow = func(ctx context.Context, caller Caller, text []byte) (denial, unfit error) {
@@ -57,7 +58,7 @@ func (c *check) decide(ctx context.Context, call *Call, r *eval.Call, d *Decisio
 		return nil
 	}
 	for _, version := range versions {
-		switch denial, unfit := c.allow(ctx, call.Caller, version); {
+		switch denial, unfit := c.allow(eval.WithoutLoan(ctx), call.Caller, version); {
 		case unfit != nil:
 			d.set(new(eval.Ambiguous(misfit(unfit))))
 			return nil

@@ -96,9 +96,9 @@ func TestALabelThatCannotBeWrittenCostsNothing(t *testing.T) {
 
 func TestAReadGivesOnlyTheContentsThatMayBeRead(t *testing.T) {
 	f := newFixture(parse(t, `{"version": "1", "default": "deny", "memory": {"mail": {}}, "resources": {"doc://d/*": {},
-		"doc://d/hr": {"action": "deny"}, "doc://d/ask": {"action": "require_approval"}, "doc://d/staff": `+redactIDs+`, "doc://d/mail": {"labels": ["mail"]}}}`), callgate.Options{})
+		"doc://d/hr": {"action": "deny"}, "doc://d/ask": {"action": "require_approval"}, "doc://d/rare": {"rate_limit": "1/hour"}, "doc://d/staff": `+redactIDs+`, "doc://d/mail": {"labels": ["mail"]}}}`), callgate.Options{})
 	var contents []string
-	for _, name := range []string{"", "open", "hr", "%68r", "ask", "staff", "mail"} {
+	for _, name := range []string{"", "open", "hr", "%68r", "ask", "rare", "staff", "mail"} {
 		contents = append(contents, fmt.Sprintf(`{"uri": "doc://d/%s", "text": "in-%s. %s"}`, name, name, staffID))
 	}
 	call := callgate.Call{Target: callgate.TargetResource, Tool: "doc://d/"}
@@ -108,7 +108,7 @@ func TestAReadGivesOnlyTheContentsThatMayBeRead(t *testing.T) {
 	if refusal != nil || fmt.Sprint(f.events[0].Labels) != "[mail]" {
 		t.Fatal(refusal, f.events)
 	}
-	wantReply(t, reply.Output, "in-. in-open in-staff in-mail", "in-hr in-%68r in-ask "+staffID)
+	wantReply(t, reply.Output, "in-. in-open in-staff in-mail", "in-hr in-%68r in-ask in-rare "+staffID)
 }
 
 func TestNotificationsAreRedacted(t *testing.T) {

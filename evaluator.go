@@ -25,8 +25,8 @@ import (
 //   - Pass on the context of Evaluate, through which the policy reads memory, and the call's Target.
 //   - Keep the Effects of the policy's decision. A call is refused if they are lost.
 //     A decision may be reused for another call, unless it depends on memory.
-//   - Embed the policy, or have a method Unwrap() Evaluator. That is how
-//     [Guard.Label], [Guard.Usage] and [Guard.Redact] find it outside a call.
+//   - Embed the *Policy itself, or have a method Unwrap() Evaluator. That is how
+//     [Guard.Label] and [Guard.Usage] find the policy outside a call.
 type Evaluator interface {
 	// Visible reports whether the caller may see the tool, resource or prompt in a
 	// list. The call has no arguments, and a resource's URI may be a template.
@@ -38,13 +38,13 @@ type Evaluator interface {
 
 // A Call is one use of a tool, a resource or a prompt. Only Tool is required.
 type Call struct {
-	// Tool is the tool's name, or as Target says, a resource's URI or a prompt's name.
+	// Tool is the tool's name, or as Target says, a resource's URI, or the name of a prompt or a method.
 	Tool   string
 	Target Target
 
 	// Args are the arguments. Go values are judged as their JSON encoding. Under a
 	// guard, an evaluator gets them as encoding/json decodes them: every number is
-	// a float64. [Check] also sees the last digits of an integer above 2^53.
+	// a float64. [Check] also sees the schema's defaults, and integers above 2^53 whole.
 	Args map[string]any
 
 	Caller Caller
@@ -214,6 +214,7 @@ func isVisible(ctx context.Context, e Evaluator, call Call) (visible bool, err e
 
 // isPolicy reports whether e is a JSON or Rego policy itself, and does not merely embed one.
 func isPolicy(e Evaluator) bool {
+	_, isJSON := e.(*Policy)
 	info := eval.AboutOf(e)
-	return info != nil && info.Policy == e
+	return isJSON || info != nil && info.Policy == e
 }

@@ -47,7 +47,7 @@ func TestARuleInGoCannotBeShownAnotherValueThanTheHandler(t *testing.T) {
 	})
 	described := mcp.NewTool("t", mcp.WithString("command"), mcp.WithObject("env", mcp.AdditionalProperties(map[string]any{"type": "string"})))
 	for name, e := range map[string]callgate.Evaluator{"Evaluator": untyped, "Check": typed, "All": callgate.All(allowAll(t), untyped)} {
-		for _, tool := range []mcp.Tool{mcp.NewTool("t"), described} {
+		for _, tool := range []mcp.Tool{mcp.NewTool("t"), described, mcp.NewToolWithRawSchema("t", "", []byte(`{"type": "object", "additionalProperties": true}`))} {
 			for raw, want := range map[string]string{
 				`{"command": "ls"}`:                         "ran ls",
 				`{"command": "ls", "id": 9007199254740993}`: "ran ls",
@@ -88,12 +88,12 @@ func TestAnEvaluatorMeetsOneTypeOfNumber(t *testing.T) {
 func TestCheck(t *testing.T) {
 	type item struct{ Qty int }
 	type order struct {
-		Account int64  `json:"account"`
+		Account *int64 `json:"account"`
 		Env     string `json:"env"`
 		Items   []item `json:"items"`
 	}
 	check := callgate.Check("order_*", func(_ context.Context, c callgate.Caller, o order) error {
-		if o.Account == 9007199254740992 || o.Env == "live" && c.Grant != "admin" || len(o.Items) > 0 && o.Items[0].Qty > 9 {
+		if o.Account != nil && *o.Account == 9007199254740992 || o.Env == "live" && c.Grant != "admin" || len(o.Items) > 0 && o.Items[0].Qty > 9 {
 			return errors.New("not that one")
 		}
 		return nil
@@ -133,7 +133,7 @@ func TestCheckTakesAFieldWithoutATag(t *testing.T) {
 		return nil
 	})
 	for _, tool := range []mcp.Tool{mcp.NewTool("t"), mcp.NewTool("t", mcp.WithString("command"))} {
-		for raw, want := range map[string]string{`{"command": "ls"}`: "ran ls", `{"command": "rm"}`: "", `{"command": "rm", "Command": "ls"}`: ""} {
+		for raw, want := range map[string]string{`{"command": "ls", "env": {"a": 1, "A": 1}}`: "ran ls", `{"command": "rm"}`: "", `{"command": "rm", "Command": "ls"}`: ""} {
 			if got := serveTyped(t, check, tool, raw); got != want {
 				t.Errorf("%s: got %q, want %q", raw, got, want)
 			}
@@ -210,4 +210,18 @@ func TestAPolicyInsideALargerFile(t *testing.T) {
 		t.Error("a faulty policy was taken")
 	}
 	wantDo(t, newFixture(&callgate.Policy{}, callgate.Options{}), callT, callgate.Error)
+}
+
+func TestCheckDoubtsAnOmittedArgument(t *testing.T) {
+	small := callgate.Check("t", func(ctx context.Context, _ callgate.Caller, args struct{ Amount int }) error {
+		_, err := allowAll(t).Evaluate(ctx, callT) // it may ask a policy, also behind a wrapper
+		if args.Amount > 100 {
+			return errors.New("too much")
+		}
+		return err
+	})
+	g := callgate.New(struct{ callgate.Evaluator }{callgate.All(small)}, nil)
+	for raw, want := range map[string]callgate.Outcome{`{}`: callgate.Denied, `{"amount": null}`: callgate.Denied, `{"amount": 0}`: callgate.Allowed} {
+		wantDo(t, g, callgate.Call{Tool: "t", RawArgs: []byte(raw), Schema: schemaOf(t, `{"amount": {"type": "integer"}}`)}, want)
+	}
 }

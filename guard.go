@@ -34,9 +34,8 @@ type Guard struct {
 
 // Options configures a [Guard]. Every field is optional.
 type Options struct {
-	// Server names the server in counters and events. Servers that share a store
-	// and a name share counters, and so do those that share a store and have no
-	// name. The default is "", not the MCP server's name.
+	// Server names the server in counters and events. Servers on one store have
+	// the same counters if they have the same name. The default is "", not the MCP server's name.
 	Server string
 
 	// Store keeps the counters and the policy's memory. Without one they are kept

@@ -40,27 +40,25 @@ func Load(path string) (*Policy, error) {
 // name:line:column: what is wrong. If the policy has no "name" of its own, the
 // values that it remembers belong to the name that is given here.
 func Parse(name string, src []byte) (*Policy, error) {
-	p := &Policy{}
-	if err := p.parse(name, src); err != nil {
+	doc, err := policyfile.Parse(name, src)
+	if err != nil {
 		return nil, err
 	}
-	return p, nil
+	// Comments, layout and encoding do not change the digest.
+	compiled := &Policy{name: doc.Name, digest: digestOf(doc.Compact), redacts: doc.Redacts, positions: doc.Rules}
+	compiled.rules = eval.New(doc, func(r *eval.Rules, l *policyfile.Limit) Limit { return compileLimit(r, l, doc.Name) })
+	compiled.about = eval.Describe(eval.Info{Policy: compiled, Name: doc.Name, Digest: compiled.digest, Source: name, Memory: doc.Memory})
+	return compiled, nil
 }
 
 // UnmarshalJSON is [Parse] for a policy inside a larger file. Give such a policy a
 // "name", or each edit of it forgets the values that it has remembered.
-func (p *Policy) UnmarshalJSON(src []byte) error { return p.parse("policy-"+digestOf(src), src) }
-
-func (p *Policy) parse(name string, src []byte) error {
-	doc, err := policyfile.Parse(name, src)
-	if err != nil {
-		return err
+func (p *Policy) UnmarshalJSON(src []byte) error {
+	parsed, err := Parse("policy-"+digestOf(src), src)
+	if err == nil {
+		*p = *parsed
 	}
-	// Comments, layout and encoding do not change the digest.
-	*p = Policy{name: doc.Name, digest: digestOf(doc.Compact), redacts: doc.Redacts, positions: doc.Rules}
-	p.rules = eval.New(doc, func(r *eval.Rules, l *policyfile.Limit) Limit { return compileLimit(r, l, doc.Name) })
-	p.about = eval.Describe(eval.Info{Policy: p, Name: p.name, Digest: p.digest, Source: name, Memory: doc.Memory, Redactions: p.rules.Redactions()})
-	return nil
+	return err
 }
 
 func digestOf(text []byte) string {

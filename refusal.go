@@ -152,6 +152,8 @@ func (c *Call) fail(cause string, err error) *Refusal {
 
 func (c *Call) withheld(rule, reason string, err error) *Refusal {
 	r := c.refuse(Withheld, rule, cmp.Or(reason, "The server could not finish checking it."))
-	r.err = err
+	if r.err = err; rule != "" && rule[0] != '/' { // Rego may have built the rule from an argument
+		r.cause = "A rule for the result withheld it."
+	}
 	return r
 }

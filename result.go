@@ -20,7 +20,8 @@ import (
 // After an error, send nothing. The adapters call it; a server's author need not.
 //
 // With the context of a guarded handler, the rules are those of its call, also
-// after the call has ended. Otherwise they are the redactions of all_tools.
+// after the call has ended. Otherwise they are the redactions of all_tools, which
+// the guard finds by asking its evaluator about the method notifications/message.
 func (g *Guard) Redact(ctx context.Context, session, params string) (_ string, err error) {
 	defer contain.Catch("a rule for the result", &err)
 	if g.opts.DryRun {
@@ -29,13 +30,16 @@ func (g *Guard) Redact(ctx context.Context, session, params string) (_ string, e
 	var rules output.Rules
 	h := g.handlerOf(ctx)
 	if h == nil {
-		var caller Caller
-		if err := g.findCaller(ctx, &caller, session); err != nil {
+		r := g.newRequest()
+		defer r.free()
+		r.call, r.Session = Call{Target: TargetMethod, Tool: "notifications/message"}, session
+		if refusal := r.identify(ctx); refusal != nil {
+			return "", refusal.err
+		}
+		if err := r.evaluate(ctx); err != nil {
 			return "", err
 		}
-		for _, policy := range appendPolicies(nil, g.evaluator(), &caller) {
-			rules = append(rules, policy.Redactions...)
-		}
+		rules = eval.OutputRules(concat(r.decision.Effects, r.shared.Given)) // whatever the outcome
 	}
 	for ; h != nil; h = g.handlerOf(h.Context) { // Do may run inside a handler
 		rules = append(rules, eval.OutputRules(h.effects)...)
@@ -116,8 +120,8 @@ func (r *request) returnsURIs() bool {
 	return r.call.Target == TargetResource && !r.direct && !r.Preview
 }
 
-// judgeContents drops the contents that the caller may not read, such as one file
-// of a folder. The call takes on the effects of the others.
+// judgeContents drops the contents that the caller could not have read without more
+// ado, such as one file of a folder. The call takes on the effects of the others.
 func (r *request) judgeContents(ctx context.Context, result output.Output) (output.Output, error) {
 	denied := map[string]bool{}
 	for _, uri := range result.URIs() {
@@ -131,8 +135,11 @@ func (r *request) judgeContents(ctx context.Context, result output.Output) (outp
 		if err := evaluate(ctx, r.guard.evaluator(), &call, reading, &d); err != nil {
 			return result, fmt.Errorf("judging a returned URI: %w", err)
 		}
-		// A yes covers what needs approval by the same rule.
-		denied[uri] = d.Outcome != Allowed && (d.Outcome != Unapproved || !r.round.approved || d.Rule != r.decision.Rule)
+		// The call's yes and its charges cover another spelling of its own URI, and nothing else.
+		approved := d.Outcome == Unapproved && r.round.approved && call.Args["uri"] == r.call.Args["uri"]
+		denied[uri] = d.Outcome != Allowed && !approved || slices.ContainsFunc(d.Limits, func(l Limit) bool {
+			return !slices.ContainsFunc(r.decision.Limits, func(paid Limit) bool { return paid.Rule == l.Rule && paid.Counter == l.Counter })
+		})
 		for i := 0; i < len(d.Effects) && !denied[uri]; i++ {
 			if _, ambiguous, err := r.effects.Add(ctx, d.Effects[i], reading); ambiguous != nil || err != nil {
 				return result, errors.Join(ambiguous, err)

@@ -70,7 +70,7 @@ type Admission struct {
 	// DropAnswers says to remove the request's inputResponses, which were for the guard.
 	DropAnswers bool
 
-	// WantsOutput says that the guard needs [Result.Output]. Without it, the result is withheld.
+	// WantsOutput says that the guard needs [Result.Output]. If that is then empty, the result is withheld.
 	WantsOutput bool
 }
 

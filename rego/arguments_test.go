@@ -290,15 +290,20 @@ func TestAnOmittedArgumentMayBeAnything(t *testing.T) {
 	const schema = `{"properties": {"amount": {"type": "number"}, "env": {"type": "string"}, "force": {"type": "boolean"}}}`
 	const denied = "data.callgate.deny"
 	for condition, want := range map[string]map[string]string{
-		`input.args.amount > 100`:                            {`{}`: denied, `{"amount": null}`: denied, `{"amount": 5}`: allowed},
-		`"test" != input.args.env`:                           {`{}`: denied, `{"env": "test"}`: allowed},
-		`input.args.env in {"live"}; input.args.amount >= 1`: {`{}`: denied, `{"amount": 0}`: allowed, `{"env": "live"}`: denied},
-		`input.args.env; input.args.env == "live"`:           {`{}`: allowed},
-		`not startswith(input.args.env, "test")`:             {`{}`: denied, `{"env": "test1"}`: allowed},
-		`input.args.force == true`:                           {`{}`: allowed},
-		`input.args.unlisted == 1`:                           {`{}`: allowed},
-		`some bound in [9]; input.args.amount > bound`:       {`{}`: denied},
-		`input.tool == "another"; input.args.amount > 100`:   {`{}`: allowed},
+		`input.args.amount > 100`:                                                        {`{}`: denied, `{"amount": null}`: denied, `{"amount": 5}`: allowed},
+		`"test" != input.args.env`:                                                       {`{}`: denied, `{"env": "test"}`: allowed},
+		`input.args.env in {"live"}; input.args.amount >= 1`:                             {`{}`: denied, `{"amount": 0}`: allowed, `{"env": "live"}`: denied},
+		`input.args.env; input.args.env == "live"`:                                       {`{}`: allowed},
+		`not startswith(input.args.env, "test")`:                                         {`{}`: denied, `{"env": "test1"}`: allowed},
+		`n := input.args.amount; n / 100 > 1`:                                            {`{}`: denied, `{"amount": 5}`: allowed},
+		`lower(input.args.env) == "live"`:                                                {`{}`: denied, `{"env": "test"}`: allowed},
+		`input.args.amount > 1; m := "x"; m != ""`:                                       {`{}`: denied},
+		`some m; input.args.amount > 1; m = sprintf("%d", [input.args.amount]); m != ""`: {`{}`: denied},
+		`startswith(input.args.env, "live")`:                                             {`{}`: allowed},
+		`input.args.force == true`:                                                       {`{}`: allowed},
+		`input.args.unlisted == 1`:                                                       {`{}`: allowed},
+		`some bound in [9]; input.args.amount > bound`:                                   {`{}`: denied},
+		`input.tool == "another"; input.args.amount > 100`:                               {`{}`: allowed},
 	} {
 		t.Run(condition, func(t *testing.T) { judge(t, denying(t, condition), schema, want) })
 	}

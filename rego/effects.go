@@ -25,42 +25,34 @@ const (
 
 // describe works out what holds for every call.
 func (p *Policy) describe(pkg ast.Ref, source string) error {
-	info := eval.Info{Policy: p, Name: p.name, Digest: p.digest, Source: source}
-	text, usesInput, err := p.constant(pkg, ruleMemory)
-	if usesInput {
-		return fmt.Errorf("%s%s is evaluated once, at load, so it cannot depend on input", p.prefix, ruleMemory)
-	}
+	text, err := p.constant(pkg, ruleMemory)
 	if text != nil {
 		p.memory, err = policyfile.ParseMemory(p.prefix+ruleMemory, text, p.name, source, func(name string) (labelled, remembered bool) {
 			return p.mentions(pkg, ruleLabels, name), p.mentions(pkg, ruleRemember, name)
 		})
 	}
-	// The redactions that need no call cover what belongs to none. A fault in them shows at the first call.
-	if text, _, _ := p.constant(pkg, ruleResult); text != nil {
-		if rules, err := p.compileEffects(fmt.Appendf(nil, `{"result":%s}`, text)); err == nil {
-			info.Redactions = eval.OutputRules(rules.Effects())
-		}
-	}
-	info.Memory, p.redacts = p.memory, p.mentions(pkg, ruleResult, "redact")
-	p.about = eval.Describe(info)
+	p.redacts = p.reads.texts["redact"] && len(p.engine.rulesAt(pkg.Append(ast.StringTerm(ruleResult)))) > 0
+	p.about = eval.Describe(eval.Info{Policy: p, Name: p.name, Digest: p.digest, Source: source, Memory: p.memory})
 	return err
 }
 
-// constant returns as JSON the value that a rule has without any input, or nil.
-func (p *Policy) constant(pkg ast.Ref, rule string) (text []byte, usesInput bool, _ error) {
+// constant returns as JSON the value of a rule that must not depend on the input, or nil.
+func (p *Policy) constant(pkg ast.Ref, rule string) ([]byte, error) {
 	q, err := p.engine.prepare(pkg, rule)
 	if err != nil || len(q.body) == 0 {
-		return nil, false, err
+		return nil, err
 	}
-	usesInput = slices.ContainsFunc(q.rules, readsInput)
+	if slices.ContainsFunc(q.rules, readsInput) {
+		return nil, fmt.Errorf("%s%s is evaluated once, at load, so it cannot depend on input", p.prefix, rule)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), max(p.timeout, loadTimeout))
 	defer cancel()
 	run, err := p.engine.evaluate(ctx, &q, &input{document: ast.NewObject()})
 	if err != nil || run.value(rule) == nil {
-		return nil, usesInput, err
+		return nil, err
 	}
 	plain, _ := ast.JSON(run.value(rule)) // if this fails, the caller refuses the null
-	return jsonval.Encode(plain), usesInput, nil
+	return jsonval.Encode(plain), nil
 }
 
 // mentions reports whether a string stands in a rule, or in one that it uses.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/adapter"
@@ -191,5 +192,48 @@ func TestTheAuditLogGetsOnlyMessagesThatThePolicyHas(t *testing.T) {
 		deny contains sprintf("%d is too much.", [input.args.n]) if input.args.n > 1`, nil)
 	if d, err := policy.Evaluate(t.Context(), callgate.Call{Tool: "t", RawArgs: []byte(`{"n": 77}`)}); d.Cause != "Too much." || !strings.Contains(d.Reason, "77") {
 		t.Errorf("got %+v, %v", d, err)
+	}
+}
+
+func TestALabelWithoutAScopeNeitherPermitsNorIsLostInAnotherSession(t *testing.T) {
+	policytest.Run(t, parse(t, `callgate_memory := {"verified": {}, "untrusted": {}, "known": {}}
+		callgate_labels contains "verified" if input.tool == "verify"
+		callgate_labels contains "untrusted" if input.tool == "read"
+		tainted if object.get(input.memory, "untrusted", false)
+		callgate_remember contains {"as": "known"} if not tainted
+		allow if input.tool != "transfer"
+		allow if input.memory.verified
+		deny contains "Tainted." if { input.tool == "send"; tainted }`, nil), nil,
+		step{Tool: "verify", Session: "1", Want: callgate.Allowed},
+		step{Tool: "transfer", Session: "1", Want: callgate.Allowed},
+		step{Tool: "transfer", Session: "2", Want: callgate.Denied},
+		step{Tool: "read", Session: "1", Want: callgate.Allowed},
+		step{Tool: "send", Session: "2", Want: callgate.Denied},
+		step{Tool: "transfer", Session: "1", After: 25 * time.Hour, Want: callgate.Denied},
+	)
+}
+
+// overruling allows what its policy denies.
+type overruling struct{ callgate.Evaluator }
+
+func (o overruling) Evaluate(ctx context.Context, call callgate.Call) (callgate.Decision, error) {
+	d, err := o.Evaluator.Evaluate(ctx, call)
+	d.Outcome = callgate.Allowed
+	return d, err
+}
+
+func TestADenialThatIsOverruledStillRedacts(t *testing.T) {
+	const result = `{"redact": [{"regex": "EMP-[0-9]+"}]}`
+	for _, policy := range []callgate.Evaluator{
+		parse(t, "allow := false\ncallgate_result := "+result, nil),
+		parseJSON(t, `{"version": "1", "default": "deny", "all_tools": {"result": `+result+`}}`),
+		parseJSON(t, `{"version": "1", "default": "allow", "tools": {"t": {"action": "deny"}}, "all_tools": {"result": `+result+`}}`),
+	} {
+		policytest.Run(t, overruling{policy}, nil, step{Tool: "t", Result: "EMP-1", Hides: []string{"EMP-1"}, Want: callgate.Allowed})
+		for _, e := range []callgate.Evaluator{policy, struct{ callgate.Evaluator }{policy}} {
+			if line, err := callgate.New(e, nil).Redact(t.Context(), "", `{"data":"EMP-1"}`); line != `{"data":"[redacted]"}` {
+				t.Errorf("a log line came out as %s, %v", line, err)
+			}
+		}
 	}
 }

@@ -115,6 +115,7 @@ func (p *Policy) evaluate(ctx context.Context, call *callgate.Call, shared *eval
 				one.Reason = eval.Sentence(one.Reason) + "Also, " + c.Doubt + "."
 			}
 			one.Final = p.lasting
+			one.Effects, _ = p.give(shared, []ast.Object{block}) // for an evaluator that overrules the denial
 			return one, nil
 		}
 		if fault = err; fault != nil {
@@ -150,9 +151,6 @@ func (p *Policy) judge(ctx context.Context, in *input, loose bool, doubt *string
 		return d, nil, err
 	}
 	*doubt = cmp.Or(*doubt, in.doubt, run.doubt)
-	if d.Outcome == callgate.Denied {
-		return d, nil, nil
-	}
 	effects, err = p.effectsOf(run)
 	return d, effects, err
 }

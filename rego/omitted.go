@@ -31,13 +31,15 @@ func coverOmitted(modules map[string]*ast.Module, pkg *ast.Package) map[string]*
 				continue
 			}
 			var paths []string
-			for _, expr := range rule.Body {
-				if path := comparedBy(expr); path != nil && !slices.Contains(paths, path.Text) {
+			for _, path := range argumentsIn(rule.Body) {
+				if !slices.Contains(paths, path.Text) && without(rule, []string{path.Text}) != nil {
 					paths, compared[path.Text] = append(paths, path.Text), path
 				}
 			}
 			for _, omitted := range combinations(paths) {
-				module.Rules = append(module.Rules, without(rule, omitted))
+				if copied := without(rule, omitted); copied != nil {
+					module.Rules = append(module.Rules, copied)
+				}
 			}
 		}
 	}
@@ -58,39 +60,24 @@ func combinations(paths []string) (choices [][]string) {
 	return choices
 }
 
-// comparedBy returns the argument that an expression compares with a value, or nil. Any negated
-// test counts, since `not startswith(input.args.path, "/srv")` is undefined without a path too.
-func comparedBy(expr *ast.Expr) *args.Path {
-	if expr.With != nil || !expr.IsCall() || len(expr.Operands()) != 2 {
-		return nil
-	}
-	operator := expr.Operator().String()
-	if !expr.Negated && !slices.Contains([]string{"lt", "lte", "gt", "gte", "equal", "eq", "neq", ast.Member.Name}, operator) {
-		return nil
-	}
-	for i, operand := range expr.Operands() {
-		ref, _ := operand.Value.(ast.Ref)
-		other := expr.Operand(1 - i)
-		_, isName := other.Value.(ast.Var)
-		switch {
-		case len(ref) < 3 || !ref.HasPrefix(ast.InputRootRef.Append(keyArgs)) || !ref.IsGround():
-		case !other.IsGround() && (!isName || operator == "eq"): // it may bind a variable
-		case expr.Negated && (operator == "equal" || operator == "eq"): // this one is true by itself
-		case operator == ast.Member.Name && i == 1 && !expr.Negated: // an omitted list is empty
-		case operator != "neq" && other.Value == ast.Boolean(true): // an omitted flag is off
-		default:
+// argumentsIn returns the arguments that a part of a rule names by constant keys.
+func argumentsIn(node any) (paths []*args.Path) {
+	ast.WalkRefs(node, func(ref ast.Ref) bool {
+		if len(ref) > 2 && ref.HasPrefix(ast.InputRootRef.Append(keyArgs)) && ref.IsGround() {
 			text := "args"
 			for _, step := range ref[2:] {
 				text += "[" + step.String() + "]"
 			}
-			path, _ := args.ParsePath(text)
-			return path
+			if path, err := args.ParsePath(text); err == nil {
+				paths = append(paths, path)
+			}
 		}
-	}
-	return nil
+		return false
+	})
+	return paths
 }
 
-// without returns a copy of a rule for calls that omit some arguments.
+// without returns a copy of a rule for calls that omit some arguments, or nil if the rule cannot fire for those.
 func without(rule *ast.Rule, omitted []string) *ast.Rule {
 	copied := rule.Copy()
 	advice := "Send " + strings.Join(omitted, " and ") + " explicitly."
@@ -102,13 +89,47 @@ func without(rule *ast.Rule, omitted []string) *ast.Rule {
 		isOmitted := ast.RefTerm(ast.NewTerm(ast.InputRootDocument.Value), keyOmitted, ast.StringTerm(path))
 		copied.Body.Append(ast.Equality.Expr(isOmitted, ast.BooleanTerm(true)).SetLocation(rule.Location))
 	}
+	known, unknown := ast.NewVarSet(), ast.NewVarSet() // the variables that do not, and do, come from those arguments
 	for _, expr := range rule.Body {
-		wordsMessage := expr.IsAssignment() && expr.Operand(0).Equal(rule.Head.Key) // it would be undefined
-		if path := comparedBy(expr); !wordsMessage && (path == nil || !slices.Contains(omitted, path.Text)) {
+		vars := expr.Vars(ast.VarVisitorParams{SkipRefCallHead: true}).Diff(ast.ReservedVars)
+		isOmitted := func(path *args.Path) bool { return slices.Contains(omitted, path.Text) }
+		switch declared, _ := expr.Terms.(*ast.SomeDecl); {
+		case declared != nil && isVar(declared.Symbols[0]):
+			// A declaration is optional, and an error if its variable goes unused.
+		case !slices.ContainsFunc(argumentsIn(expr), isOmitted) && len(vars.Intersect(unknown)) == 0:
 			copied.Body.Append(expr.Copy())
+			known.Update(vars)
+		case !mayHold(expr):
+			return nil
+		default:
+			unknown.Update(vars.Diff(known))
 		}
 	}
 	return copied
+}
+
+func isVar(term *ast.Term) bool {
+	_, is := term.Value.(ast.Var)
+	return is
+}
+
+// mayHold reports whether an expression could be true for the value that a handler picks.
+// As in policy.json, an omitted flag is off, and an omitted list or text is empty.
+func mayHold(expr *ast.Expr) bool {
+	if !expr.IsCall() || expr.With != nil {
+		return false
+	}
+	operator, operands := expr.Operator().String(), expr.Operands()
+	switch {
+	case operator == "equal", operator == "eq":
+		// Negated, it is true by itself, and so needs no copy.
+		return !expr.Negated && !slices.ContainsFunc(operands, func(t *ast.Term) bool { return t.Value == ast.Boolean(true) })
+	case expr.Negated: // `not startswith(input.args.path, "/srv")` is undefined without a path
+		return true
+	case operator == ast.Member.Name:
+		return len(argumentsIn(operands[1])) == 0
+	}
+	return slices.Contains([]string{"lt", "lte", "gt", "gte", "neq", "assign"}, operator) && !strings.Contains(expr.String(), "count(")
 }
 
 // leftToHandler returns those of the compared arguments for which the handler picks a value, or nil.

@@ -132,7 +132,7 @@ func (r *reads) noteConstants(data any) {
 		r.noteConstants(element)
 	}
 	for key, member := range v.Object() {
-		r.AddWord(key)
+		r.noteConstants(key)
 		r.noteConstants(member)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/callgate/callgate/internal/core/memory"
-	"github.com/callgate/callgate/internal/core/output"
 )
 
 // About is what a guard must know of a JSON or Rego policy apart from any call.
@@ -18,7 +17,6 @@ type Info struct {
 	Name, Digest string
 	Source       string // the name under which it was loaded
 	Memory       []*memory.Declaration
-	Redactions   output.Rules // those that hold for all that the server sends
 }
 
 // Describe returns the About for a policy to embed.

@@ -178,11 +178,11 @@ func ask(conditions []*cond.Condition, in *args.Input) {
 // Judge returns what rules say of the call, and the defaults that they rely on.
 // It reads memory for them, and notes that their effects were given.
 func (c *Call) Judge(ctx context.Context, r *Rules) (*Verdict, map[string]any, error) {
+	// This is also for a denial, since an evaluator around the policy may overrule that.
+	err := c.Give(r)
 	if r.ByName.Outcome != "" {
 		return &r.ByName, nil, nil
-	}
-	// This is also for a denial, since an evaluator around the policy may overrule that.
-	if err := c.Give(r); err != nil {
+	} else if err != nil {
 		return nil, nil, err
 	}
 	if r.HidesByCaller {

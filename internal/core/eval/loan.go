@@ -67,6 +67,9 @@ func Borrow(ctx context.Context, own *Call) (*Call, *Loan, error) {
 	return own, l, nil
 }
 
+// WithoutLoan returns a context for other people's code that runs while the reading is borrowed, and could not borrow it again.
+func WithoutLoan(ctx context.Context) context.Context { return context.WithValue(ctx, loanKey{}, nil) }
+
 // Return ends a [Borrow]. The loan may be nil.
 func (l *Loan) Return() {
 	if l != nil {

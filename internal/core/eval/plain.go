@@ -108,7 +108,7 @@ func (p *plainer) object(sent map[string]any, s schema.Schema, depth int) (objec
 			object[key] = plain
 		}
 	}
-	if clash(keys, s) {
+	if (depth == 0 || !isMap(s)) && clash(keys, s) { // a map, such as an environment, keeps both
 		p.err = errors.New("two keys differ only by letter case")
 	}
 	return object, changed
@@ -117,8 +117,7 @@ func (p *plainer) object(sent map[string]any, s schema.Schema, depth int) (objec
 // clash reports whether a handler that binds a struct would take two of an object's keys for one.
 func clash(keys []string, s schema.Schema) bool {
 	alike := func(a, b string) bool {
-		// A map, such as an environment, keeps both. So does a struct that has both.
-		return strings.EqualFold(a, b) && !isMap(s) && (!s.Declares(a) || !s.Declares(b))
+		return strings.EqualFold(a, b) && (!s.Declares(a) || !s.Declares(b)) // a struct that has both keeps both
 	}
 	if len(keys) <= 8 {
 		for i, key := range keys {

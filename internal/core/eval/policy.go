@@ -75,9 +75,6 @@ func New[L any](doc *policyfile.Document, compile func(*Rules, *policyfile.Limit
 	return p
 }
 
-// Redactions returns the detect and regex redactions of all_tools, which cover all that a server sends. Do not change them.
-func (p *Policy[L]) Redactions() output.Rules { return p.general.Output }
-
 // Method returns the plan for a request of a kind that no key of a policy can list.
 func (p *Policy[L]) Method() *Plan[L] { return p.unlisted("method") }
 
@@ -218,13 +215,13 @@ func (p *Policy[L]) cached(key planKey, build func() *Plan[L]) *Plan[L] {
 }
 
 func (p *Policy[L]) newPlan(noun string, listed bool, blocks []*policyfile.Block) *Plan[L] {
-	if !listed && !p.doc.DefaultAllow {
-		return refusing[L](Denied, "/default", "The policy does not list this "+noun+".")
-	}
 	plan := &Plan[L]{}
+	if !listed && !p.doc.DefaultAllow {
+		plan.ByName = Verdict{Denied, "/default", "The policy does not list this " + noun + ".", true}
+	}
 	for _, b := range blocks {
-		if b.Action == "deny" {
-			return refusing[L](Denied, b.Rule+"/action", cmp.Or(b.Reason, "The policy allows no call to this "+noun+"."))
+		if b.Action == "deny" && plan.ByName.Outcome == "" {
+			plan.ByName = Verdict{Denied, b.Rule + "/action", cmp.Or(b.Reason, "The policy allows no call to this "+noun+"."), true}
 		}
 		for i := range b.Limits {
 			plan.Limits = append(plan.Limits, p.compile(&plan.Rules, &b.Limits[i]))
@@ -235,6 +232,9 @@ func (p *Policy[L]) newPlan(noun string, listed bool, blocks []*policyfile.Block
 		plan.approveIf = []policyfile.Entry{{Rule: "/default", Reason: "The policy does not list this " + noun + "."}}
 	}
 	plan.join(noun, p.doc.Zone, blocks)
+	if plan.ByName.Outcome != "" { // the effects stay, since an evaluator around the policy may overrule it
+		plan.RefusesAll, plan.Limits = true, nil
+	}
 	return plan
 }
 

@@ -18,6 +18,10 @@ type Declaration struct {
 	// SessionFor, if set, is how long a label also holds in the session that set it.
 	SessionFor time.Duration
 
+	// EitherWay says that the rules may use the name to permit or to restrict. Its values
+	// stay with the session, and a label that the session did not set is unknown.
+	EitherWay bool
+
 	Policy string // the name of the policy that declares it
 
 	// Labelled and Remembered say how the policy itself writes it.

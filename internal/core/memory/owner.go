@@ -62,9 +62,16 @@ func (o *Owner) Facts(item Item) []store.Fact { return o.appendFacts(nil, &item,
 
 func (o *Owner) appendFacts(facts []store.Fact, item *Item, reading bool) []store.Fact {
 	d, value := item.Of, foldAddress(item.Value)
-	facts = o.appendFact(facts, item, store.Scope(d.Scope), value, d.For)
+	scope := store.Scope(d.Scope)
+	if d.EitherWay && !item.Label {
+		scope = store.ScopeSession
+	}
+	if o.Anyone && !item.Label && (!reading || scope == store.ScopeSession || scope == store.ScopeGrant) {
+		return facts
+	}
+	facts = o.appendFact(facts, item, scope, value, d.For)
 	if reading && value != item.Value { // stores also have addresses in the case in which they came
-		facts = o.appendFact(facts, item, store.Scope(d.Scope), item.Value, d.For)
+		facts = o.appendFact(facts, item, scope, item.Value, d.For)
 	}
 	if item.Label && d.SessionFor > 0 && o.Session != "" {
 		facts = o.appendFact(facts, item, store.ScopeSession, value, d.SessionFor)
@@ -104,9 +111,7 @@ func foldAddress(value string) string {
 func (o *Owner) Write(ctx context.Context, items []Item) error {
 	facts := make([]store.Fact, 0, len(items))
 	for i := range items {
-		if items[i].Label || !o.Anyone {
-			facts = o.appendFacts(facts, &items[i], false)
-		}
+		facts = o.appendFacts(facts, &items[i], false)
 	}
 	if len(facts) == 0 {
 		return nil

@@ -22,6 +22,7 @@ type Entry struct {
 	Item
 	Held, Full bool
 	Until      time.Time
+	doubtful   bool
 	facts      int // how many of the store's facts it takes
 }
 
@@ -137,7 +138,14 @@ func (v *View) Recall(ctx context.Context) error {
 				e.Until = f.Until
 			}
 		}
-		e.Held, facts = e.Held && (!e.Label || !slices.Contains(v.Own, e.Of.Name)), facts[e.facts:]
+		switch {
+		case !e.Label:
+		case slices.Contains(v.Own, e.Of.Name):
+			e.Held = false
+		case e.Of.EitherWay && e.facts == 2: // the grant's, and the session's
+			e.doubtful = facts[0].Held != facts[1].Held
+		}
+		facts = facts[e.facts:]
 	}
 	v.Answered()
 	return nil
@@ -190,7 +198,7 @@ func (v *View) answer(item Item) jsonval.Truth {
 		return jsonval.Maybe
 	}
 	i := v.find(item)
-	if i < 0 || i >= v.answered || !v.entries[i].Held && v.entries[i].Full {
+	if i < 0 || i >= v.answered || v.entries[i].doubtful || !v.entries[i].Held && v.entries[i].Full {
 		return jsonval.Maybe
 	}
 	return jsonval.Is(v.entries[i].Held)

@@ -16,7 +16,7 @@ var memoryKeys = []string{"scope", "for", "servers", "description"}
 const day = 24 * time.Hour
 
 // ParseMemory reads a "memory" object that stands alone, for a policy whose rules cannot be
-// read here. So a name permits if writes says that it is remembered into, and otherwise restricts.
+// read here. So a name permits if writes says that it is only remembered into, and may otherwise do either.
 // If the policy has no name, what it remembers belongs to loadedAs.
 func ParseMemory(rule string, src []byte, policyName, loadedAs string, writes func(name string) (labelled, remembered bool)) ([]*memory.Declaration, error) {
 	root, err := syntax.Parse(rule, src)
@@ -26,7 +26,12 @@ func ParseMemory(rule string, src []byte, policyName, loadedAs string, writes fu
 	declared := readMemory(root)
 	for _, d := range declared {
 		d.Labelled, d.Remembered = writes(d.Name)
-		settle(d, d.Remembered, policyName, loadedAs)
+		permits := d.Remembered && !d.Labelled
+		d.EitherWay = d.Scope == "" && !permits
+		settle(d, permits, policyName, loadedAs)
+		if d.EitherWay {
+			d.SessionFor = cmp.Or(d.SessionFor, d.For)
+		}
 	}
 	return declared, root.Err()
 }
