@@ -9,7 +9,8 @@
 // one of the server's, in which the client might find more than the guard did.
 //
 // Start reading at relay.go, which takes a client's messages, and at call.go,
-// which takes one call through the guard. route.go takes the server's messages.
+// which takes one call through the guard. reply.go and route.go take the
+// server's messages, and notice.go redacts those that come beside a result.
 // The transports are in stdio.go, child.go, gateway*.go and remote*.go.
 package proxy
 

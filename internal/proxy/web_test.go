@@ -96,8 +96,8 @@ func withWeb(t *testing.T, overHTTP bool, test func(*web)) {
 		t.Cleanup(func() {
 			w.gateway.Drain(t.Context())
 			time.Sleep(2 * writeTimeout)
-			if b := w.gateway.unread; b.whole != 0 || b.partial != 0 || len(b.intakes) != 0 {
-				t.Errorf("%d and %d bytes are still counted", b.whole, b.partial)
+			if held := w.gateway.unread.held(); held != 0 {
+				t.Errorf("%d bytes are still counted", held)
 			}
 			for name, g := range grants {
 				g.mu.Lock()
