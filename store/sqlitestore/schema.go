@@ -15,8 +15,8 @@ const (
 	schemaVersion = 2
 )
 
-// schema makes the tables that a file lacks. Version 1 had the first two, and
-// often the next three, with a table "extension" that said so. Version 2 changes none
+// schema makes the tables that a file lacks. Version 1 had counters and swept, and
+// often floors, sets and members with a table "extension". Version 2 changes none
 // of those, so a process that had the file open before an upgrade goes on counting in it.
 //
 // Times are Unix microseconds. A key is [store.Key.String], which shows no grant or argument.
