@@ -32,6 +32,8 @@ type source struct {
 	name    string // if set, the server's arguments are masked as a configured server's are
 	capable bool
 	timeout time.Duration
+
+	optional bool // the subcommand can do without one
 }
 
 // addSource gives cmd the SOURCE flags, and the named arguments before "--".
@@ -63,15 +65,19 @@ func addSource(cmd *cobra.Command, argNames ...string) *source {
 	return s
 }
 
-func (s *source) check(cmd *cobra.Command) error {
-	given := 0
+// given returns how many sources the flags name.
+func (s *source) given() (given int) {
 	for _, set := range []bool{len(s.command) > 0, s.url != "", s.file != "", s.config != ""} {
 		if set {
 			given++
 		}
 	}
-	switch {
-	case given == 0:
+	return given
+}
+
+func (s *source) check(cmd *cobra.Command) error {
+	switch given := s.given(); {
+	case given == 0 && !s.optional:
 		return usageError(cmd, "missing SOURCE: give -- COMMAND, --url URL or --tools FILE")
 	case given > 1:
 		return usageError(cmd, "give only one SOURCE")

@@ -17,7 +17,11 @@ func (c *Condition) Advice(in *args.Input, permits bool) string {
 	for i := range c.Any {
 		// A claim that is missing is no use to mention while another way is open.
 		if one := &c.Any[i]; one.Reads(args.FromArgs) && (permits || answer == jsonval.Maybe) {
-			if advice := one.Advice(in, permits); advice != "" {
+			switch advice := one.Advice(in, permits); {
+			case advice == "":
+			case one.Commands != nil: // its list is not all that is allowed, and the author may not want it shown
+				return one.Subject() + unjudged
+			default:
 				return advice
 			}
 		}

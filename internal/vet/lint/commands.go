@@ -37,7 +37,7 @@ var (
 func (l *linter) checkCommands(rule string, entries shell.Entries) {
 	limitsPaths := slices.ContainsFunc(entries, func(e shell.Entry) bool { return e.Under != nil })
 	for _, e := range entries {
-		why := whyBroad(e)
+		why := WhyBroad(e)
 		if limitsPaths && (e.Run[0] == "cd" || e.Run[0] == "pushd") {
 			why = `changes the directory, and "under" does not follow it there`
 		}
@@ -47,7 +47,8 @@ func (l *linter) checkCommands(rule string, entries shell.Entries) {
 	}
 }
 
-func whyBroad(e shell.Entry) string {
+// WhyBroad says how an entry of an allow-list hands over more than it seems to, or returns "".
+func WhyBroad(e shell.Entry) string {
 	program := path.Base(e.Run[0])
 	if unversioned := strings.TrimRight(program, "0123456789."); unversioned != "" {
 		program = unversioned // python3.12

@@ -121,6 +121,9 @@ var (
 	runTogether = regexp.MustCompile(`\b(delete|destroy|remove|truncate|purge|execute|create|update)(?:s\b|(\pL{3,}))|\b(run|exec)(command|cmd|code|script|shell|sql)`)
 )
 
+// Words returns the words of a name, as a rating reads them.
+func Words(name string) []string { return split(name) }
+
 // split returns the lower-case words of a name in snake, kebab, dotted or camel form.
 func split(name string) []string {
 	name = acronym.ReplaceAllString(wordStart.ReplaceAllString(name, " $0"), "$1 $2")

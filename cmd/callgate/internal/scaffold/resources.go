@@ -10,8 +10,8 @@ import (
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
-// maxPerFolder is how many resources of one folder are named one by one. More become one pattern.
-const maxPerFolder = 20
+// MaxPerFolder is how many resources of one folder are named one by one. More become one pattern.
+const MaxPerFolder = 20
 
 // addResources admits the listed resources, and whatever fits a template.
 func (p *Policy) addResources(items []toollist.Item, rulesFor func([]toollist.Item) Rules) {
@@ -30,11 +30,11 @@ func (p *Policy) addResources(items []toollist.Item, rulesFor func([]toollist.It
 			i.Kind, i.Name = toollist.Template, strings.ReplaceAll(i.Name, mask.Mark, "{masked}")
 		}
 		keys := keysOf(i)
-		if i.Kind == toollist.Resource && inFolder[folder(i)] > maxPerFolder && folder(i) != "" {
+		if i.Kind == toollist.Resource && inFolder[folder(i)] > MaxPerFolder && folder(i) != "" {
 			keys = []string{folder(i) + "*"}
 		}
 		if strings.Contains(i.Name, "*") && i.Kind == toollist.Resource || !(Policy{Resources: map[string]Rules{keys[0]: {}}}).loads() {
-			p.warnf("the %s %s stays refused: a policy cannot name it", i.Kind.Noun, syntax.Quote(i.Name))
+			p.Warnf("the %s %s stays refused: a policy cannot name it", i.Kind.Noun, syntax.Quote(i.Name))
 			continue
 		}
 		for _, key := range keys {

@@ -16,14 +16,15 @@ import (
 
 // A Policy is the part of the policy format that a scaffold uses. It may be changed before [Policy.Text].
 type Policy struct {
-	Version   string            `json:"version"`
-	Default   string            `json:"default"`
-	Memory    map[string]Memory `json:"memory,omitempty"`
-	Hide      []string          `json:"hide,omitempty"`
-	AllTools  *Rules            `json:"all_tools,omitempty"`
-	Tools     map[string]Rules  `json:"tools"`
-	Resources map[string]Rules  `json:"resources,omitzero"`
-	Prompts   map[string]Rules  `json:"prompts,omitzero"`
+	Version     string            `json:"version"`
+	Description string            `json:"description,omitempty"`
+	Default     string            `json:"default"`
+	Memory      map[string]Memory `json:"memory,omitempty"`
+	Hide        []string          `json:"hide,omitempty"`
+	AllTools    *Rules            `json:"all_tools,omitempty"`
+	Tools       map[string]Rules  `json:"tools"`
+	Resources   map[string]Rules  `json:"resources,omitzero"`
+	Prompts     map[string]Rules  `json:"prompts,omitzero"`
 
 	Warnings    []string `json:"-"`
 	project     []string // the ways to write the project's folder
@@ -44,9 +45,10 @@ type Rules struct {
 
 // An Entry is one question. One with After is about a leak, and the others are about the call itself.
 type Entry struct {
-	After      []string    `json:"after,omitempty"`
-	Conditions []Condition `json:"conditions,omitempty"`
-	Reason     string      `json:"reason"`
+	Description string      `json:"description,omitempty"`
+	After       []string    `json:"after,omitempty"`
+	Conditions  []Condition `json:"conditions,omitempty"`
+	Reason      string      `json:"reason"`
 }
 
 // A Condition has one of Any, Path and Paths.
@@ -61,9 +63,10 @@ type Condition struct {
 
 // A Command is an entry of command_in.
 type Command struct {
-	Run     string   `json:"run"`
-	Options []string `json:"options,omitempty"`
-	Under   any      `json:"under,omitempty"`
+	Run      string   `json:"run"`
+	Options  []string `json:"options,omitempty"`
+	Operands bool     `json:"operands,omitempty"`
+	Under    any      `json:"under,omitempty"`
 }
 
 // Memory declares a label.
@@ -121,7 +124,7 @@ func (p *Policy) addTools(tools []toollist.Tool, rulesFor func(versions []toolli
 			p.Tools[name] = rulesFor(byName[name])
 			hide = p.Tools[name].Action == "deny"
 		} else {
-			p.warnf("%q stays refused: a policy cannot name a tool that has a *, or blanks around it", name)
+			p.Warnf("%q stays refused: a policy cannot name a tool that has a *, or blanks around it", name)
 			// In "hide" the name acts as a pattern, so it goes there only if it hides no other tool.
 			matchesAnother := slices.ContainsFunc(names, func(other string) bool { return other != name && match.Glob(name, other) })
 			hide = loads && worstCategory(byName[name]).Dangerous() && !matchesAnother
@@ -139,7 +142,7 @@ func (p *Policy) addPrompts(items []toollist.Item, rulesFor func([]toollist.Item
 		switch {
 		case i.Kind != toollist.Prompt:
 		case strings.Contains(i.Name, "*") || !(Policy{Prompts: map[string]Rules{i.Name: {}}}).loads():
-			p.warnf("the prompt %s stays refused: a policy cannot name it", syntax.Quote(i.Name))
+			p.Warnf("the prompt %s stays refused: a policy cannot name it", syntax.Quote(i.Name))
 		default:
 			byName[i.Name] = append(byName[i.Name], i)
 			p.Prompts[i.Name] = rulesFor(byName[i.Name])
@@ -154,6 +157,7 @@ func (p Policy) loads() bool {
 	return err == nil
 }
 
-func (p *Policy) warnf(format string, args ...any) {
+// Warnf adds a warning for whoever reads the policy.
+func (p *Policy) Warnf(format string, args ...any) {
 	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
 }

@@ -143,14 +143,14 @@ func (p *Policy) askUnlessReading(r *Rules, roles risk.Roles) {
 	}
 	r.ask("This command may do more than read the project.", Condition{Path: roles.Command, Op: "command_in", Not: true, Value: commands})
 	for _, path := range roles.Directories {
-		r.ask("The command would run outside the project.", isSent(path), Condition{Path: path, Op: "under", Not: true, Value: p.project})
+		r.ask("The command would run outside the project.", IsSent(path), Condition{Path: path, Op: "under", Not: true, Value: p.project})
 	}
 	var steered []Condition
 	for _, a := range roles.Steering {
 		steered = append(steered, isSet(a))
 	}
 	if len(steered) > 0 {
-		r.ask("Another argument can change what the command does.", anyOf(steered...))
+		r.ask("Another argument can change what the command does.", AnyOf(steered...))
 	}
 }
 
@@ -173,7 +173,7 @@ func (r *Rules) askAboutChoices(s risk.Selector) {
 	}
 	var conditions []Condition
 	if s.InOptional { // a call that omits the parent chooses nothing
-		conditions = append(conditions, isSent(s.Path))
+		conditions = append(conditions, IsSent(s.Path))
 	}
 	if len(harmless) > 0 {
 		conditions = append(conditions, Condition{Path: s.Path, Op: "not_in", Value: harmless})
@@ -190,7 +190,7 @@ func (r *Rules) askAboutForce(roles risk.Roles) {
 		forced = append(forced, Condition{Path: path, Op: "regex", Value: "^[+:]"})
 	}
 	if len(forced) > 0 {
-		r.ask("This call forces or deletes something.", anyOf(forced...))
+		r.ask("This call forces or deletes something.", AnyOf(forced...))
 	}
 }
 
@@ -201,11 +201,11 @@ func (r *Rules) askAboutSettings(files []toollist.Argument) {
 	matches := Condition{Op: "glob", Value: settings}
 	var sent []Condition
 	for _, a := range files {
-		matches.Paths, sent = append(matches.Paths, a.Path), append(sent, isSent(a.Path))
+		matches.Paths, sent = append(matches.Paths, a.Path), append(sent, IsSent(a.Path))
 	}
 	conditions := []Condition{matches}
 	if !slices.ContainsFunc(files, func(a toollist.Argument) bool { return a.Required }) {
-		conditions = []Condition{anyOf(sent...), matches}
+		conditions = []Condition{AnyOf(sent...), matches}
 	}
 	r.ask("This may change the settings of git, of the client or of callgate.", conditions...)
 }
@@ -227,9 +227,9 @@ func whenSending(selectors []risk.Selector, roles risk.Roles, forReal []Conditio
 	for _, act := range acts {
 		either := []Condition{act}
 		for _, path := range roles.URLs {
-			either = append(either, isSent(path))
+			either = append(either, IsSent(path))
 		}
-		conditions = append(conditions, anyOf(either...))
+		conditions = append(conditions, AnyOf(either...))
 	}
 	return conditions
 }
@@ -242,9 +242,9 @@ func (p *Policy) followData(r *Rules, traits risk.Traits, sending []Condition) {
 	if traits.Has(risk.ReadsPrivate) {
 		r.Labels = append(r.Labels, private)
 	}
-	ask := Entry{[]string{untrusted, private}, sending, "This can send data out, and the agent has read both untrusted text and private data."}
+	ask := Entry{After: []string{untrusted, private}, Conditions: sending, Reason: "This can send data out, and the agent has read both untrusted text and private data."}
 	if traits.Has(risk.SendsFiles) { // a call is judged before its own labels are set
-		ask = Entry{[]string{untrusted}, sending, "This can send local files out, and the agent has read untrusted text."}
+		ask = Entry{After: []string{untrusted}, Conditions: sending, Reason: "This can send local files out, and the agent has read untrusted text."}
 	}
 	used := r.Labels
 	if traits.Has(risk.Sends) && r.Action == "" {
@@ -255,17 +255,19 @@ func (p *Policy) followData(r *Rules, traits risk.Traits, sending []Condition) {
 	}
 }
 
-func isSent(path string) Condition { return Condition{Path: path, Op: "exists", Value: true} }
+// IsSent holds if a call has the argument.
+func IsSent(path string) Condition { return Condition{Path: path, Op: "exists", Value: true} }
 
 // isSet holds if a flag is on, or if any other argument is sent.
 func isSet(a toollist.Argument) Condition {
 	if risk.IsFlag(a) {
 		return Condition{Path: a.Path, Op: "eq", Value: true}
 	}
-	return isSent(a.Path)
+	return IsSent(a.Path)
 }
 
-func anyOf(conditions ...Condition) Condition {
+// AnyOf holds if one of the conditions does.
+func AnyOf(conditions ...Condition) Condition {
 	if len(conditions) == 1 {
 		return conditions[0]
 	}
