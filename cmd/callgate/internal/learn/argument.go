@@ -192,7 +192,7 @@ func (a *argument) canWrite(raw any) bool {
 		return !strings.ContainsAny(v.Text, "'\"#\n") && !slices.Contains(words, "echo") && !holdsSecret(v.Text) && canWrite(words)
 	case moment.MatchString(v.Text), detect.IsSecret(a.name, v.Text), strings.Contains(v.Text, "://") && strings.Contains(v.Text, "@"):
 		return false
-	case isProse(v.Text) && !a.isChoice && !(a.role.receives() && strings.Contains(v.Text, "@")):
+	case isProse(v.Text) && !a.isChoice && (!a.role.receives() || !strings.Contains(v.Text, "@")):
 		return false
 	}
 	return !holdsSecret(raw)

@@ -60,7 +60,8 @@ func (p *profile) member(parent *argument, name string, s schema.Schema, at visi
 	if a := parent.members[step]; a != nil {
 		return a
 	}
-	ignored := s.Keyword("properties") != nil && !s.Declares(name) && s.Keyword("additionalProperties") != true
+	// Most servers drop a key that their schema leaves out, but one that could steer a call is not left to that.
+	ignored := !s.Declares(name) && len(s.Names()) > 0 && s.Keyword("additionalProperties") != true && !roleOf(name).steers()
 	if ignored && slices.ContainsFunc(s.Names(), func(listed string) bool { return strings.EqualFold(listed, name) }) {
 		p.miscased = true
 	}
