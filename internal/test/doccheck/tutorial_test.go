@@ -27,12 +27,12 @@ func TestTutorial(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	env := append(os.Environ(), "XDG_STATE_HOME="+home, "TMPDIR="+home, "NO_COLOR=1")
 	status, path := "0", os.Getenv("PATH")
 	run := func(command string) string {
 		// Each command has a new shell, which takes over the folder and the PATH of the last.
 		cmd := exec.CommandContext(t.Context(), sh, "-c", command+`; printf '\0%s\0%s\0%s' "$?" "$PWD" "$PATH"`)
-		cmd.Dir, cmd.Env = dir, append(env, "PATH="+path)
+		cmd.Dir = dir
+		cmd.Env = append(os.Environ(), "XDG_STATE_HOME="+home, "TMPDIR="+home, "NO_COLOR=1", "PATH="+path)
 		out, err := cmd.CombinedOutput()
 		parts := strings.Split(string(out), "\x00")
 		if err != nil || len(parts) != 4 || parts[1] != "0" && parts[1] != "1" {
