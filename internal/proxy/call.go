@@ -50,7 +50,7 @@ func (r *relay) startCall(x *exchange) {
 		cancel(cancellation{notice})
 		c.settled.waitBriefly() // The next call may need this one's concurrency slot.
 	}
-	go func() {
+	r.spawn(func() {
 		defer r.calls.Done()
 		defer cancel(nil)
 		response := c.serve(ctx, ahead)
@@ -64,7 +64,29 @@ func (r *relay) startCall(x *exchange) {
 			response = nil
 		}
 		c.reply(response)
-	}()
+	})
+}
+
+// spawn runs f on the relay's worker if there is one and it is free, and otherwise on a new goroutine.
+func (r *relay) spawn(f func()) {
+	select {
+	case r.worker <- f:
+	default:
+		go f()
+	}
+}
+
+// work is the worker. Reusing it saves growing a new goroutine's stack for each
+// call, which takes about a tenth of the proxy's time on stdio.
+func (r *relay) work() {
+	for {
+		select {
+		case f := <-r.worker:
+			f()
+		case <-r.ctx.Done():
+			return
+		}
+	}
 }
 
 // endTurn lets the next call go ahead.

@@ -47,6 +47,7 @@ type relay struct {
 	unread  *backlog    // what has come from the server and has yet to reach the client
 	unsent  *backlog    // the calls that have yet to reach the server
 
+	worker    chan func() // nil unless the client is on stdio
 	calls     sync.WaitGroup
 	judging   sync.WaitGroup        // the calls that may yet be sent to the server
 	lastReply atomic.Pointer[latch] // opens when the server's latest answer to a call has reached the client

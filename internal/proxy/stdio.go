@@ -42,6 +42,8 @@ func newStdioRelay(ctx context.Context, guard *callgate.Guard, c *Config, out io
 
 // serveLines runs the relay. It does not wait for the client's input to end.
 func (r *relay) serveLines(in io.Reader) error {
+	r.worker = make(chan func())
+	go r.work()
 	go r.readClient(bufio.NewReaderSize(in, bufferSize))
 	return r.run()
 }
