@@ -31,9 +31,9 @@ func Error(text string, known []string) string {
 	return ByForm(replacer(known, minInError).Replace(text))
 }
 
-// ByForm masks what the detector of secrets finds in a text.
+// ByForm masks the secrets and the card numbers in a text.
 func ByForm(text string) string {
-	spans, _ := detect.Secrets.Find(nil, text, nil) // only an added scanner can fail
+	spans, _ := (detect.Secrets | detect.Cards).Find(nil, text, nil) // only an added scanner can fail
 	for _, span := range slices.Backward(detect.Merge(spans)) {
 		text = text[:span.Start] + Mark + text[span.End:]
 	}

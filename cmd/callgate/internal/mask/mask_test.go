@@ -54,6 +54,12 @@ func TestSecretsGoAndAllElseStays(t *testing.T) {
 	}
 }
 
+func TestACardNumberGoes(t *testing.T) {
+	if got := toollist.Compact(mask.Masker{}.Definition(withProperties(t, `"card": {"default": "4242 4242 4242 4242"}`))); strings.Contains(got, "4242 4242") {
+		t.Error(got)
+	}
+}
+
 func TestTheDigestNeverChanges(t *testing.T) {
 	const want = "15e71e47f5aa6cd32516411f06d1374f920fcfdf69750b6f3de2d97a774c0fba"
 	if got := (mask.Masker{}).Definition(withProperties(t, `"password": {"default": "hunter2"}`))[toollist.DigestKey]; got != want {
