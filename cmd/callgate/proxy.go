@@ -136,7 +136,7 @@ func (f *proxyFlags) run(ctx context.Context) error {
 	}
 	grants := &grantTable{
 		ctx: ctx, opts: opts, watch: f.watch, policySet: policies,
-		own: ownfiles.New(f.command), files: append(files, f.oversight.audit, f.oversight.record, f.oversight.program),
+		own: ownfiles.New(f.command, isRemote(f.url)), files: append(files, f.oversight.audit, f.oversight.record, f.oversight.program),
 	}
 	grants.start()
 	return f.serve(config, grants)

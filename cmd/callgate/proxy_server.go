@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,7 +18,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/callgate/callgate/cmd/callgate/internal/storeurl"
-	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/proxy"
 )
 
@@ -77,18 +77,25 @@ func (f *proxyFlags) upstream() (proxy.Server, error) {
 	return proxy.URL(f.url, header, f.timeout)
 }
 
+// isRemote reports whether a server's URL names another machine than this one.
+func isRemote(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || address == "" {
+		return false
+	}
+	ip := net.ParseIP(u.Hostname())
+	return !ip.IsLoopback() && !ip.IsUnspecified() && !strings.HasSuffix(strings.ToLower(u.Hostname()), "localhost")
+}
+
 // serverEnv returns the proxy's environment without the variables of the store and the approver,
 // with which the server could erase its counters or answer its own questions.
 func (f *proxyFlags) serverEnv() []string {
-	var script []byte
-	if src, _ := syntax.Read(f.oversight.program); bytes.HasPrefix(src, []byte("#!")) || strings.EqualFold(filepath.Ext(f.oversight.program), ".cmd") {
-		script = src
-	}
-	mentioned := append(variableName.FindAllString(string(script), -1), storeurl.Variables(f.store)...)
+	program, _ := os.ReadFile(f.oversight.program) // there may be none
 	var withheld []string
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		isOurs := slices.Contains(mentioned, name) || f.oversight.program != "" && strings.Contains(strings.ToUpper(name), "APPROV")
+		isOurs := slices.Contains(storeurl.Variables(f.store), name) ||
+			f.oversight.program != "" && (strings.Contains(strings.ToUpper(name), "APPROV") || mentions(program, name))
 		if !isOurs || commonVariable.MatchString(name) || slices.Contains(f.passEnv, name) {
 			return false
 		}
@@ -101,12 +108,18 @@ func (f *proxyFlags) serverEnv() []string {
 	return env
 }
 
-var (
-	variableName = regexp.MustCompile(`\w+`)
+// mentions reports whether a script or a compiled program has a variable's name in it.
+func mentions(program []byte, name string) bool {
+	if bytes.IndexByte(program, 0) >= 0 { // A compiler may run its strings together, and a short name occurs by chance.
+		return len(name) > 4 && bytes.Contains(program, []byte(name))
+	}
+	found, _ := regexp.Match(`\b`+regexp.QuoteMeta(name)+`\b`, program)
+	return found
+}
 
-	// commonVariable matches the variables that any program may need, and that hold no secret of ours.
-	commonVariable = regexp.MustCompile(`(?i)^(_|PATH|PATHEXT|HOME|PWD|USER\w*|LOGNAME|SHELL|TERM|TZ|LANG|LC_\w+|TE?MP(DIR)?|XDG_\w+|\w*DISPLAY|\w+_PROXY|\w*APPDATA|SYSTEM(ROOT|DRIVE))$`)
-)
+// commonVariable matches the variables that any program may need, and that hold no secret of ours.
+var commonVariable = regexp.MustCompile(`(?i)^(_|(\w+_LIBRARY_|NODE_|PYTHON)?PATH|PATHEXT|HOME|PWD|USER\w*|LOGNAME|SHELL|TERM|TZ|LANG|LC_\w+|TE?MP(DIR)?|XDG_\w+|` +
+	`\w*DISPLAY|\w+_PROXY|SSL_CERT_\w+|GO(DEBUG|MAXPROCS|MEMLIMIT|ROOT)|\w*APPDATA|SYSTEM(ROOT|DRIVE))$`)
 
 // headerVariable matches $$, ${NAME}, ${env:NAME} as some clients write it, and $NAME.
 var headerVariable = regexp.MustCompile(`\$(?:\$|\{(?:env:)?(\w+)\}|([A-Za-z_]\w*))`)

@@ -56,18 +56,28 @@ func (f *stateFlags) serverName() string {
 	if f.url != "" {
 		return "url-" + shortHash(f.url)
 	}
-	words := slices.Clone(f.command)
+	words, line := slices.Clone(f.command), strings.Join(f.command, " ")
 	// All of a user's projects share the default store, and "node index.js" is another server in each.
-	for i, word := range words {
-		if f.store == "" && (relativePath.MatchString(word) || i == 0 && word != filepath.Base(word)) {
-			words[i], _ = filepath.Abs(word)
+	if f.store == "" && !startsElsewhere.MatchString(line) {
+		for i, word := range words {
+			if relativePath.MatchString(word) || i == 0 && word != filepath.Base(word) {
+				words[i] = absolute(word)
+			}
+		}
+		if runsProject.MatchString(line) {
+			words = append(words, absolute("."))
 		}
 	}
 	return "cmd-" + shortHash(strings.Join(words, "\x00"))
 }
 
-// relativePath goes by spelling alone. If it mattered whether a file exists, creating one would reset every limit.
-var relativePath = regexp.MustCompile(`^\.\.?($|[/\\])|^\w[^:]*\.([cm]?[jt]s|py|rb|php|go|sh|jar|dll)$`)
+// These go by spelling alone. If it mattered whether a file exists, creating one would reset every limit.
+var (
+	relativePath    = regexp.MustCompile(`^\.\.?($|[/\\])|^\w[^:]*\.([cm]?[jt]s|py|rb|php|go|sh|jar|dll)$`)
+	runsProject     = regexp.MustCompile(`(^|[/\\])((p?npm|yarn|poetry|cargo|dotnet)(\.\w+)?( -\S+)* (start|run)|bun (run )?start|deno task|make)( |$)`)
+	startsElsewhere = regexp.MustCompile(`(^|[/\\])((docker|podman|ssh|kubectl|wsl)(\.exe)? |` +
+		`(uv|p?npm|yarn|bun|poetry|cargo|dotnet|make|go)\b.* (-C|--(directory|prefix|cwd|dir|project|manifest-path))[ =](/|\w:))`)
+)
 
 func shortHash(text string) string {
 	sum := sha256.Sum256([]byte(text))
@@ -81,6 +91,9 @@ func (f *stateFlags) loadPolicies() (*policySet, error) {
 		if f.store == "" && !isRego(path) {
 			f.policies[i] = absolute(path)
 		}
+	}
+	if f.store == "" {
+		f.grants = absolute(f.grants) // and so the grants' own policies
 	}
 	return loadPolicySet(f.policies, f.grants)
 }

@@ -74,12 +74,36 @@ func TestTheDefaultServerName(t *testing.T) {
 	for command, oneServer := range map[string]bool{
 		"npx -y @scope/server.js": true, "uvx server --url https://example.com/a.php": true, filepath.Join(a, "server"): true,
 		"node index.js": false, "python src/server.py": false, "bin/server": false, "npx files .": false, "go run ../cmd": true,
+		"npm start": false, "npm --silent run mcp": false, "/usr/bin/cargo run -q": false, "npm start --prefix /srv/shop": true,
+		"uv --directory /srv/shop run server.py": true, "uv --directory shop run server.py": false, "docker run -i shop node index.js": true,
 	} {
 		if same := nameIn(a, "", command) == nameIn(b, "", command); same != oneServer {
 			t.Errorf("%s has one name in two folders: %v", command, same)
 		}
 		if nameIn(a, "counters.db", command) != nameIn(b, "counters.db", command) {
 			t.Errorf("%s: a store that was given loses its counters", command)
+		}
+	}
+}
+
+func TestWhichServersAreRemote(t *testing.T) {
+	for url, want := range map[string]bool{"": false, "http://localhost:1/mcp": false, "http://[::1]:1": false, "http://0.0.0.0:1": false, "https://example.com/mcp": true} {
+		if isRemote(url) != want {
+			t.Errorf("%q: want %v", url, want)
+		}
+	}
+}
+
+func TestACompiledApproverKeepsItsVariables(t *testing.T) {
+	for _, name := range []string{"ASKS_BY_THIS_HOOK", "CI", "SSL_CERT_FILE", strings.ToUpper("shop_api_key")} {
+		t.Setenv(name, "1")
+	}
+	var f proxyFlags
+	f.oversight.program, _ = os.Executable() // which has all of these names but the last
+	env := f.serverEnv()
+	for name, want := range map[string]bool{"asks_by_this_hook": false, "ci": true, "ssl_cert_file": true, "shop_api_key": true} {
+		if slices.Contains(env, strings.ToUpper(name)+"=1") != want {
+			t.Errorf("the server gets %s: want %v", name, want)
 		}
 	}
 }

@@ -2,7 +2,9 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -127,7 +129,9 @@ func (f *usageFlags) newCommand(name string, run func(*cobra.Command, *callgate.
 				return err
 			}
 			store, closeStore, err := storeurl.OpenExisting(cmd.Context(), f.store)
-			if err != nil {
+			if errors.Is(err, fs.ErrNotExist) && !cmd.Flag("store").Changed {
+				return fmt.Errorf("no proxy has used the default store %s yet; if yours has a --store or another XDG_STATE_HOME, give the same", f.store)
+			} else if err != nil {
 				return fmt.Errorf("--store: %w", err)
 			}
 			defer closeStore() //nolint:errcheck // every change is committed already
@@ -169,7 +173,12 @@ func (f *usageFlags) readCaller(cmd *cobra.Command) (callgate.Evaluator, error) 
 	}
 	caller := &f.call.Caller
 	grant, listed := set.grants[caller.Grant]
-	if f.grants != "" && !listed {
+	switch {
+	case f.grants == "" && caller.Grant != "":
+		notef(cmd, "Only --policy applies. If the grant has a policy of its own, give the gateway's --grants too.")
+	case f.grants != "" && caller.Grant == "":
+		notef(cmd, "Without --grant NAME this is about the anonymous caller, who is none of those in %s.", f.grants)
+	case f.grants != "" && !listed:
 		notef(cmd, "%s has no grant %q, so only --policy applies.", f.grants, caller.Grant)
 	}
 	if grant.Policy != "" {

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -22,6 +24,7 @@ var (
 	proseEnds         = strings.Fields("content contents text body message description title comment summary subject thought old_string new_string oldstring newstring old_str new_str")
 	workingDirStarts  = strings.Fields("cwd work repo project root base")
 	destinationStarts = strings.Fields("dest dst to_ new")
+	pathParts         = strings.Fields("path file filename dir directory folder cwd source src from dest dst target output command cmd arg script shell exec run bash terminal python")
 	actionNames       = strings.Fields("action operation op mode method command")
 )
 
@@ -44,25 +47,43 @@ var (
 	otherThings = regexp.MustCompile(`(?i)branch|(^|[^a-z])tag|stash|git.?remote|symbol|dependenc`)
 )
 
-// Programs and functions that move or delete their operands. The last operand of a mover is where they go.
-var (
-	movers   = []string{"mv", "move", "move-item"}
-	removers = []string{"rm", "rmdir", "rd", "del", "ren", "rename", "shred", "trash", "rimraf", "remove-item", "rename-item", "rmtree", "rmsync", "renamesync", "removeall"}
+// A verb is a program or a function that moves or deletes its operands.
+type verb int
+
+const (
+	mover verb = iota + 1 // its last operand is where the others go
+	remover
 )
+
+// verbOf returns the verb that a word such as "/bin/rm" or "shutil.rmtree" ends in, or zero.
+func verbOf(word string) verb {
+	word = word[max(0, len(word)-16):] // no verb is longer
+	switch strings.ToLower(word[strings.LastIndexAny(word, `./\`)+1:]) {
+	case "mv", "move", "move-item":
+		return mover
+	case "rm", "rmdir", "rd", "del", "ren", "rename", "shred", "trash", "rimraf", "remove-item", "rename-item", "rmtree", "rmsync", "renamesync", "removeall":
+		return remover
+	}
+	return 0
+}
 
 // An argument is a text in a call, with the name of the member that holds it in lower case.
 type argument struct{ name, text string }
 
-// argumentsOf returns the texts in a call. It reads the JSON as it was sent, since a server may take any of a repeated key's values.
-func argumentsOf(call callgate.Call) (args []argument, err error) {
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
+// argumentsOf appends the texts in a call. It reads the JSON as it was sent, since a server may take any of a repeated key's values.
+func argumentsOf(call callgate.Call, args []argument) (_ []argument, err error) {
 	raw := call.RawArgs
 	if len(raw) == 0 {
 		if raw, err = json.Marshal(call.Args); err != nil {
 			return nil, err
 		}
 	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	for names := []string{""}; ; { // the last key at each depth; a list inherits its own
+	decoder := decoders.Get().(*jsontext.Decoder)
+	defer decoders.Put(decoder)
+	decoder.Reset(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	for names := make([]string, 1, 8); ; { // the last key at each depth; a list inherits its own
 		token, err := decoder.ReadToken()
 		if err != nil {
 			return nil, err
@@ -87,14 +108,17 @@ func (s *search) inCall(ctx context.Context, call callgate.Call, args []argument
 	removes := call.Target == "" && isRemoval(call.Tool)
 	var dirs []string
 	for _, a := range args {
-		removes = removes || isVerb(a.text, movers, removers) || slices.Contains(actionNames, a.name) && !strings.ContainsAny(a.text, " \t") && isRemoval(a.text)
+		removes = removes || verbOf(a.text) != 0 || slices.Contains(actionNames, a.name) && !strings.ContainsAny(a.text, " \t") && isRemoval(a.text)
 		if anyOf(workingDirStarts, strings.HasPrefix, a.name) {
 			dirs = append(dirs, a.text)
 		}
 	}
 	removes, dirs = removes && !otherThings.MatchString(call.Tool), s.movedTo(dirs...)
 	for _, a := range args {
-		s.dirs = dirs
+		s.dirs, s.wordsArePaths = dirs, expectsPaths(call.Tool, a.name)
+		if !s.wordsArePaths && s.isOrdinary(a.text) {
+			continue
+		}
 		isProse := anyOf(proseEnds, strings.HasSuffix, a.name) && !strings.HasSuffix(a.name, "context")
 		// A document may well mention "policy.json". Only a full path in it is surely the guard's file.
 		if isProse && strings.ContainsAny(a.text, " \n") && !slices.ContainsFunc(s.files, func(f file) bool { return strings.Contains(a.text, f.path) }) {
@@ -112,6 +136,29 @@ func (s *search) inCall(ctx context.Context, call callgate.Call, args []argument
 	return slices.ContainsFunc(s.namesakes, func(f file) bool { return slices.Contains(s.folders, f) })
 }
 
+// expectsPaths reports whether an argument is one for a path or a command. If its own name says little, the tool's decides.
+func expectsPaths(tool, name string) bool {
+	if name == "" || name == "name" || name == "input" || name == "code" {
+		name = strings.ToLower(tool)
+	}
+	name = strings.TrimSuffix(name, "s")
+	return slices.ContainsFunc(pathParts, func(part string) bool { return strings.HasPrefix(name, part) || strings.HasSuffix(name, part) })
+}
+
+// isOrdinary reports whether a text, such as an ID, an address or a query, names no file and removes nothing. Most do not need a closer look.
+func (s *search) isOrdinary(text string) bool {
+	if strings.ContainsAny(text, `/\*$%~`+quotes) || strings.HasPrefix(text, ".") {
+		return false
+	}
+	text = fold(text)
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		if word == "delete" || word == "remove" || verbOf(word) != 0 {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(s.files, func(f file) bool { return strings.Contains(text, f.name) })
+}
+
 // movedTo returns the directories that relative paths start from, after a change to one of these.
 func (s *search) movedTo(paths ...string) []string {
 	if dirs := directories(s.dirs, paths); dirs != nil {
@@ -122,13 +169,17 @@ func (s *search) movedTo(paths ...string) []string {
 
 // inText reads a text as one path, and as a command line.
 func (s *search) inText(ctx context.Context, text string, removed bool) bool {
+	dirs := s.dirs
+	if removed && !slices.Equal(dirs, s.starts) { // the server may ignore an argument such as "cwd"
+		s.dirs = slices.Concat(dirs, s.starts)
+	}
 	if s.inWord(text, removed) {
 		return true
 	}
 	if !strings.ContainsAny(text, `$\`+quotes+betweenWords+betweenCommands) {
 		return false
 	}
-	text, dirs := os.ExpandEnv(text), s.dirs
+	text = os.ExpandEnv(text)
 	// Quotes may keep a path with spaces together, or hold a whole script.
 	for _, heedQuotes := range []bool{true, false} {
 		s.dirs = dirs
@@ -149,13 +200,13 @@ func (s *search) inCommand(words []string) bool {
 		s.dirs = s.movedTo(words[1])
 		return false
 	}
-	first, last := slices.IndexFunc(words, func(word string) bool { return isVerb(word, movers, removers) }), len(words)-1
+	first, last := slices.IndexFunc(words, func(word string) bool { return verbOf(word) != 0 }), len(words)-1
 	switch {
 	case slices.Contains(words, "-delete"): // find deletes what its -name matches, or else all
 		first = max(0, slices.Index(words, "-name"))
 	case first < 0:
 		first = last
-	case isVerb(words[first], movers):
+	case verbOf(words[first]) == mover:
 		last--
 	}
 	for i, word := range words {
@@ -164,15 +215,6 @@ func (s *search) inCommand(words []string) bool {
 		}
 	}
 	return false
-}
-
-// isVerb reports whether a word such as "/bin/rm" or "shutil.rmtree" ends in one of the verbs.
-func isVerb(word string, verbs ...[]string) bool {
-	word = word[max(0, len(word)-16):] // no verb is longer
-	word = word[strings.LastIndexAny(word, `./\`)+1:]
-	return slices.ContainsFunc(verbs, func(verbs []string) bool {
-		return slices.ContainsFunc(verbs, func(verb string) bool { return strings.EqualFold(word, verb) })
-	})
 }
 
 // inWord reads a word as a path, as a URI, and as a path with something before or after it: -oFILE, @FILE, FILE:12.

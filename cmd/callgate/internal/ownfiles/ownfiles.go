@@ -31,8 +31,8 @@ type Files struct {
 	// does not refuse those that are ambiguous to another evaluator.
 	eval.About
 
-	dirs  []string // where the server may look for a relative path
-	files atomic.Pointer[[]file]
+	starts []string // where the server may look for a relative path; none if it is on another machine
+	files  atomic.Pointer[[]file]
 }
 
 // A file is one absolute path of a protected file, or of a directory with all that it holds.
@@ -40,10 +40,13 @@ type file struct {
 	path, folded, folder, name string // all but the path are folded
 }
 
-// New returns an evaluator that protects nothing yet. It reads a relative path
-// from the current directory, and from each directory in the server's command.
-func New(command []string) *Files {
-	f := &Files{dirs: directories([]string{"."}, append([]string{"."}, command...))}
+// New returns an evaluator that protects nothing yet. It reads a relative path from the current
+// directory, and from each directory in the server's command. For a remote server it heeds only full paths.
+func New(command []string, remote bool) *Files {
+	f := &Files{}
+	if !remote {
+		f.starts = directories([]string{"."}, append([]string{"."}, command...))
+	}
 	f.About = eval.Describe(eval.Info{Policy: f})
 	f.Set(nil)
 	return f
@@ -69,8 +72,8 @@ func (f *Files) Visible(context.Context, callgate.Call) (bool, error) { return t
 
 // Evaluate judges a call to a tool, a resource or a prompt by its arguments.
 func (f *Files) Evaluate(ctx context.Context, call callgate.Call) (callgate.Decision, error) {
-	args, err := argumentsOf(call)
-	if s := (search{files: *f.files.Load(), dirs: f.dirs}); err == nil && s.inCall(ctx, call, args) {
+	args, err := argumentsOf(call, make([]argument, 0, 8))
+	if s := (search{files: *f.files.Load(), starts: f.starts, dirs: f.starts}); err == nil && s.inCall(ctx, call, args) {
 		const cause = "An argument names a file that the guard itself uses, or would move or delete its folder."
 		return callgate.Decision{
 			Outcome: callgate.Denied, Rule: Rule, Cause: cause, Final: true,
@@ -82,8 +85,11 @@ func (f *Files) Evaluate(ctx context.Context, call callgate.Call) (callgate.Deci
 
 // A search looks for the files in one call.
 type search struct {
-	files []file
-	dirs  []string
+	files        []file
+	starts, dirs []string // where relative paths start: at first, and after a change of directory
+
+	// Elsewhere a plain word is only a word, or an approver called "ask" would forbid saying so.
+	wordsArePaths bool
 
 	// A call that names a file's folder, and a namesake elsewhere, may copy that over the file.
 	folders, namesakes []file
@@ -98,17 +104,17 @@ var companion = regexp.MustCompile(`^($|/|-(wal|shm|journal)$|\.lock$|[.-]\d[\d.
 
 // inPath reports whether a path names a file. If it is to be removed, the file's folders count too.
 func (s *search) inPath(p string, removed bool) bool {
-	if p == "" || len(p) > maxPath {
+	isPlain := !strings.ContainsAny(p, `./\`)
+	if p == "" || len(p) > maxPath || !removed && !s.wordsArePaths && isPlain {
 		return false
 	}
 	// The server may start from a folder that is not known here, so the end of a file's path is enough.
 	// A plain word is not, or a log called "log" would forbid "git log".
 	folded := fold(p)
-	isPlain := !strings.ContainsAny(p, `./\`)
-	if !isPlain {
+	if !isPlain && s.starts != nil {
 		end := path.Clean("/" + folded)
 		for _, f := range s.files {
-			if f.endsWith(end) {
+			if f.endsWith(end) && !s.isAnother(p) {
 				return true
 			}
 			if path.Base(end) == f.name && !slices.Contains(s.namesakes, f) {
@@ -143,6 +149,18 @@ func (f file) endsWith(p string) bool {
 		}
 	}
 	return false
+}
+
+// isAnother reports whether a path leads to something from where the server starts, and never to a protected file.
+func (s *search) isAnother(p string) (exists bool) {
+	for _, full := range fullPaths(s.starts, p) {
+		if s.holds(resolve(full), false) {
+			return false
+		}
+		_, err := stat(full)
+		exists = exists || err == nil
+	}
+	return exists
 }
 
 // contains reports whether a real directory is this one, or lies in it.

@@ -29,7 +29,7 @@ func project(t testing.TB) (files *Files, home string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	files = New([]string{"server", "", filepath.Join(home, "served")})
+	files = New([]string{"server", "", filepath.Join(home, "served")}, false)
 	files.Set([]string{"policy.json", "rules", "../my state/store.db", "../logs/log", "../served/café/pin.json", "", os.DevNull})
 	return files, home
 }
@@ -93,7 +93,16 @@ move_file {"source": "HOME/app", "destination": "HOME/old"}
 move_file {"source": "other/policy.json", "destination": "HOME/app"}
 git_worktree {"mode": "remove", "path": "HOME/app"}
 deleteDirectory {"path": "file://HOME/logs/"}
-files {"action": "delete", "path": "HOME/logs"}`
+files {"action": "delete", "path": "HOME/logs"}
+move_file {"source": "../logs", "destination": "old", "cwd": "build"}
+write {"path": "policy.json", "cwd": "other"}
+write {"path": "pin.json"}
+write_file {"name": "link"}
+do {"input": "touch Policy.json"}
+do {"input": "rm -rf\t."}
+do {"input": "rm -rf logs", "cwd": "HOME"}
+shell {"input": "cp a.txt link"}
+do {"input": "touch allow", "cwd": "rules"}`
 
 const allowed = `
 list_directory {"path": "HOME/app"}
@@ -112,6 +121,10 @@ git_branch {"path": "HOME/app", "mode": "delete", "branchName": "old"}
 git_remote {"path": ".", "mode": "remove"}
 rename_symbol {"path": "HOME/app", "from": "a", "to": "b"}
 run {"env": {"http_proxy": "a", "HTTP_PROXY": "a"}}
+send {"note": "Which rules apply? The rules.", "id": "rules", "description": "rules", "name": "link"}
+edit_file {"path": "a.txt", "edits": [{"oldText": "rules", "newText": "link"}]}
+search_files {"path": ".", "pattern": "rules"}
+delete_project {"id": "logs", "workspace": "HOME"}
 fetch {"url": "https://example.com/policy.json"}
 move_file {"source": "build/x.o", "destination": "HOME/app"}
 delete_file {"path": "HOME/app/a.txt"}
@@ -143,6 +156,31 @@ func TestCalls(t *testing.T) {
 	}
 }
 
+func TestANamesakeIsNotTheFile(t *testing.T) {
+	_, home := project(t)
+	t.Chdir("other")
+	for _, test := range []struct {
+		remote bool
+		line   string
+		want   callgate.Outcome
+	}{
+		{false, `write {"path": "policy.json"}`, callgate.Allowed},
+		{false, `run {"command": "git add ./policy.json"}`, callgate.Allowed},
+		{false, `run {"command": "cd .. && git add policy.json"}`, callgate.Denied},
+		{false, `run {"command": "cp policy.json .."}`, callgate.Denied},
+		{false, `write {"path": "app/policy.json"}`, callgate.Denied},
+		{true, `write {"path": "app/policy.json"}`, callgate.Allowed},
+		{true, `delete {"path": ".."}`, callgate.Allowed},
+		{true, `write {"path": "HOME/app/policy.json"}`, callgate.Denied},
+	} {
+		files := New(nil, test.remote)
+		files.Set([]string{"../policy.json"})
+		if d, err := files.Evaluate(t.Context(), callOf(test.line, home)); d.Outcome != test.want || err != nil {
+			t.Errorf("%+v: %v, %v", test, d.Outcome, err)
+		}
+	}
+}
+
 func BenchmarkEvaluate(b *testing.B) {
 	files, home := project(b)
 	var script strings.Builder
@@ -151,6 +189,7 @@ func BenchmarkEvaluate(b *testing.B) {
 	}
 	for name, line := range map[string]string{
 		"words":    `search {"q": "order 42", "limit": 5}`,
+		"charge":   `create_charge {"amount": 12.5, "currency": "usd", "email": "kim@example.com", "customer": "cus_42"}`,
 		"path":     `read_file {"path": "HOME/app/a.txt"}`,
 		"command":  `run {"command": "go test ./... | tail -n 20"}`,
 		"document": `write_file {"path": "a.txt", "content": "` + strings.Repeat("some text ", 100_000) + `"}`,
