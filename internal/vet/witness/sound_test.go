@@ -58,7 +58,7 @@ func TestVerdictsAreSound(t *testing.T) {
 		}
 	}
 	t.Logf("%v; where no regex differs, %d of %d are undecided; random calls showed %d to be looser", verdicts, undecided, plain, confirmed)
-	if *pairs >= 200 && (verdicts["looser"] < *pairs/10 || verdicts["stricter"] < *pairs/10 || undecided > plain/20 || confirmed < verdicts["looser"]/2) {
+	if *pairs >= 200 && (verdicts["looser"] < *pairs/10 || verdicts["stricter"] < *pairs/10 || undecided > plain/20 || *sequences > 0 && confirmed < verdicts["looser"]/2) {
 		t.Error("too few pairs are decided, or confirmed, for the test to mean much")
 	}
 }
