@@ -2,6 +2,9 @@ package callgate_test
 
 import (
 	"context"
+	"encoding/json"
+	"log/slog"
+	"math"
 	"strings"
 	"testing"
 
@@ -56,5 +59,32 @@ func TestARedactedResultDiffersInNothingElse(t *testing.T) {
 		if got != want || !strings.Contains(got, "9007199254740993") {
 			t.Errorf("%s:\n got %s\nwant %s", method, got, want)
 		}
+	}
+}
+
+func TestAResultThatIsNoJSONIsWithheld(t *testing.T) {
+	g := callgate.New(policyFor(t, redactIDs), &callgate.Options{Logger: slog.New(slog.DiscardHandler)})
+	for _, structured := range []any{json.RawMessage(`{"who": "` + staffID), map[string]any{staffID: math.NaN()}} {
+		result, err := g.Wrap(func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return mcp.NewToolResultStructured(structured, staffID), nil
+		})(t.Context(), toolRequest("t", ""))
+		if err != nil || verdictOf(t, result).outcome != callgate.Withheld {
+			t.Errorf("%T: got %+v, %v", structured, result, err)
+		}
+	}
+}
+
+func TestALongTextIsCutAmongOtherBlocks(t *testing.T) {
+	own := &mcp.CallToolResult{Content: []mcp.Content{
+		mcp.NewTextContent("by " + staffID), mcp.NewImageContent("AAAA/wAA", "image/png"), mcp.NewTextContent(strings.Repeat("long ", 1000)), mcp.NewTextContent("last"),
+	}}
+	before, _ := json.Marshal(own)
+	result, err := callgate.New(policyFor(t, `{"result": {"max_size": 500, "redact": [{"regex": "EMP-[0-9]{6}"}]}}`), nil).Wrap(
+		func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) { return own, nil })(t.Context(), toolRequest("t", ""))
+	must(t, err)
+	got, _ := json.Marshal(result)
+	wantReply(t, string(got), "[redacted] AAAA/wAA long [Cut", staffID+" last")
+	if after, _ := json.Marshal(own); len(got) > 1000 || string(after) != string(before) {
+		t.Errorf("sent %s, and the handler's result is now %s", got, after)
 	}
 }

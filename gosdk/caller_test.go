@@ -57,7 +57,7 @@ func TestEachRequestIsJudgedByItsOwnToken(t *testing.T) {
 	l.set(auth.TokenInfo{UserID: "alice"})
 	call(t, c, "edit", `{}`, callgate.Denied)
 	if first, second := <-inContext, <-inContext; first != second {
-		t.Error("the SDK no longer keeps a session's first context; docs/go-sdk.md says that it does")
+		t.Error("the SDK no longer keeps a session's first context; docs/guard.md says that it does")
 	}
 }
 

@@ -2,6 +2,7 @@
 // made of each. It reads a Plan on stdin; typescript_test.go judges the Report.
 
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
@@ -23,6 +24,9 @@ interface Call {
   task?: boolean;
   /** What the user says, if asked. */
   answer?: ElicitResult;
+  /** How long the user takes, and how long the client waits without progress, in milliseconds. */
+  delay?: number;
+  timeout?: number;
 }
 
 interface Plan {
@@ -56,8 +60,9 @@ function open(endpoint: Endpoint): Transport {
   }
 }
 
-function send(client: Client, { tool = "", resource, task }: Call, seen: Seen): Promise<unknown> {
-  const options = { timeout: 120_000, onprogress: ({ progress }: { progress: number }): void => void (seen.progress = progress) };
+function send(client: Client, { tool = "", resource, task, timeout = 120_000 }: Call, seen: Seen): Promise<unknown> {
+  const onprogress = ({ progress }: { progress: number }): void => void (seen.progress = progress);
+  const options = { timeout, resetTimeoutOnProgress: true, onprogress };
   const params = { name: tool, arguments: {} };
   if (resource !== undefined) {
     return client.readResource({ uri: resource }, options);
@@ -71,8 +76,9 @@ function send(client: Client, { tool = "", resource, task }: Call, seen: Seen): 
 async function call(client: Client, step: Call, elicits: boolean): Promise<Seen> {
   const seen: Seen = { questions: [], progress: 0 };
   if (elicits) {
-    client.setRequestHandler(ElicitRequestSchema, ({ params }): ElicitResult => {
+    client.setRequestHandler(ElicitRequestSchema, async ({ params }): Promise<ElicitResult> => {
       seen.questions.push(params.message);
+      await sleep(step.delay ?? 0);
       return step.answer ?? { action: "cancel" };
     });
   }

@@ -3,8 +3,10 @@ package interop
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"maps"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -16,6 +18,10 @@ import (
 type step struct {
 	Tool   string          `json:"tool"`
 	Answer json.RawMessage `json:"answer,omitempty"`
+
+	// How long the user takes, and how long the client waits without progress, in milliseconds.
+	Delay   int `json:"delay,omitempty"`
+	Timeout int `json:"timeout,omitempty"`
 
 	want refusal // the zero refusal: the handler ran
 	text string  // a part of the refusal's text
@@ -55,13 +61,13 @@ func script(asked bool) []step {
 	for _, suffix := range []string{"", typed} {
 		steps = append(steps,
 			step{Tool: "denied" + suffix, want: refusal{"denied", "/tools/denied*/action", 0}, text: "Ask a DBA."},
-			step{Tool: "limited" + suffix, want: refusal{"limited", "/tools/limited*/rate_limit", 37}, text: "Retry in 37 s."},
+			step{Tool: "limited" + suffix, want: refusal{"limited", "/tools/limited*/rate_limit", 60}, text: "Retry in 60 s."},
 			step{Tool: "broken" + suffix, want: refusal{Outcome: "error"}, text: "could not check it"},
 			step{Tool: "hidden" + suffix, want: notFound},
 			step{Tool: "absent" + suffix, want: notFound},
 		)
 		approval := func(answer string, want refusal, text string) {
-			steps = append(steps, step{"approval" + suffix, json.RawMessage(answer), want, text})
+			steps = append(steps, step{Tool: "approval" + suffix, Answer: json.RawMessage(answer), want: want, text: text})
 		}
 		if asked {
 			approval(`{"action": "accept", "content": {"approve": true}}`, refusal{}, "")
@@ -91,6 +97,29 @@ func TestTypeScriptClient(t *testing.T) {
 			})
 		}
 	}
+}
+
+var slowUser = flag.Bool("slow-user", false, "also test a user who takes longer to answer than the client waits, which takes half a minute")
+
+func TestTypeScriptClientWaitsForASlowUser(t *testing.T) {
+	if !*slowUser {
+		t.Skip("use -slow-user")
+	}
+	testenv.NPMFile(t, ".", "@modelcontextprotocol/sdk")
+	client := testenv.Transpile(t, ".", "client.ts")
+	var running sync.WaitGroup
+	for _, s := range servers {
+		if s.canAsk {
+			running.Go(func() {
+				t.Run(s.name, func(t *testing.T) {
+					steps := []step{{Tool: "approval", Answer: json.RawMessage(`{"action": "accept", "content": {"approve": true}}`), Delay: 25_000, Timeout: 20_000}}
+					_, calls := runClient(t, client, s.start(t), true, steps)
+					checkCalls(t, steps, calls)
+				})
+			})
+		}
+	}
+	running.Wait()
 }
 
 func runClient(t *testing.T, client string, at endpoint, elicits bool, steps []step) (tools map[string]bool, calls []seen) {

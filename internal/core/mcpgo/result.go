@@ -49,7 +49,27 @@ func ShowTool(a *adapter.Admission, result *mcp.CallToolResult, err error, inTas
 	}
 	frame := *result
 	frame.Content, r.Texts = textsApart(result.Content)
-	return Show(a, r, frame)
+	r.Output = jsonval.Frozen(encodeTool(frame))
+	return r
+}
+
+// encodeTool returns a result's JSON, or nil. It adds the structured content itself, which mcp-go would copy several times over.
+func encodeTool(result mcp.CallToolResult) []byte {
+	if result.StructuredContent == nil || result.RawStructuredContent != nil {
+		return jsonval.Encode(result)
+	}
+	structured, isJSON := result.StructuredContent.(json.RawMessage)
+	if !isJSON || structured == nil {
+		structured = jsonval.Encode(result.StructuredContent)
+	}
+	result.StructuredContent = nil
+	rest, ok := bytes.CutSuffix(jsonval.Encode(result), []byte("}"))
+	text := bytes.NewBuffer(append(rest, `,"structuredContent":`...))
+	text.Grow(len(structured) + 1)
+	if !ok || json.Compact(text, structured) != nil {
+		return nil
+	}
+	return append(text.Bytes(), '}')
 }
 
 // textsApart returns a copy of the blocks without their texts, and the texts.
