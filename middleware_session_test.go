@@ -59,7 +59,7 @@ func (v visitor) do(method, body string) (http.Header, io.Reader) {
 	req, err := http.NewRequestWithContext(v.t.Context(), method, v.url, strings.NewReader(body))
 	must(v.t, err)
 	req.Header = http.Header{"Content-Type": {"application/json"}, "Grant": {v.grant}, server.HeaderKeySessionID: {v.session}}
-	response, err := testenv.HTTP.Do(req) //nolint:bodyclose // at the end of the test
+	response, err := testenv.HTTP.Do(req)
 	must(v.t, err)
 	v.t.Cleanup(func() { response.Body.Close() })
 	return response.Header, response.Body

@@ -97,7 +97,7 @@ func (in *installation) send(next mcp.MethodHandler) mcp.MethodHandler {
 		switch params := req.GetParams().(type) {
 		case *mcp.ProgressNotificationParams:
 			req, err = redact(ctx, in, req, params)
-		case *mcp.LoggingMessageParams:
+		case *mcp.LoggingMessageParams: //nolint:staticcheck // deprecated, but servers still log
 			req, err = redact(ctx, in, req, params)
 		case *mcp.SubscriptionsAcknowledgedParams: // A modern client needs no handshake.
 			lists := orZero(params).Notifications

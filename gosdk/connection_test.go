@@ -14,6 +14,7 @@ import (
 	"github.com/callgate/callgate"
 )
 
+//nolint:staticcheck // logging is deprecated, but servers still log
 func TestNotificationsAreRedactedHoweverTheyAreSent(t *testing.T) {
 	const text = employeeID + " in room B-12"
 	policy := parse(t, `"default": "allow", "all_tools": {`+redactIDs+`}, "tools": {"t": {"result": {"redact": [{"regex": "B-[0-9]+"}]}}}`)

@@ -34,7 +34,7 @@ func metaOf(req mcp.Request) map[string]any {
 
 // newRequest describes to the guard a request whose client may be asked for approval.
 func newRequest(ctx context.Context, req mcp.Request, state string, answers mcp.InputResponseMap) adapter.Request {
-	// Before v1.9.1 the SDK rounds a large integer for a typed handler, and it still does for one that takes a map.
+	// v1.8 of the SDK rounds a large integer for every typed handler.
 	request := adapter.Request{Session: sessionID(req), OverHTTP: overHTTP(req), State: state, RoundsIntegers: true}
 	session, _ := req.GetSession().(*mcp.ServerSession)
 	if session == nil {
