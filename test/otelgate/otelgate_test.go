@@ -153,7 +153,7 @@ func TestMetrics(t *testing.T) {
 		"callgate.outcome=limited,callgate.rule=/tools/pay/limits/0,error.type=tool_error,gen_ai.tool.name=pay":  1,
 		"callgate.approved=true,callgate.outcome=allowed,callgate.rule=/tools/wire/action,gen_ai.tool.name=wire": 1,
 		"callgate.outcome=denied,callgate.rule=/default,error.type=tool_error,gen_ai.tool.name=drop":             1,
-		"callgate.outcome=hidden,callgate.rule=/hide/0,gen_ai.tool.name=secret":                1,
+		"callgate.outcome=hidden,callgate.rule=/hide/0,gen_ai.tool.name=secret":                                  1,
 	})
 	f.want("callgate.handler.duration", map[string]float64{paid: 4, failed: 2, wired: 2})
 	f.want("callgate.charged", map[string]float64{spend: 7.5})
@@ -215,10 +215,10 @@ func TestResourcesAndPromptsAddNoSeriesOfAClientsMaking(t *testing.T) {
 		}
 	}
 	f.want("callgate.requests", map[string]float64{
-		"callgate.outcome=allowed,gen_ai.prompt.name=review,mcp.method.name=prompts/get":                  1,
-		"callgate.outcome=error,error.type=-32603,gen_ai.prompt.name=review,mcp.method.name=prompts/get":  1,
-		"callgate.outcome=hidden,gen_ai.prompt.name=_OTHER,mcp.method.name=prompts/get": 5,
-		"callgate.outcome=denied,error.type=-31000,mcp.method.name=resources/read":                        5,
+		"callgate.outcome=allowed,gen_ai.prompt.name=review,mcp.method.name=prompts/get":                 1,
+		"callgate.outcome=error,error.type=-32603,gen_ai.prompt.name=review,mcp.method.name=prompts/get": 1,
+		"callgate.outcome=hidden,gen_ai.prompt.name=_OTHER,mcp.method.name=prompts/get":                  5,
+		"callgate.outcome=denied,error.type=-31000,mcp.method.name=resources/read":                       5,
 	})
 }
 
@@ -236,7 +236,7 @@ func TestNothingThatAClientInventsAddsASeries(t *testing.T) {
 		call(ctx, "pay", fmt.Sprintf(`{"amount":1,"to":"%d","arg%[1]d":1}`, i))
 	}
 	f.want("callgate.requests", map[string]float64{
-		"callgate.outcome=hidden,callgate.rule=/hide/0,gen_ai.tool.name=_OTHER":      300,
+		"callgate.outcome=hidden,callgate.rule=/hide/0,gen_ai.tool.name=_OTHER":                        300,
 		"callgate.outcome=denied,callgate.rule=/default,error.type=tool_error,gen_ai.tool.name=_OTHER": 300,
 		"callgate.outcome=allowed,gen_ai.tool.name=pay":                                                300,
 	})
