@@ -124,7 +124,7 @@ func (s snippet) source() (string, error) {
 	header := "package p\n"
 	for _, pkg := range importable {
 		name := path.Base(strings.Replace(pkg, "go-redis/v9", "redis", 1))
-		if name == "mcp" && s.page == "docs/go-sdk.md" {
+		if name == "mcp" && strings.Contains(s.code, "gosdk.") {
 			pkg = "github.com/modelcontextprotocol/go-sdk/mcp"
 		}
 		if slices.ContainsFunc(file.Unresolved, func(id *ast.Ident) bool { return id.Name == name }) {
