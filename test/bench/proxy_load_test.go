@@ -164,7 +164,7 @@ func BenchmarkUnreadReplies(b *testing.B) {
 					for range 60 {
 						s := open()
 						for range 2 {
-							go s.post(ctx, "tools/call", callOf(tool, 10e6)) //nolint:bodyclose,errcheck // it is never read
+							go s.post(ctx, "tools/call", callOf(tool, 10e6)) //nolint:errcheck // it is never read
 						}
 					}
 					<-ctx.Done()
