@@ -126,7 +126,8 @@ func (s *search) inCall(ctx context.Context, call callgate.Call, args []argument
 		}
 		isPlace := anyOf(workingDirStarts, strings.HasPrefix, a.name)
 		folders := s.folders
-		if s.inText(ctx, a.text, removes && !isProse && !isPlace && a.name != "to" && !anyOf(destinationStarts, strings.HasPrefix, a.name)) {
+		isOperand := !isProse && !isPlace && a.name != "to" && !anyOf(destinationStarts, strings.HasPrefix, a.name)
+		if s.inText(ctx, a.text, removes && isOperand && (s.wordsArePaths || strings.ContainsAny(a.text, `./\*~`))) {
 			return true
 		}
 		if isPlace {
