@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/callgate/callgate/internal/core/contain"
+	"github.com/callgate/callgate/internal/core/mcpgo"
 )
 
 // A Caller is who makes a call.
@@ -134,7 +135,7 @@ func connectionOf(ctx context.Context) (session string, overHTTP bool) {
 	if h, ok := ctx.Value(handlerKey{}).(*handlerContext); ok {
 		return h.caller.Session, h.overHTTP
 	}
-	return sessionID(ctx), false
+	return mcpgo.SessionID(ctx), false
 }
 
 // findCaller fills in what is not yet known of the caller.

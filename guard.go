@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/internal/core/mcpgo"
 	"github.com/callgate/callgate/internal/core/memory"
 	"github.com/callgate/callgate/internal/core/storeclient"
 	"github.com/callgate/callgate/store"
@@ -27,7 +28,7 @@ type Guard struct {
 	current    atomic.Pointer[Evaluator]
 	labelHints *rate.Limiter // keeps a runaway agent from flooding the log
 	listeners  sync.Map      // set of *func(), for OnChange
-	tools      toolCache
+	tools      mcpgo.Tools
 
 	limitsApprove bool // PromptsPerMinute was set, so it bounds Options.Approve too
 }

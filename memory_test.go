@@ -323,7 +323,7 @@ func TestARoundThatOnlyAsksTheUserSetsNoLabelFromTheResult(t *testing.T) {
 		`{"content": [{"type": "text", "text": "safe"}]}`:                               callgate.Denied,
 	} {
 		f := newFixture(mailPolicy(t, ""), callgate.Options{})
-		f.Serve(t.Context(), mail("look", ""), adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
+		_, _ = f.Serve(t.Context(), mail("look", ""), adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
 			return adapter.Result{NeedsInput: true, Output: `{"resultType": "input_required", ` + interim[1:]}
 		})
 		wantDo(t, f, mail("send", "a"), want)

@@ -96,10 +96,6 @@ type installation struct {
 	warned sync.Map // set of the warnings given
 }
 
-type toolCache = mcpgo.Tools
-
-func sessionID(ctx context.Context) string { return mcpgo.SessionID(ctx) }
-
 // filter runs for tools/list, and also before each call, with only that tool.
 func (in *installation) filter(ctx context.Context, tools []mcp.Tool) []mcp.Tool {
 	if in.lostHooks() {
@@ -111,7 +107,7 @@ func (in *installation) filter(ctx context.Context, tools []mcp.Tool) []mcp.Tool
 		calls, visible = append(calls, Call{Tool: tools[i].Name}), append(visible, false)
 		calls[i].setTool(g.tools.Prepare(&tools[i]).Tool)
 	}
-	err := g.markVisible(ctx, sessionID(ctx), calls, visible)
+	err := g.markVisible(ctx, mcpgo.SessionID(ctx), calls, visible)
 	if err != nil && len(tools) == 1 && !in.ListsTools() && !g.hidesFromAnonymous(ctx, &calls[0]) {
 		// This is a call. Let Serve judge it, so that the client hears of an error and not of a missing tool.
 		visible[0] = true
@@ -272,7 +268,7 @@ func (in *installation) visible(ctx context.Context, target string, names []stri
 	for i, name := range names {
 		calls[i] = Call{Target: Target(target), Tool: name}
 	}
-	visible, _ := in.guard.Visible(ctx, sessionID(ctx), calls...) // it logs the error
+	visible, _ := in.guard.Visible(ctx, mcpgo.SessionID(ctx), calls...) // it logs the error
 	return visible
 }
 

@@ -76,11 +76,11 @@ type progress struct {
 	sentArgs json.RawMessage // the same for the recorder
 	round    round
 
-	reading   eval.Call
-	decision  Decision
-	admission adapter.Admission
-	refundable bool // some charge may come back
-	lease     time.Duration // the longest that the handler may run; 0 if the call holds no slot
+	reading    eval.Call
+	decision   Decision
+	admission  adapter.Admission
+	refundable bool          // some charge may come back
+	lease      time.Duration // the longest that the handler may run; 0 if the call holds no slot
 
 	paid     []store.Charge
 	outage   error // the store's error, if the call failed open
@@ -104,7 +104,7 @@ var requests = sync.Pool{New: func() any { return &request{id: newID()} }}
 func (g *Guard) newRequest() *request {
 	r := requests.Get().(*request)
 	r.guard, r.start = g, g.opts.Now()
-binary.LittleEndian.PutUint64(r.id[:], binary.LittleEndian.Uint64(r.id[:])+1)
+	binary.LittleEndian.PutUint64(r.id[:], binary.LittleEndian.Uint64(r.id[:])+1)
 	return r
 }
 

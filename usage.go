@@ -246,7 +246,7 @@ func (r *request) memoryUsage(ctx context.Context) (usage []MemoryUsage, _ error
 	owner := &r.shared.Memory.Owner
 	for _, d := range r.declared() {
 		labels := owner.Facts(memory.Item{Of: d, Label: true})
-		facts := append(labels, owner.Facts(memory.Item{Of: d})...)
+		facts := slices.Concat(labels, owner.Facts(memory.Item{Of: d}))
 		if err := r.guard.store.Recall(ctx, owner.Now, facts); err != nil {
 			return nil, err
 		}

@@ -15,7 +15,7 @@ var (
 	ErrTooSlow = fmt.Errorf("no answer in time: %w", context.DeadlineExceeded)
 )
 
-// Catch, when deferred, turns a panic into an error.
+// Catch turns a panic into an error. Defer it.
 func Catch(what string, err *error) {
 	if value := recover(); value != nil {
 		*err = fmt.Errorf("%w in %s: %v\n%s", ErrPanic, what, value, debug.Stack())
