@@ -192,7 +192,7 @@ func (c *comparison) describesMore(op string, outer, inner any) bool {
 	case "max_size":
 		return jsonval.Of(outer).Float >= jsonval.Of(inner).Float
 	case "glob", "command_in", "detect":
-		return !slices.ContainsFunc(elements(inner), func(e any) bool { return !slices.ContainsFunc(elements(outer), sameAs(e)) })
+		return len(without(elements(inner), elements(outer))) == 0
 	case "under", "host_in", "links_in":
 		// What matches a directory matches all below it, and what matches a new subdomain matches all.
 		path, _ := args.ParsePath("args.value")
@@ -203,6 +203,15 @@ func (c *comparison) describesMore(op string, outer, inner any) bool {
 		})
 	}
 	return sameAs(outer)(inner)
+}
+
+// without returns the values that are not among some others.
+func without(values, others []any) []any {
+	known := map[string]bool{}
+	for _, other := range others {
+		known[string(jsonval.Encode(other))] = true
+	}
+	return slices.DeleteFunc(slices.Clone(values), func(value any) bool { return known[string(jsonval.Encode(value))] })
 }
 
 func sameAs(value any) func(any) bool {

@@ -91,3 +91,16 @@ func TestPairs(t *testing.T) {
 		}
 	}
 }
+
+func TestOneOfManyPatternsIsDropped(t *testing.T) {
+	var patterns []string
+	for i := range 100 {
+		patterns = append(patterns, fmt.Sprint("*.e", i))
+	}
+	denying := func(patterns []string) []byte {
+		return fmt.Appendf(nil, `{"version": "1", "default": "allow", "all_tools": {"deny_if": [{"conditions": [{"path": "args.p", "op": "glob", "value": %s}]}]}}`, must(json.Marshal(patterns)))
+	}
+	if r := compare(t, denying(patterns), denying(patterns[:99]), nil); len(r.Changes) != 1 || r.Changes[0].Summary != `xyz now runs with p "xyz.e99"` {
+		t.Errorf("got %s", r.Text(false))
+	}
+}

@@ -222,7 +222,7 @@ func (s *scope) withOther(d draft, path *args.Path, n int) draft {
 	var named []any
 	for _, a := range v.atoms {
 		if a.grasp == exact && (a.Op == "eq" || a.Op == "in" || a.Op == "not_in" || a.Op == "neq") && a.wantsMatch() {
-			named = append(named, slices.DeleteFunc(slices.Clone(elements(a.Value)), func(e any) bool { return slices.ContainsFunc(named, sameAs(e)) })...)
+			named = append(named, without(elements(a.Value), named)...)
 		}
 	}
 	var value any

@@ -28,7 +28,7 @@ func (c *comparison) samples(atoms []*atom) []any {
 		if jsonval.Of(value).Kind == jsonval.List && slices.Contains([]string{"eq", "neq", "contains"}, a.Op) {
 			named = append(named, value)
 		}
-		for _, constant := range elements(value) {
+		for _, constant := range tellingConstants(a, value, atoms) {
 			v := jsonval.Of(constant)
 			if v.Kind == jsonval.Number && a.Op != "max_size" {
 				cuts = append(cuts, v.Float)
@@ -56,6 +56,23 @@ func (c *comparison) samples(atoms []*atom) []any {
 		isRepeat, seen[text] = seen[text], true
 		return isRepeat
 	})
+}
+
+// maxConstants bounds the constants of a long list that are sampled, unless the proof needs them all.
+const maxConstants = 20
+
+// tellingConstants returns a few of an atom's constants, and a few that set it apart from each other atom.
+func tellingConstants(a *atom, value any, others []*atom) []any {
+	all := elements(value)
+	if a.grasp == exact || len(all) <= maxConstants {
+		return all
+	}
+	constants := slices.Clone(all[:maxConstants])
+	for _, other := range others {
+		own := without(all, elements(other.Value))
+		constants = append(constants, own[:min(len(own), maxConstants)]...)
+	}
+	return constants
 }
 
 // around returns a number from each gap between and beyond the cuts, and an integer where the gap has one.
