@@ -48,6 +48,9 @@ func newUsage() *cobra.Command {
 			notef(cmd, "A session's counters and labels are shown only with --session.")
 		}
 		report := newUsageReport(usage, f.opts.Now())
+		if len(report.Labels) > 0 && f.call.Caller.Session == "" {
+			notef(cmd, "A label may last longer in the session that set it; --session shows that.")
+		}
 		return f.format.print(cmd, report, report.text(painter(cmd)))
 	})
 	cmd.Flags().BoolVar(&f.opts.DryRun, "dry-run", false, "show the counters and labels of a dry run, which are kept apart")
