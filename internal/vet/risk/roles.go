@@ -10,6 +10,7 @@ import (
 type Roles struct {
 	Forces   []toollist.Argument // flags such as force and delete
 	Refspecs []string            // of a push, where a leading + forces and a leading : deletes
+	Options  []string            // command-line options, among which --force may stand
 	DryRun   string              // the flag with which the call changes nothing
 	URLs     []string            // each carries data to its host, whatever else the call does
 
@@ -23,13 +24,14 @@ type Roles struct {
 }
 
 var (
-	forcing    = set(`force forced hard`)
-	deleting   = set(`delete remove purge destroy`)
-	notAnOrder = set(`include exclude show list skip no without ignore keep is has can only prevent`) // include_delete_markers
-	harmless   = set(`refresh reload cache output new line lines`)                                    // force_refresh
-	refNames   = set(`branch ref refs refspec refspecs`)
-	otherPaths = set(`dir directory source sources destination src dest dst`)
-	onDisk     = set(`file files directory folder`)
+	forcing     = set(`force forced hard`)
+	deleting    = set(`delete remove purge destroy`)
+	notAnOrder  = set(`include exclude show list skip no without ignore keep is has can only prevent`) // include_delete_markers
+	harmless    = set(`refresh reload cache output new line lines`)                                    // force_refresh
+	refNames    = set(`branch ref refs refspec refspecs`)
+	optionLists = set(`flags options opts args arguments`)
+	otherPaths  = set(`dir directory source sources destination src dest dst`)
+	onDisk      = set(`file files directory folder`)
 
 	shellCommands = set(`command cmd argv`)
 	otherShells   = set(`powershell pwsh windows win fish nushell redis sql`)
@@ -53,6 +55,8 @@ func RolesOf(t toollist.Tool) (r Roles) {
 		case a.Depth > 0 && !isURL(a), !holdsText(a.Schema), len(a.Enum()) > 0:
 		case isURL(a):
 			r.URLs = append(r.URLs, a.Path)
+		case changes && optionLists[last]:
+			r.Options = append(r.Options, a.Path)
 		case pushes && refNames[last]:
 			r.Refspecs = append(r.Refspecs, a.Path)
 		case s.category != Read && (pathNames[last] || otherPaths[last]):
@@ -71,6 +75,9 @@ func RolesOf(t toollist.Tool) (r Roles) {
 		default:
 			r.Steering = append(r.Steering, a)
 		}
+	}
+	if r.Command != "" {
+		r.Options = nil // they are among Steering
 	}
 	return r
 }

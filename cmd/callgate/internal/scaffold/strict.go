@@ -96,7 +96,7 @@ func (p *Policy) protect(versions []toollist.Tool, traits risk.Traits) Rules {
 		r.ask(fmt.Sprintf("This tool %v.", powers))
 	case rating.Category == risk.Destructive:
 		r.ask("This tool can destroy data.", forReal...)
-		roles.Forces = nil // they add nothing
+		roles.Forces, roles.Options = nil, nil // they add nothing
 	}
 	for _, s := range selectors {
 		r.askAboutChoices(s)
@@ -192,7 +192,14 @@ func (r *Rules) askAboutForce(roles risk.Roles) {
 	if len(forced) > 0 {
 		r.ask("This call forces or deletes something.", AnyOf(forced...))
 	}
+	for _, path := range roles.Options {
+		r.ask("An option may force or delete something.", IsSent(path), Condition{Paths: []string{path}, Op: "regex", Value: forcingOption})
+	}
 }
+
+// forcingOption matches --force, --hard, --delete, --mirror, --prune and --purge from as few letters
+// as git accepts, -f, -d and -D also when joined to others, and a refspec that forces or deletes.
+const forcingOption = `(^|\s)['"]?(--(f(o(r(c\S*)?)?)?(\s|$)|ha|de(l|\s|$)|mi(r|\s|$)|pru|purge)|-[A-Za-z]*[fdD]|[+:]\S)`
 
 // settings decide what runs: git's, which could turn "git status" into any program, the policies of other servers, and a client's list of servers.
 var settings = []string{".git", ".callgate", "mcp.json", ".mcp.json"}

@@ -103,6 +103,21 @@ func TestStrictAsksAndRefuses(t *testing.T) {
 		step{"resource file:///a", callgate.Denied}, step{"prompt a", callgate.Denied})
 }
 
+func TestStrictAsksAboutForceInAListOfOptions(t *testing.T) {
+	l := listing(t, `[{"name": "git_push", "inputSchema": {"properties": {"flags": {"type": "array", "items": {"type": "string"}}, "extra_args": {"type": "string"}}}},
+		{"name": "git_log", "inputSchema": {"properties": {"args": {"type": "array", "items": {"type": "string"}}}}}]`)
+	outcome := guarded(t, scaffold.Strict(l, ""), l, nil)
+	for want, options := range map[callgate.Outcome]string{
+		callgate.Unapproved: "--force --force-with-lease=x --forc -f -uf -D -d --hard --delete --mirror --prune +main :main",
+		callgate.Allowed:    "-u --set-upstream --follow-tags --dry-run --depth=1 --no-verify my-fix main:main",
+	} {
+		for option := range strings.FieldsSeq(options) {
+			run(t, outcome, step{`git_push {"flags": ["-v", "` + option + `"]}`, want}, step{`git_push {"extra_args": "-v ` + option + `"}`, want})
+		}
+	}
+	run(t, outcome, step{"git_push", callgate.Allowed}, step{`git_push {"flags": []}`, callgate.Allowed}, step{`git_log {"args": ["-f"]}`, callgate.Allowed})
+}
+
 func TestStrictAsksAboutAnyEnumThatChoosesAnAction(t *testing.T) {
 	for _, c := range []struct {
 		tool, parameter, values, sent string
