@@ -6,12 +6,12 @@ import "strings"
 const longestName, longestLook = 96, 96
 
 // findNamed finds the values that are given to a secret's name: NAME=value, name: value,
-// "name": "value" and their like, --name value, and <name>value</name>.
+// "name": "value" and their like, --name value, <name>value</name>, and password value.
 func findNamed(spans []Span, text string) []Span {
 	for _, form := range []struct {
 		sign  string
 		value func(text string, sign int) Span
-	}{{"=", assigned}, {":", assigned}, {"--", flagValue}, {"</", elementText}} {
+	}{{"=", assigned}, {":", assigned}, {"-", optionValue}, {"</", elementText}, {"word", nextWord}, {"WORD", nextWord}} {
 		for i := index(text, 0, form.sign); i < len(text); i = index(text, i+1, form.sign) {
 			if value := form.value(text, i); value.Start < value.End {
 				spans = append(spans, value)
@@ -43,6 +43,9 @@ func assigned(text string, sign int) Span {
 	case strings.HasPrefix(rest, "=="), strings.HasPrefix(rest, "::"), strings.HasPrefix(rest, "://"):
 		return Span{}
 	case rest[0] == ':' && alnum.at(rest, 1) && strings.HasSuffix(text[:a.name.Start], ":"): // a field of an ARN
+		return Span{}
+	case strings.HasSuffix(text[:sign], "/etc/passwd"), // as grep names that file
+		rest[0] == ':' && strings.HasSuffix(text[:a.name.Start], "::"): // a type, such as AWS::ApiGateway::ApiKey
 		return Span{}
 	case strings.HasPrefix(rest, ":="), strings.HasPrefix(rest, "=>"):
 		start++
@@ -111,9 +114,7 @@ func (a *assignment) isVariable(start int) bool {
 // quoted returns the secret that runs to the closing quote, or without one to the end of the line.
 func (a *assignment) quoted(start int, quote string) Span {
 	text, variable := a.text, a.isVariable(start-len(quote))
-	line := text[max(0, a.sign-longestLook):a.sign]
-	line = line[strings.LastIndexByte(line, '\n')+1:]
-	if strings.Count(line, quote)%2 == 1 && !alnum.at(text, start) || strings.HasSuffix(text[:a.name.Start], "? "+quote) {
+	if strings.Count(lineBefore(text, a.sign), quote)%2 == 1 && !alnum.at(text, start) || strings.HasSuffix(text[:a.name.Start], "? "+quote) {
 		return Span{} // The quote closes a string such as "password=", or the colon parts two choices.
 	}
 	end := start
@@ -128,12 +129,12 @@ func (a *assignment) quoted(start int, quote string) Span {
 	if value := text[start:end]; !a.hides(value) && (!variable || a.hint == weak || isPlaceholder(value)) {
 		return Span{}
 	}
-	return Span{start + schemeEnd(text[start:end]), end}
+	return Span{start + a.schemeEnd(text[start:end]), end}
 }
 
 // unquoted returns the word at start if it is a secret, and not code or prose.
 func (a *assignment) unquoted(start int) Span {
-	variable, scheme := a.isVariable(start), schemeEnd(a.text[start:])
+	variable, scheme := a.isVariable(start), a.schemeEnd(a.text[start:])
 	stops, at := a.place(start + scheme)
 	start += scheme
 	end := wordEnd(a.text[:min(len(a.text), start+longestLook)], start, stops)
@@ -247,42 +248,6 @@ func (a *assignment) phraseEnd(end int) int {
 		return rest
 	}
 	return end
-}
-
-// flagValue returns the secret in --name value, or an empty span.
-func flagValue(text string, dashes int) Span {
-	if urlSafe.at(text, dashes-1) {
-		return Span{}
-	}
-	nameEnd := urlSafe.end(text, dashes)
-	n := nameOf(text[dashes:nameEnd])
-	if n.hint == none || !strings.HasPrefix(text[nameEnd:], " ") {
-		return Span{}
-	}
-	if quote, start := quoteAt(text, nameEnd+1); quote != "" {
-		a := assignment{n, text, Span{dashes, nameEnd}, nameEnd}
-		return a.quoted(start, quote)
-	}
-	end := wordEnd(text, nameEnd+1, "")
-	if value := text[nameEnd+1 : end]; !n.hides(value) || value[0] == '-' || isExpression(value) || !isLiteral(value, atLineEnd) {
-		return Span{}
-	}
-	return Span{nameEnd + 1, end}
-}
-
-// elementText returns the secret in <name>value</name>, given the place of its closing tag, or an empty span.
-func elementText(text string, closing int) Span {
-	name := text[closing+len("</") : nameChar.end(text, closing+len("</"))]
-	n := nameOf(name)
-	if n.hint == none {
-		return Span{}
-	}
-	open := strings.LastIndexByte(text[:closing], '<') + 1
-	value, ok := strings.CutPrefix(text[open:closing], name+">")
-	if !ok || !n.hides(strings.TrimSpace(value)) {
-		return Span{}
-	}
-	return Span{closing - len(value), closing}
 }
 
 // wordEnd returns the offset of the next white space or one of stops, or of a quote that closes the text around the word.

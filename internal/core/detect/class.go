@@ -18,6 +18,7 @@ const (
 	tilde
 	dollar
 	closer // what may stand between a variable's name and its sign
+	gap    // what may part a name from its value
 
 	hex      = digit | hexLetter
 	alnum    = digit | upper | lower
@@ -31,6 +32,7 @@ const (
 var classes = func() (table [256]class) {
 	for i, members := range []string{
 		"0123456789", "ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz", "abcdefABCDEF", "_", "-", ".", "+/", "=", "~", "$", " \t\"'\\]",
+		" \t\r\n\"',:|>?=",
 	} {
 		for _, c := range members {
 			table[c] |= 1 << i

@@ -127,6 +127,10 @@ var printed = []string{
 	"DB_PASSWORD=«Tq7(vMz41)Lk9x»", "DB_PASSWORD=«{Tq7vMz41}»", "password: «Sunshine»", "password: «john.doe.1980»", `password: "«Correct Horse Battery»"`, "JWT_SECRET: «my_jwt_secret»",
 	"API key: «Tq7vMz41Lk9x»", "**Password:** «Tq7vMz41Lk9x»", "HOOK_SECRET=«https://a.example/Tq7vMz41Lk9x»", `<add key="ApiKey" value="«plum»"/>`, "secret: «supersecret»",
 	"OPENAI_KEY=«abcdefghijklmnopqrstuvwxyz»", "Authorization: Bearer «abcdefghijkl»", "api_key = «abcdefghijklmnop»",
+	"Authorization: Api-Key «8iS2G8NPRVdD53X8»", `"Authorization": "Splunk «8iS2G8NPRVdD53X8»"`, "https://«3f786850e387550fdab836ed7e6dc881»@a.example/b.git",
+	"mysql -u root -p«Sup3rS3cret» shop", "curl -s -u app:«plum-41» https://a.example",
+	"ENV DB_PASSWORD «Tq7vMz41Lk9x»", "machine a login b password «Tq7vMz41Lk9x»\n", "CREATE USER a PASSWORD '«Tq7vMz41Lk9x»';", "define('DB_PASSWORD', '«Tq7vMz41Lk9x»');",
+	"password: |\n  «Tq7vMz41Lk9x»\n", "| password | «Tq7vMz41Lk9x» |", `Setenv("API_KEY", "«8iS2G8NPRVdD53X83RZJ»")`, "set aws_secret_access_key «8iS2G8NPRVdD53X83/RZJ+zz»",
 	"- name: DB_PASSWORD\n  value: «plum-41»", `x {"name": "API_TOKEN", "value": "«plum»"}`, `a\nPASSWORD=«plum»`,
 	"\x1b[01;31m\x1b[KDB_PASSWORD\x1b[m\x1b[K=«plum»\x1b[0m", "DB_\x1b[31mPASS\x1b[mWORD=«pl\x1b[31mum»", "\x1b[34mpassword\x1b[0m: \x1b[32m«plum-41»\x1b[0m\n",
 	"page 2\n«" + strings.Repeat("7\tHGb3CXlMaXZjljENUhJduRHHJEYXg4JdpmrcXgGC\n", 9)[2:] + "Ab==\n-----END PRIVATE KEY-----»\nmore",
@@ -150,6 +154,10 @@ func TestCodeIsNoSecret(t *testing.T) {
 		`ACCESS_TOKEN = "access_token"`, `"password": "Enter your password"`, `type = shown ? "password" : "text"`, "password: ${{ secrets.DB }}", `api_key="<your key>"`, "password: ********",
 		`Authorization: Bearer ${token}`, `"Authorization": f"Bearer {token}"`, "PASSWORD_FILE=/run/secrets/db", "PWD=/home/a1", `token_url = "https://a.example/v2/token"`, "ERROR_WRONG_PASSWORD = 1323",
 		"next_page_token: 8iS2G8NPRVdD53X83RZJ", "NextToken=8iS2G8NPRVdD53X83RZJ", `"public_key": "8iS2G8NPRVdD53X83RZJ"`, `"key": "8iS2G8NPRVdD53X83RZJ"`, "max_tokens: 4096", "use --password to log in",
+		`"registry-auth-token": "^5.0.2",`, `const EnvPassword = "DB_PASSWORD"`, "existingSecret: db-login", "secrets: inherit", "/etc/passwd:root:x:0:0:root:/root:/bin/sh",
+		"docker://nginx:latest@sha256:3f786850", "id,password\n3f786850e387550fdab836ed7e6dc881,", "password:\n  x509v3Key1a: true", "keyword Tq7vMz41Lk9x",
+		`"encryptionKey": "arn:aws:kms:us-west-2:1234:key/a1"`, `"LockToken": "447e55ac-2396-4c6d-b9f9"`, "--starting-token Z3M3LMP7Q2", `"AWS::ApiGateway::ApiKey": "48205d4ffd7feba3"`,
+		"mysql -u root -p shop", "docker run --name mysql -p3306:3306 mysql", "find /var/lib/mysql -print", "curl -u user:$PASSWORD a", "docker run -u 1000:1000 a",
 		"https://username:password@example.com", "arn:aws:secretsmanager:us-east-1:1234:secret:Name-6Rand0m", "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==",
 		"HEAD = \"-----BEGIN PRIVATE" + " KEY-----\"\n\ndef wrap(body):\n    return HEAD + standardBase64Encoding(body) + FOOT\n\nFOOT = \"-----END PRIVATE KEY-----\"\n",
 	} {
@@ -248,7 +256,7 @@ func TestScanner(t *testing.T) {
 
 // A quadratic search would take minutes for each of these.
 func TestSearchIsLinear(t *testing.T) {
-	for _, unit := range tokens.Awkward {
+	for _, unit := range append(tokens.Awkward, "word", "password ", "password a1", " -u ", "mysql -p") {
 		if got := masked(t, Secrets|Cards, strings.Repeat(unit, 1<<18/len(unit))+"\n\n4242424242424242"); !strings.HasSuffix(got, "X") {
 			t.Errorf("the card after many times %q was missed", unit)
 		}

@@ -37,8 +37,8 @@ var (
 	granting = set("api app access account admin auth bearer bot client db decryption deploy encryption ftp hmac jwt license mail master mysql " +
 		"oauth private redis refresh root secret security service session signing smtp subscription user webhook")
 	// Before "key" or "token", these say that it is none.
-	harmless = set("cache cancel cancellation continuation cursor dedup foreign host idempotency marker next object page pagination paging partition " +
-		"prev previous primary progress pub public publishable range resume row site sort start sync socket")
+	harmless = set("cache cancel cancellation change continuation cursor dedup foreign host idempotency lock marker next object page pagination paging " +
+		"partition prev previous primary progress pub public publishable range request resume row site sort start starting sync socket")
 	// After a secret word, these say which one it is.
 	variants = set("b base dev development hash hex live local new old prod production ro rw staging test v value")
 	// After a secret word, these say that the value only describes the secret.
@@ -95,7 +95,9 @@ func (n Name) judge(before, ending, word string) (_ hint, password bool) {
 		}
 	case "auth", "credential", "cookie":
 	case "secret", "authorization":
-		return strong, false
+		if before != "existing" && before != "pull" { // In Kubernetes, these only name a secret.
+			return strong, false
+		}
 	default:
 		return strong, true
 	}

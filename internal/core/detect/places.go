@@ -23,6 +23,9 @@ func findInURLs(spans []Span, text string) []Span {
 		if span := passwordIn(url); !isReference(url[span.Start:span.End]) {
 			spans = append(spans, Span{start + span.Start, start + span.End})
 		}
+		if user := word.end(url, 0); user >= 20 && strings.HasPrefix(url[user:], "@") && looksRandom(url[:user]) {
+			spans = append(spans, Span{start, start + user}) // Git takes a token for the user's name.
+		}
 		for _, hook := range webhooks {
 			if !strings.HasPrefix(url, hook) {
 				continue
@@ -50,7 +53,7 @@ func passwordIn(url string) Span {
 		// What follows the colon is no port, so it is a password with a slash that nobody escaped.
 		at = strings.IndexByte(url, '@')
 	}
-	if at < colon || samples[url[:at]] {
+	if at < colon || samples[url[:at]] || strings.HasPrefix(url[at:], "@sha256:") { // The last is an image, with a tag and a digest.
 		return Span{}
 	}
 	return Span{colon + 1, at}

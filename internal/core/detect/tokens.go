@@ -26,17 +26,19 @@ var formats = []format{
 	{"dop_v1_ doo_v1_ dor_v1_", hex, 64, 0},                   // DigitalOcean
 	{"LTAI", alnum, 20, 20},                                   // Alibaba Cloud
 	{"HRKU-", urlSafe, 36, 0},                                 // Heroku
-	{"nfp_", alnum, 36, 0},                                    // Netlify
+	{"nfp_ nfc_ nfo_ nfu_ nfb_", alnum, 36, 0},                // Netlify
 	{"cfk_ cfut_ cfat_", alnum, 40, 0},                        // Cloudflare
 	{"vcp_ vci_ vca_ vcr_ vck_", alnum, 24, 0},                // Vercel
-	{"sbp_", hex, 40, 0},                                      // Supabase
+	{"sbp_ sbp_oauth_", hex, 40, 0},                           // Supabase
 	{"sb_secret_", urlSafe, 20, 0},                            // Supabase
 	{"pscale_tkn_ pscale_pw_ pscale_oauth_", urlSafe, 32, 0},  // PlanetScale
 	{"dapi", hex, 32, 32},                                     // Databricks
-	{"hvs. hvb.", urlSafe, 24, 0},                             // HashiCorp Vault
+	{"hvs. hvb. hvr.", urlSafe, 24, 0},                        // HashiCorp Vault
 	{"dp.pt. dp.st. dp.sa. dp.ct.", urlSafe | dot, 40, 0},     // Doppler
+	{"dp.said. dp.scim. dp.audit.", alnum, 40, 0},             // Doppler
 	{"pul-", hex, 40, 0},                                      // Pulumi
 	{"tskey-auth- tskey-api- tskey-client-", urlSafe, 20, 0},  // Tailscale
+	{"tskey-scim- tskey-webhook-", urlSafe, 20, 0},            // Tailscale
 	{"glsa_", word, 32, 0},                                    // Grafana
 	{"glc_ sntrys_ sntryu_ ops_eyJ", base64 | urlSafe, 60, 0}, // Grafana Cloud, Sentry, 1Password
 	{"AGE-SECRET-KEY-1", upper | digit, 58, 0},                // age
@@ -156,7 +158,7 @@ const overlap = 12
 func findTokens(spans []Span, text string) []Span {
 	x := loadIndex()
 	for word := longWord(text, 0); word.Start < word.End; word = longWord(text, word.End) {
-		if before := text[:word.Start]; strings.HasSuffix(before, "Bearer ") && looksRandom(text[word.Start:word.End]) {
+		if followsName(text, word) {
 			spans = append(spans, word) // a credential of any form
 		}
 		spans = x.find(spans, text, word)

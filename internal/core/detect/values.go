@@ -4,16 +4,16 @@ import "strings"
 
 var (
 	// nonSecrets are the types, keywords and states that stand where a secret could.
-	nonSecrets = set("any array auto bearer basic bool boolean bytes default disabled dummy empty enabled error example false function hidden include int integer invalid " +
-		"masked missing nil no none null number object off omit on optional placeholder redacted required same-origin self set str string text this todo true " +
-		"undefined unknown unset value var void yes")
+	nonSecrets = set("any array auto bearer basic bool boolean buffer bytes default disabled dummy empty enabled error example expired false function hidden include inherit int integer invalid " +
+		"masked missing nil no none null number object off omit on optional placeholder redacted required same-origin self set str string text this timeout todo true " +
+		"uint8array undefined unknown unset value var void yes")
 	// schemes stand before the credentials in an Authorization header.
 	schemes = set("apikey basic bearer bot key negotiate ntlm ssws token")
 )
 
 // hides reports whether a value that is surely a literal, such as a quoted one, is a secret under this name.
 func (n Name) hides(value string) bool {
-	value = value[schemeEnd(value):]
+	value = value[n.schemeEnd(value):]
 	switch {
 	case n.hint == none || isPlaceholder(value):
 		return false
@@ -26,9 +26,12 @@ func (n Name) hides(value string) bool {
 }
 
 // schemeEnd returns where the credentials start in a value such as "Bearer abc", or 0.
-func schemeEnd(value string) int {
-	if end := letter.end(value, 0); end <= len("negotiate") && strings.HasPrefix(value[end:], " ") && schemes[strings.ToLower(value[:end])] {
-		return end + 1
+// A vendor's own scheme is known by the random word after it.
+func (n Name) schemeEnd(value string) int {
+	scheme, rest, ok := strings.Cut(value[:min(len(value), longestLook)], " ")
+	if ok && (letter | hyphen).fills(scheme) && (schemes[strings.ToLower(scheme)] ||
+		strings.HasSuffix(onlyLetters(n.text), "authorization") && looksRandom(rest[:wordEnd(rest, 0, "")])) {
+		return len(scheme) + 1
 	}
 	return 0
 }
@@ -55,7 +58,13 @@ func isPlaceholder(value string) bool {
 		return true
 	}
 	start := strings.ToLower(strings.Trim(value[:min(len(value), 16)], "*"))
-	return nonSecrets[start] || strings.HasPrefix(start, "your") && !digit.within(value) || strings.HasSuffix(value, "...") || isPath(value)
+	return nonSecrets[start] || strings.HasPrefix(start, "arn:") || strings.HasPrefix(start, "urn:") ||
+		strings.HasPrefix(start, "your") && !digit.within(value) || strings.HasSuffix(value, "...") || isPath(value) || isVersion(value)
+}
+
+// isVersion knows a package's version, as in "registry-auth-token": "^5.0.2".
+func isVersion(value string) bool {
+	return (digit | dot).fills(strings.TrimLeft(value, "^~>=v")) && strings.Count(value, ".") == 2 && len(value) < 10
 }
 
 func isPath(value string) bool {
@@ -75,6 +84,8 @@ func (n Name) describes(value string) bool {
 	case spaces > 0 && upper.at(value, 0):
 		return mentionsSecret(value) || spaces > 1 && strings.HasSuffix(value, ".")
 	case spaces > 2 && mentionsSecret(value):
+		return true
+	case (upper | underscore).fills(value) && underscore.within(value) && nameOf(value).hint != none: // a variable, such as DB_PASSWORD
 		return true
 	}
 	letters := onlyLetters(value)
