@@ -6,6 +6,7 @@ import (
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
+	"github.com/callgate/callgate/internal/core/shell"
 )
 
 // All reports whether all of the conditions hold. If they permit something,
@@ -103,6 +104,10 @@ func (c *Condition) visit(in *args.Input, f func(*args.Path, jsonval.Value)) (fo
 				f(p, v)
 			case v.Kind == jsonval.List:
 				args.VisitElements(v, func(element jsonval.Value) { f(p, element) })
+				// The handler may run ["make", "ls"] as two commands or as one, so it must pass both ways.
+				if c.Commands != nil && shell.StartsWithProgram(v.List()) {
+					f(p, v)
+				}
 			case v.Kind != jsonval.Null:
 				f(p, v)
 			}

@@ -52,6 +52,11 @@ func Read(v jsonval.Value) (commands [][]string, ok bool) {
 	return commands, true
 }
 
+// StartsWithProgram reports whether a list could run as one command, since its first element is one word.
+func StartsWithProgram(list []any) bool {
+	return len(list) > 0 && jsonval.Of(list[0]).Kind == jsonval.String && !strings.Contains(jsonval.Of(list[0]).Text, " ")
+}
+
 // A reader holds the commands of one value, until it is released.
 type reader struct {
 	parser   *syntax.Parser
