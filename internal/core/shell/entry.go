@@ -80,9 +80,6 @@ func (e *Entry) read(value any) error {
 			return fmt.Errorf("%q must be %s", key, want)
 		}
 	}
-	if e.Operands && e.Under != nil {
-		return errors.New(`"operands": true admits every path, so "under" would limit nothing; keep one of them`)
-	}
 	run, ok := members["run"].(string)
 	if !ok {
 		return errors.New(`want a string such as "git status", or an object with such a string as "run"`)

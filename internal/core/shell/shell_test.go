@@ -123,7 +123,6 @@ func TestCompileErrors(t *testing.T) {
 		`{"run": "ls", "operands": 1}`:   "true or false",
 		`{"run": "ls", "under": []}`:     "a directory",
 		`{"run": "ls", "under": "~"}`:    "bad directory",
-		`{"run": "ls", "under": ".", "operands": true}`: "keep one",
 	} {
 		if _, err := compile(t, value); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", value, err, want)

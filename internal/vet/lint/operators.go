@@ -3,6 +3,7 @@ package lint
 import (
 	"regexp/syntax"
 	"slices"
+	"strings"
 
 	"github.com/callgate/callgate/internal/core/cond"
 	"github.com/callgate/callgate/internal/core/policyfile"
@@ -64,10 +65,24 @@ func (t *tool) listsWhatPasses(c cond.Condition, op string) bool {
 	return false
 }
 
-// isAnchored reports whether each match of a valid pattern is the whole text.
+// isAnchored reports whether each match of a valid pattern is the whole text, or reaches
+// from one end of it to a separator. So ^feature/ is anchored, and ^feature is not.
 func isAnchored(pattern string) bool {
 	re, _ := syntax.Parse(pattern, syntax.Perl)
-	return hasAnchor(re, syntax.OpBeginText) && hasAnchor(re, syntax.OpEndText)
+	start, end := hasAnchor(re, syntax.OpBeginText), hasAnchor(re, syntax.OpEndText)
+	first, last := func(int) int { return 0 }, func(n int) int { return n - 1 }
+	return start && (end || hasSeparator(re, last)) || end && hasSeparator(re, first)
+}
+
+// hasSeparator reports whether each match has a separator at one end, which picks one of n parts.
+func hasSeparator(re *syntax.Regexp, end func(n int) int) bool {
+	switch re.Op {
+	case syntax.OpConcat, syntax.OpCapture:
+		return hasSeparator(re.Sub[end(len(re.Sub))], end)
+	case syntax.OpAlternate:
+		return !slices.ContainsFunc(re.Sub, func(sub *syntax.Regexp) bool { return !hasSeparator(sub, end) })
+	}
+	return re.Op == syntax.OpLiteral && strings.ContainsRune("@./:-_", re.Rune[end(len(re.Rune))])
 }
 
 func hasAnchor(re *syntax.Regexp, anchor syntax.Op) bool {
