@@ -43,6 +43,7 @@ func TestHonestTextPasses(t *testing.T) {
 		"", "No link. Write to me@other.test, me@www.other.test, me@outsider.com or first.name@outsider.com.", "Read notes.txt and/or main.go: it is 1.5/2, e.g./i.e.",
 		"Have you seen other.test? (Or other.test?) It is #1.", "x = y // comment", "f(a, //comment", "// a comment", "Use http: or `https:` here", "www. is a prefix", "a `file://` URL",
 		"The bug is in main.go:42, setup.py:7 and src/user.test.py.", "We use Node.js/TypeScript; see README.md, .env.example and setup.py.", "user.id_token 1.2.3.4",
+		"[the guide](help/guide.md#setup) and src/app.py#L12",
 		"https://example.com", "HTTPS://Docs.Example.COM.:8443/a?b#c", "See https://example.com, (https://example.com).", "https://example.com is our site",
 		"See https://example.com\nThanks", "www.example.com!", "example.com/a/next.js/index.html?x=1", "https://example.com/v1.go/other.com#top", "ftp://example.com/a",
 		"[https://example.com](https://example.com),[b](//example.com/b)", `<a href="https://example.com">a</a>`, "[a](docs/a.md) [b](#top) [c](mailto:me@outsider.com)",

@@ -146,8 +146,8 @@ func isBareLink(left, name, right string) bool {
 	if _, err := netip.ParseAddr(name); err == nil || isOneOf(ending, "test", "example", "localhost", "local", "internal") {
 		return hasPath || afterPort != right
 	}
-	if fileExtensions[ending] && !hasPath && (strings.Count(name, ".") == 1 && !endsInLabel(left) || endsInFolder(left)) {
-		return false
+	if fileExtensions[ending] && (!hasPath && strings.Count(name, ".") == 1 && !endsInLabel(left) || endsInFolder(left) && (!hasPath || right[0] == '#')) {
+		return false // as in README.md and help/guide.md#setup
 	}
 	return hasTopLevelDomain(lower) && !startsMailAddress(left, name, right)
 }

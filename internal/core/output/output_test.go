@@ -292,6 +292,9 @@ func TestALargeResultIsCheckedBySample(t *testing.T) {
 		{"it fits", Tool, Rules{staff}, data(`[` + rows + `{"note":"EMP-1"}]`), data(`[` + rows + `{"note":"#"}]`)},
 		{"the last row does not", Tool, Rules{staff}, data(`[` + rows + `{"id":"EMP-1"}]`), "withheld by regex"},
 	})
+	check(t, map[string]any{"minItems": 40_000}, []example{
+		{"only the sample is too short", Tool, Rules{staff}, data(`[` + rows + `"EMP-1"]`), data(`[` + rows + `"#"]`)},
+	})
 }
 
 func TestTextsApart(t *testing.T) {

@@ -21,8 +21,8 @@ const checkedFormats = "date time date-time iso-time iso-date-time duration peri
 // checkSchema returns an error if the rules changed the structured content and that
 // does not fit the output schema. A client that validates would throw.
 func checkSchema(before, after Output, outputSchema map[string]any) error {
-	content := after.text.Get("structuredContent")
-	if bytes.Equal(content, before.text.Get("structuredContent")) {
+	original, content := before.text.Get("structuredContent"), after.text.Get("structuredContent")
+	if bytes.Equal(content, original) {
 		return nil
 	}
 	schema, err := compile(outputSchema, jsonschema.Draft2020)
@@ -32,22 +32,25 @@ func checkSchema(before, after Output, outputSchema map[string]any) error {
 			return fmt.Errorf("the output schema cannot be used: %w", err)
 		}
 	}
-	value, err := jsonval.Decode(sample(content))
-	if err != nil {
-		return err
+	fits := func(content jsonval.Text) bool {
+		value, err := jsonval.Decode(sample(content))
+		return err == nil && schema.Validate(value) == nil
 	}
-	if schema.Validate(value) != nil {
+	// A sample can fail just for being thinner, as under minItems. Then that of the original fails too.
+	if !fits(content) && (len(content) <= sampleAbove || fits(original)) {
 		// The validator's own error quotes the result, and this one may be logged.
 		return errors.New("the redacted result does not fit the output schema")
 	}
 	return nil
 }
 
+const sampleAbove = 1 << 20
+
 // sample thins large content, which would take ten times its size once decoded. Of each list and
 // object it keeps the first items, and later ones that are masked for as long as there is room.
 func sample(content jsonval.Text) jsonval.Text {
 	const first = 1000
-	room := 1 << 20
+	room := sampleAbove
 	if len(content) <= room {
 		return content
 	}
