@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -163,5 +164,16 @@ func TestShortTicketKeyIsNotUsed(t *testing.T) {
 	b.serve(t, a.serve(t, "", nil, adapter.Result{}).State, yes, adapter.Result{})
 	if b.wantOutcomes(t, "unapproved"); b.logged("TicketKey") != 1 {
 		t.Errorf("log: %s", b.log.String())
+	}
+}
+
+func TestARestartWithoutAStoreRevivesNoTicket(t *testing.T) {
+	start := func() *fixture {
+		opts := &callgate.Options{TicketKey: []byte("sixteen bytes or more"), Logger: slog.New(slog.DiscardHandler)}
+		return &fixture{Guard: callgate.New(policyFor(t, `{"action": "require_approval"}`), opts)}
+	}
+	asked := start().serve(t, "", nil, adapter.Result{})
+	if r := start().serve(t, asked.State, yes, adapter.Result{}).Refusal; r == nil || r.Outcome != callgate.Unapproved {
+		t.Errorf("got %v", r)
 	}
 }

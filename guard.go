@@ -69,8 +69,9 @@ type Options struct {
 	// If it is set, it also bounds how often Approve is asked for one grant.
 	PromptsPerMinute int
 
-	// TicketKey signs the tickets that tie a call's round trips together. Replicas
-	// must share it, and the store. It needs at least 16 bytes. The default is random.
+	// TicketKey signs what the guard sends with a question, so that an answer approves
+	// one call, once. Replicas must share it, and a Store that outlasts them. It
+	// needs at least 16 bytes. The default is random.
 	TicketKey []byte
 
 	// Observe gets one Event for each request, on the request's goroutine.
@@ -151,11 +152,12 @@ func (g *Guard) check(e Evaluator) error {
 
 func (g *Guard) ticketKey(given []byte) []byte {
 	const shortest = 16
-	if len(given) >= shortest {
+	// Without a store, a restart would forget which tickets were used, and the key would make them valid again.
+	if len(given) >= shortest && g.opts.Store != nil {
 		return slices.Clone(given)
 	}
 	if len(given) > 0 {
-		g.logger().Error("callgate: Options.TicketKey is shorter than 16 bytes; using a random key, which replicas do not share")
+		g.logger().Error("callgate: Options.TicketKey needs 16 bytes and an Options.Store; using a random key, which replicas do not share")
 	}
 	return []byte(rand.Text())
 }

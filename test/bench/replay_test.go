@@ -27,7 +27,7 @@ func recordWorkload(b *testing.B) string {
 	schema := map[string]any{"type": "object", "properties": map[string]any{"amount": map[string]any{"type": "integer"}}}
 	for i := range b.N {
 		call := callgate.Call{Tool: toolName(0), RawArgs: []byte(chargeJSON), Schema: schema, Caller: callgate.Caller{Grant: fmt.Sprint("grant", i%1000)}}
-		guard.Serve(b.Context(), call, adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
+		_, _ = guard.Serve(b.Context(), call, adapter.Request{}, func(context.Context, adapter.Admission) adapter.Result {
 			now = now.Add(time.Second)
 			return adapter.Result{Output: `{"content":[{"type":"text","text":"Charged $42.00 to cus_123."}]}`}
 		})
