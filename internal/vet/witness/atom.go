@@ -11,6 +11,7 @@ import (
 	"github.com/callgate/callgate/internal/core/cond"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
+	"github.com/callgate/callgate/internal/core/shell"
 )
 
 // An atom says that a condition is surely true, if it permits, or else surely false.
@@ -182,6 +183,10 @@ func (c *comparison) implies(a, b *atom) bool {
 		return a.key == b.key
 	case a.Memory != nil:
 		return true
+	case a.Commands != nil && b.Commands != nil:
+		return !slices.ContainsFunc(inner.Commands, func(e shell.Entry) bool {
+			return !slices.ContainsFunc(outer.Commands, func(wider shell.Entry) bool { return c.admitsAllOf(wider, e) })
+		})
 	}
 	return a.Op == b.Op && c.describesMore(a.Op, outer.Value, inner.Value)
 }
@@ -191,7 +196,7 @@ func (c *comparison) describesMore(op string, outer, inner any) bool {
 	switch op {
 	case "max_size":
 		return jsonval.Of(outer).Float >= jsonval.Of(inner).Float
-	case "glob", "command_in", "detect":
+	case "glob", "detect":
 		return len(without(elements(inner), elements(outer))) == 0
 	case "under", "host_in", "links_in":
 		// What matches a directory matches all below it, and what matches a new subdomain matches all.
@@ -203,6 +208,24 @@ func (c *comparison) describesMore(op string, outer, inner any) bool {
 		})
 	}
 	return sameAs(outer)(inner)
+}
+
+// admitsAllOf reports whether the outer entry of command_in matches every command that the inner one does.
+func (c *comparison) admitsAllOf(outer, inner shell.Entry) bool {
+	switch {
+	case !slices.Equal(outer.Run, inner.Run), len(without(listOf(inner.Options), listOf(outer.Options))) > 0:
+		return false
+	case outer.Operands || inner.Operands:
+		return outer.Operands
+	}
+	return len(without(listOf(inner.Under), listOf(outer.Under))) == 0 || outer.Under != nil && c.describesMore("under", listOf(outer.Under), listOf(inner.Under))
+}
+
+func listOf(texts []string) (list []any) {
+	for _, text := range texts {
+		list = append(list, text)
+	}
+	return list
 }
 
 // without returns the values that are not among some others.

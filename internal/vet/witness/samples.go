@@ -146,7 +146,7 @@ func (c *comparison) commands(entry jsonval.Value) []any {
 	for _, word := range slices.Concat(elements(entry.Object()["options"]), elements(entry.Object()["under"])) {
 		commands = append(commands, run+" "+strings.NewReplacer("*", c.fresh, "#", "1").Replace(jsonval.Of(word).Text))
 	}
-	return commands
+	return append(commands, run+" /"+c.fresh, []any{run, run})
 }
 
 // nearly returns values that differ a little from those which an operator matches.

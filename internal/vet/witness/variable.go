@@ -136,6 +136,9 @@ func (v *variable) sample(values []any, try func(d draft, note string) bool, any
 		for hour := range 7 * 24 {
 			try(draft{"at": stage.Start.Add(time.Duration(hour) * time.Hour)}, "")
 		}
+		for hour := range 7 * 24 { // Two zones may differ only in summer.
+			try(draft{"at": stage.Start.AddDate(0, 6, 0).Add(time.Duration(hour) * time.Hour)}, "")
+		}
 		return
 	case "tool.name":
 		for _, value := range slices.Concat([]any{v.example}, values, []any{v.keys[0] + v.fresh}) {
@@ -166,6 +169,9 @@ func (v *variable) samplePlace(path *args.Path, values []any, try func(d draft, 
 		}
 	}
 	v.samplePairs(path, try)
+	if v.atoms[0].Paths != nil {
+		try(draft{}, "missing") // Unlike a wrong value, this lets a value at another place decide.
+	}
 	try(draft{}, "")
 	for steps := 1; steps <= len(path.Steps); steps++ {
 		for _, value := range []any{nil, null, true, []any{}} { // missing, or of the wrong shape
@@ -248,6 +254,8 @@ func (v *variable) judge(d draft, tool *stage.Tool) (actual row, possible []row,
 			if !ok || a.grasp == remote || a.grasp == opaque && slices.ContainsFunc(kinds, a.looksInto) {
 				r.holds[i], r.fails[i] = true, true
 			}
+			// Under "paths", a list may fail as one command although each of its elements passes.
+			r.fails[i] = r.fails[i] || a.Commands != nil && a.Paths != nil
 		}
 		possible = append(possible, r)
 	}
