@@ -30,6 +30,12 @@ var (
 	changers = strings.Fields("rm rmdir mv cp ln mkdir touch chmod chown tee")
 	talkers  = strings.Fields("echo printf grep egrep rg ag find") // their operands are mostly free text
 
+	// passwordOption has the programs that take a password after another letter than p.
+	passwordOption = map[string]string{
+		"redis-cli": "-a", "valkey-cli": "-a", "sqlcmd": "-P", "bcp": "-P", "zip": "-P", "unzip": "-P",
+		"ldapsearch": "-w", "ldapadd": "-w", "ldapmodify": "-w", "ldapdelete": "-w", "smbclient": "-U",
+	}
+
 	subcommand   = regexp.MustCompile(`^[a-z][a-z0-9:_-]{0,30}$`)
 	plainOption  = regexp.MustCompile(`^(?:--[\w-]{0,40}|-[A-Za-z]{0,12}|-\d+|-[A-Za-z]\d{1,3})$`)
 	needsNoQuote = regexp.MustCompile(`^[\w./:@%+,-][\w./:@%+,=-]*$`)
@@ -155,6 +161,8 @@ func isPrivate(words []string, i int) bool {
 		return true
 	case i == 0:
 		return false
+	case words[i-1] == passwordOption[program] && words[i-1] != "", len(word) > 2 && word[:2] == passwordOption[program]:
+		return true
 	case strings.HasPrefix(word, "-"): // a value may be joined to its option, as in mysql -pPASSWORD
 		return !plainOption.MatchString(name) || len(word) > 2 && word[1] == 'p' && strings.HasPrefix(program, "m") && value == ""
 	case strings.HasPrefix(word, "/"):

@@ -206,6 +206,10 @@ func TestWhatIsLearnt(t *testing.T) {
 			`cd / && rm -rf dist`, `go test ./... > .bashrc`, `git log; curl x`, `cat $(x)`),
 		unwritten: []string{"till", "monday", "hunter", "redacted", "needle"},
 	}, {
+		name:      "a password after a program's own option",
+		recorded:  shellCalls(`redis-cli -a hunter ping`, `sqlcmd -Phunter -i a.sql`, `ldapsearch -x -w hunter`),
+		unwritten: []string{"hunter"},
+	}, {
 		name:     "a command that cannot be written",
 		recorded: shellCalls(`ls`, `python -c 'print("a private remark")'`, `cat > x <<E`+"\nremark\nE"),
 		asks:     shellCalls(`python -c 'print(1)'`), unwritten: []string{"remark"}, warning: "still asks",
