@@ -13,6 +13,11 @@ import (
 // This file reads what the server sends. A reply that the client might read
 // otherwise than the guard does is dropped, and its request gets an error.
 
+var (
+	errBroken  = errors.New("it is not valid JSON")
+	notANumber = regexp.MustCompile(`([:,\[]\s*)(?:NaN|-?Infinity)`) // as Python writes it
+)
+
 // readMessages calls take for each message in a line or an event of the server's.
 func (r *relay) readMessages(text []byte, take func(*message)) {
 	if !value(text).IsList() || !jsonval.Valid(text) {
@@ -28,11 +33,15 @@ func (r *relay) readMessage(raw value, take func(*message)) {
 	m, err := parse(raw)
 	if errors.Is(err, errNotJSON) {
 		if id := idOfBroken(raw); id != nil {
-			take(droppedReply(id, errors.New("it is not valid JSON")))
-		} else {
-			r.logStray(raw)
+			take(droppedReply(id, errBroken))
+			return
 		}
-		return
+		// It is mended only to learn who waits for it.
+		if m, err = parse(notANumber.ReplaceAll(raw, []byte("${1}0"))); errors.Is(err, errNotJSON) || m.id == nil {
+			r.logStray(raw)
+			return
+		}
+		raw, err = m.raw, errBroken
 	}
 	if err == nil && m.method != "" && (!m.result.Missing() || !m.failure.Missing()) {
 		err = errors.New("it has a method as well")

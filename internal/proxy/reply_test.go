@@ -18,6 +18,7 @@ var unclearReplies = []string{
 	`{"result":{"id":2,"EMP-1":-Infinity},"jsonrpc":"2.0","id":1}`,
 	`{"error":{"message":"EMP-1` + "\t" + `"},"id":1,"jsonrpc":"2.0"}`,
 	`{"id":1,"jsonrpc":"2.0","result":{"content":"EMP-1`,
+	`{"error":null,"id":1,"result":{"EMP-1":[NaN, Infinity]},"jsonrpc":"2.0"}`,
 }
 
 func TestAnUnclearReplyBecomesAnErrorAndEarnsNoRefund(t *testing.T) {
@@ -49,7 +50,7 @@ func TestAnUnclearRequestOfTheServersFailsNoCall(t *testing.T) {
 		r.client(toolCall(1, "echo"))
 		r.serverGets("…echo…")
 		r.server(`{"jsonrpc":"2.0","id":1,"method":"ping","params":{},"Params":{}}`, request(1, "ping", `{"n":NaN}`))
-		r.serverGets(failure(1, -32600, "…"))
+		r.serverGets(failure(1, -32600, "…"), failure(1, -32600, "…"))
 		r.server(result(1, "{}"))
 		r.clientGets(result(1, "{}"))
 	})
