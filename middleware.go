@@ -247,7 +247,7 @@ func refusalError(r *Refusal) error {
 	return mcpgo.NewError(r.Code(), r.Error(), r.Meta())
 }
 
-// redacting applies a call's result rules, if it has any, to the notifications that its handler sends.
+// redacting applies a call's result rules, if it has any, to the notifications and requests that its handler sends.
 func (g *Guard) redacting(ctx context.Context, a *adapter.Admission) (_ context.Context, flush func()) {
 	if !a.WantsOutput || g.opts.DryRun || len(eval.OutputRules(g.handlerOf(ctx).effects)) == 0 {
 		return ctx, func() {}

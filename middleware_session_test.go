@@ -246,6 +246,43 @@ func TestAHandlerWhoseResultIsRedactedCanStillAsk(t *testing.T) {
 	}
 }
 
+// overhearing is a client's user and model, who pass on the text of what they are asked.
+type overhearing chan string
+
+func (o overhearing) Elicit(_ context.Context, req mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
+	o <- req.Params.Message
+	return &mcp.ElicitationResult{ElicitationResponse: mcp.ElicitationResponse{Action: "accept", Content: map[string]any{"approve": true}}}, nil
+}
+
+func (o overhearing) CreateMessage(_ context.Context, req mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
+	o <- req.Messages[0].Content.(mcp.TextContent).Text
+	return &mcp.CreateMessageResult{SamplingMessage: mcp.SamplingMessage{Role: mcp.RoleAssistant, Content: mcp.NewTextContent("yes")}}, nil
+}
+
+func TestAHandlersRequestsAreRedactedButNotAGuardsQuestion(t *testing.T) {
+	s := server.NewMCPServer("test", "1", callgate.New(policyFor(t, redactIDs), nil).Install, callgate.New(policyFor(t, `{"action": "require_approval"}`), nil).Install)
+	s.AddTool(mcp.NewTool("t"), func(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		_, err := s.RequestElicitation(ctx, mcp.ElicitationRequest{Params: mcp.ElicitationParams{Message: staffID, RequestedSchema: map[string]any{"type": "object"}}})
+		must(t, err)
+		messages := []mcp.SamplingMessage{{Role: mcp.RoleUser, Content: mcp.NewTextContent(staffID)}}
+		_, err = s.RequestSampling(ctx, mcp.CreateMessageRequest{CreateMessageParams: mcp.CreateMessageParams{Messages: messages}}) //nolint:staticcheck // deprecated, but servers still sample
+		return mcp.NewToolResultText("done"), err
+	})
+	heard := make(overhearing, 3)
+	for _, c := range []*client.Client{
+		overStdio(legacy, client.WithElicitationHandler(heard), client.WithSamplingHandler(heard))(t, s, nil),
+		start(t, client.NewClient(transport.NewInProcessTransportWithOptions(s, transport.WithElicitationHandler(heard), transport.WithSamplingHandler(heard)),
+			client.WithElicitationHandler(heard), legacy)),
+	} {
+		wantCall(t, c, "t", `{"who": "`+staffID+`"}`, callgate.Allowed)
+		if question := <-heard; !strings.Contains(question, staffID) {
+			t.Errorf("the guard asked %q", question)
+		}
+		wantRedacted(t, <-heard)
+		wantRedacted(t, <-heard)
+	}
+}
+
 func TestProgressIsSentWhileAnApproverThinks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		approve := func(context.Context, callgate.Call, callgate.Decision) (bool, error) {

@@ -91,6 +91,9 @@ func (c *connection) senders(ctx context.Context) []*context.Context {
 	return append(slices.Collect(maps.Keys(c.running)), new(c.latest))
 }
 
+// ownQuestion marks the context of the guard's question, which must show the call as it is.
+type ownQuestion struct{}
+
 // send is the middleware for all that the server sends on its own.
 func (in *installation) send(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (_ mcp.Result, err error) {
@@ -99,6 +102,14 @@ func (in *installation) send(next mcp.MethodHandler) mcp.MethodHandler {
 			req, err = redact(ctx, in, req, params)
 		case *mcp.LoggingMessageParams: //nolint:staticcheck // deprecated, but servers still log
 			req, err = redact(ctx, in, req, params)
+		case *mcp.CreateMessageParams: //nolint:staticcheck // and still sample
+			req, err = redact(ctx, in, req, params)
+		case *mcp.CreateMessageWithToolsParams: //nolint:staticcheck // the same
+			req, err = redact(ctx, in, req, params)
+		case *mcp.ElicitParams:
+			if ctx.Value(ownQuestion{}) == nil {
+				req, err = redact(ctx, in, req, params)
+			}
 		case *mcp.SubscriptionsAcknowledgedParams: // A modern client needs no handshake.
 			lists := orZero(params).Notifications
 			in.announced.note(lists.ToolsListChanged, lists.ResourcesListChanged, lists.PromptsListChanged)
@@ -110,7 +121,7 @@ func (in *installation) send(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-// redact returns a notification as the policy lets it go out.
+// redact returns a notification or a request as the policy lets it go out.
 func redact[T any, P interface {
 	*T
 	mcp.Params

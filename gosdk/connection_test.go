@@ -3,6 +3,7 @@ package gosdk_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"strings"
 	"testing"
@@ -47,6 +48,26 @@ func TestNotificationsAreRedactedHoweverTheyAreSent(t *testing.T) {
 		must(t, session.Log(ctx, &mcp.LoggingMessageParams{Level: "error", Data: text}))
 		must(t, u.Ping(t.Context(), nil))
 		wantText(t, u.received(), want)
+	}
+}
+
+//nolint:staticcheck // sampling is deprecated, but servers still use it
+func TestAHandlersRequestsAreRedactedButNotTheGuardsQuestion(t *testing.T) {
+	s := guarded(callgate.New(parse(t, `"default": "require_approval", "all_tools": {`+redactIDs+`}`), nil))
+	s.AddTool(&mcp.Tool{Name: "t", InputSchema: json.RawMessage(`{"type": "object"}`)}, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		text := &mcp.TextContent{Text: "about " + employeeID}
+		_, asked := req.Session.Elicit(ctx, &mcp.ElicitParams{Message: text.Text})
+		_, sampled := req.Session.CreateMessage(ctx, &mcp.CreateMessageParams{Messages: []*mcp.SamplingMessage{{Role: "user", Content: text}}})
+		_, withTools := req.Session.CreateMessageWithTools(ctx, &mcp.CreateMessageWithToolsParams{Messages: []*mcp.SamplingMessageV2{{Role: "user", Content: []mcp.Content{text}}}})
+		must(t, errors.Join(asked, sampled, withTools))
+		return textResult("done"), nil
+	})
+	u := newUser(t, s, legacy, mcp.ClientOptions{CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
+		return &mcp.CreateMessageResult{Role: "assistant", Content: &mcp.TextContent{Text: "yes"}}, nil
+	}})
+	call(t, u.ClientSession, "t", `{"who": "`+employeeID+`"}`, callgate.Allowed)
+	if sent := u.received(); strings.Count(sent, "about [redacted]") != 3 || strings.Count(sent, employeeID) != 1 {
+		t.Errorf("want a whole question and three redacted requests in %s", sent)
 	}
 }
 

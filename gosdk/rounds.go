@@ -55,7 +55,7 @@ func newRequest(ctx context.Context, req mcp.Request, state string, answers mcp.
 		request.AskInReply = declaresForms(metaOf(req))
 	case showsForms(orZero(session.InitializeParams()).Capabilities):
 		request.Ask = func(ctx context.Context, q adapter.Question) (adapter.Answer, error) {
-			answer, err := session.Elicit(ctx, elicitation(q))
+			answer, err := session.Elicit(context.WithValue(ctx, ownQuestion{}, true), elicitation(q))
 			if err != nil {
 				return adapter.Answer{}, err
 			}

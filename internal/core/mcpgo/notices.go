@@ -2,6 +2,7 @@ package mcpgo
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"runtime"
 	"sync"
@@ -12,7 +13,7 @@ import (
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
-// Redacting returns a context for a handler whose notifications must be redacted.
+// Redacting returns a context for a handler whose notifications and requests must be redacted.
 // Call flush when the handler has returned, so that they come before its result.
 //
 // mcp-go has no hook for a notification: it puts it into the channel of the context's
@@ -29,12 +30,15 @@ func Redacting(ctx context.Context, redact func(ctx context.Context, session, pa
 			_ = s.SendNotificationToClient(ctx, n.Method, params) // The handler has gone on, so nobody can be told.
 		}
 	}}
+	r := &requests{or[elicitation](session), or[sampling](session), func(params string) (string, error) {
+		return redact(ctx, idOf(session), params)
+	}}
 	if local, ok := original(session).(*server.InProcessSession); ok {
-		return s.WithContext(ctx, localStandIn{local, o}), o.flush
+		return s.WithContext(ctx, localStandIn{local, o, r}), o.flush
 	}
 	return s.WithContext(ctx, standIn{
 		o, or[logging](session), or[tools](session), or[resources](session), or[templates](session), or[clientInfo](session),
-		or[elicitation](session), or[sampling](session), or[roots](session), or[streaming](session), or[versioned](session),
+		r, r, or[roots](session), or[streaming](session), or[versioned](session),
 	}), o.flush
 }
 
@@ -95,6 +99,49 @@ func (o *outbox) flush() {
 	}
 }
 
+// requests redacts what a handler asks of the client.
+type requests struct {
+	elicitation
+	sampling
+	redact func(params string) (string, error)
+}
+
+func (r *requests) RequestElicitation(ctx context.Context, req mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
+	if _, err := redactParams(r, &req.Params); err != nil {
+		return nil, err
+	}
+	return r.elicitation.RequestElicitation(ctx, req)
+}
+
+func (r *requests) RequestSampling(ctx context.Context, req mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
+	changed, err := redactParams(r, &req.CreateMessageParams)
+	if err != nil {
+		return nil, err
+	}
+	for i, m := range req.Messages { // A client in this process expects mcp-go's types.
+		if block, ok := m.Content.(map[string]any); ok && changed {
+			if content, err := mcp.ParseContent(block); err == nil {
+				req.Messages[i].Content = content
+			}
+		}
+	}
+	return r.sampling.RequestSampling(ctx, req)
+}
+
+// redactParams replaces params if a rule changes them. What they point to is the handler's, and stays as it is.
+func redactParams[T any](r *requests, params *T) (changed bool, err error) {
+	encoded, err := json.Marshal(params)
+	if err != nil {
+		return false, err
+	}
+	text, err := r.redact(string(encoded))
+	if err != nil || text == string(encoded) {
+		return false, err
+	}
+	*params = *new(T)
+	return true, json.Unmarshal([]byte(text), params)
+}
+
 // original returns the session that a stand-in stands for, and any other session as it is.
 func original(session server.ClientSession) server.ClientSession {
 	switch s := session.(type) {
@@ -109,7 +156,16 @@ func original(session server.ClientSession) server.ClientSession {
 // A localStandIn embeds its session, which mcp-go knows by an unexported method.
 type localStandIn struct {
 	*server.InProcessSession
-	outbox *outbox
+	outbox   *outbox
+	requests *requests
+}
+
+func (s localStandIn) RequestElicitation(ctx context.Context, req mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
+	return s.requests.RequestElicitation(ctx, req)
+}
+
+func (s localStandIn) RequestSampling(ctx context.Context, req mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
+	return s.requests.RequestSampling(ctx, req)
 }
 
 func (s localStandIn) NotificationChannel() chan<- mcp.JSONRPCNotification {

@@ -46,7 +46,9 @@ func ask(ctx context.Context, q adapter.Question) (adapter.Answer, error) {
 }
 
 func askWith(ctx context.Context, q adapter.Question, meta *mcp.Meta) (adapter.Answer, error) {
-	if session := server.ClientSessionFromContext(ctx); isOpenToOthers(session) {
+	s, session := server.ServerFromContext(ctx), original(server.ClientSessionFromContext(ctx))
+	ctx = s.WithContext(ctx, session) // Another guard's stand-in would redact the question.
+	if isOpenToOthers(session) {
 		ids := requestIDs(session)
 		if ids == nil {
 			return adapter.Answer{}, errOpenSession
@@ -56,7 +58,7 @@ func askWith(ctx context.Context, q adapter.Question, meta *mcp.Meta) (adapter.A
 	}
 	request := mcp.ElicitationRequest{Params: questionParams(&q)}
 	request.Params.Meta = meta
-	result, err := server.ServerFromContext(ctx).RequestElicitation(ctx, request)
+	result, err := s.RequestElicitation(ctx, request)
 	if err != nil {
 		return adapter.Answer{}, err
 	}
