@@ -33,7 +33,8 @@ func findCards(spans []Span, text string) []Span {
 		i = digit.start(text, i)
 		end := digit.end(text, i)
 		isFraction := dot.at(text, i-1) && digit.at(text, i-2)
-		if length := end - i; (length == 4 || length >= shortestCard) && !isFraction && startsWord(text, i) {
+		isPhone := i > 0 && text[i-1] == '+' && end-i >= shortestCard && end-i < 15 // a longer one may be a card on a diff's added line
+		if length := end - i; (length == 4 || length >= shortestCard) && !isFraction && !isPhone && startsWord(text, i) {
 			if last := cardEnd(text, i); last > i {
 				spans = append(spans, Span{i, last})
 			}

@@ -150,7 +150,10 @@ func TestLimits(t *testing.T) {
 		strings.Repeat("a", maxLength+1):    "longer than",
 		strings.Repeat("$(", maxBrackets+1): "brackets",
 		strings.Repeat("if ", maxLength/3):  "not valid",
-		strings.Repeat("ls|", 10000) + "sh": "command 10001 is not listed",
+		strings.Repeat("ls;", 10000) + "sh": "command 10001 is not listed",
+		strings.Repeat("ls|", 200) + "sh":   "command 201 is not listed",
+		// From v3.15 on, the parser itself refuses a pipeline this long.
+		strings.Repeat("ls|", 10000) + "sh": "is not ",
 	} {
 		if got := sample(t).Explain(jsonval.Of(text)); !strings.Contains(got, want) {
 			t.Errorf("%.20q: got %s, want %q", text, got, want)
