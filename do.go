@@ -109,12 +109,16 @@ func (g *Guard) markVisible(ctx context.Context, session string, tools []Call, v
 }
 
 func (g *Guard) isVisibleTo(ctx context.Context, caller *Caller, tool *Call) (bool, error) {
-	if g.opts.DryRun {
+	e := g.evaluator()
+	switch p, _ := e.(*Policy); {
+	case g.opts.DryRun:
 		return true, nil
+	case p != nil: // it needs no clock, and on mcp-go this runs before each call
+		return p.visible(tool, caller)
 	}
 	call := *tool
 	call.Caller, call.Server, call.Time = *caller, g.opts.Server, g.opts.Now()
-	return isVisible(ctx, g.evaluator(), call)
+	return isVisible(ctx, e, call)
 }
 
 // hidesFromAnonymous reports whether a caller who could not be identified must not learn that a tool exists.

@@ -85,19 +85,22 @@ func (p *Policy) Rules() []Rule {
 
 // Visible reports whether the policy lets a tool be listed, or could let a resource or a prompt pass.
 func (p *Policy) Visible(_ context.Context, call Call) (bool, error) {
+	return p.visible(&call, &call.Caller)
+}
+
+func (p *Policy) visible(call *Call, caller *Caller) (bool, error) {
 	if p.rules == nil {
 		return false, errEmptyPolicy
 	}
 	plan := p.plan(call.Target, call.Tool, true)
-	var r eval.Call
-	call.readInto(&r)
 	switch {
 	case call.Target == "":
-		return r.Hidden(&plan.Rules) == nil, nil
+		return plan.Hidden(call.Tool, caller.Grant, caller.Claims, call.Annotations) == nil, nil
 	case plan.RefusesAll || call.Target != TargetResource || eval.IsTemplate(call.Tool):
 		return !plan.RefusesAll, nil
 	}
 	// A resource has no other argument than its URI, so the rules can be tried now.
+	r := eval.Call{Sent: eval.Sent{Target: string(call.Target), Name: call.Tool, Grant: caller.Grant, Claims: caller.Claims}}
 	in, ambiguous := r.Read(&plan.Rules)
 	if ambiguous != nil {
 		return false, nil

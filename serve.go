@@ -97,7 +97,7 @@ type progress struct {
 	reply   adapter.Reply
 }
 
-// A request is large, so allocating one for each call would take a third of the call's time.
+// A request is large: allocating one for each call would double the time that the guard takes.
 var requests = sync.Pool{New: func() any { return &request{id: newID()} }}
 
 // newRequest returns a request whose call is still to be set. Free it afterwards.

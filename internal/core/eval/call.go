@@ -186,7 +186,7 @@ func (c *Call) Judge(ctx context.Context, r *Rules) (*Verdict, map[string]any, e
 		return nil, nil, err
 	}
 	if r.HidesByCaller {
-		if hidden := c.Hidden(r); hidden != nil {
+		if hidden := r.Hidden(c.Name, c.Grant, c.Claims, c.Annotations); hidden != nil {
 			return hidden, nil, nil
 		}
 	}
@@ -213,17 +213,6 @@ func (c *Call) Give(r *Rules) error {
 		c.Guard.Given = append(c.Guard.Given, r.given...)
 	}
 	return nil
-}
-
-// Hidden returns the verdict of rules that hide the tool from this caller, or nil.
-func (c *Call) Hidden(r *Rules) *Verdict {
-	if r.ByName.Outcome == Hidden {
-		return &r.ByName
-	}
-	if !r.HidesByCaller {
-		return nil
-	}
-	return r.Hidden(&args.Input{Grant: c.Grant, Claims: c.Claims, Tool: c.Name, Annotations: c.Annotations})
 }
 
 // Redacted is the denial of a call for which [Call.WritesRedacted] is true.

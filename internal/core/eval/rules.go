@@ -122,12 +122,15 @@ func (r *Rules) readsCaller() bool {
 
 var hiddenFromCaller = &Verdict{Outcome: Hidden, Rule: "/hide_denied", Lasting: true}
 
-// Hidden returns a verdict if hide_denied hides the tool from a caller, and else nil.
-// It reads only the input's Grant, Claims, Tool and Annotations. Do not change the verdict.
-func (r *Rules) Hidden(in *args.Input) *Verdict {
-	if !r.HidesByCaller {
+// Hidden returns a verdict if the tool is hidden from a caller, and else nil. Do not change the verdict.
+func (r *Rules) Hidden(tool, grant string, claims, annotations map[string]any) *Verdict {
+	switch {
+	case r.ByName.Outcome == Hidden:
+		return &r.ByName
+	case !r.HidesByCaller:
 		return nil
 	}
+	in := &args.Input{Grant: grant, Claims: claims, Tool: tool, Annotations: annotations}
 	for i := range r.require {
 		if atBest(r.require[i].Conditions, in, true) != jsonval.True {
 			return hiddenFromCaller
