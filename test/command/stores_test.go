@@ -93,8 +93,13 @@ func TestReleasedProxySharesAStore(t *testing.T) {
 	)
 	current := build.Command(t)
 	eachSharedStore(t, func(t *testing.T, store string) {
+		// An older release does not open a SQLite file once it is upgraded, but one that has it open goes on counting.
+		last := current
+		if strings.HasPrefix(store, "redis:") {
+			last = *released
+		}
 		var proxies []*liveProxy
-		for _, start := range [][2]string{{*released, before}, {current, after}, {*released, before}} {
+		for _, start := range [][2]string{{*released, before}, {current, after}, {last, before}} {
 			proxies = append(proxies, startProxy(t, start[0], start[1], store, "mail"))
 			for _, p := range proxies {
 				p.want("read", "ran")

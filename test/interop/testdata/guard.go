@@ -19,5 +19,8 @@ func allowAll() *callgate.Guard {
 	if err != nil {
 		log.Fatal(err)
 	}
-	return callgate.New(policy, &callgate.Options{Observe: callgate.LogTo(slog.New(slog.NewJSONHandler(os.Stdout, nil)))})
+	return callgate.New(policy, &callgate.Options{
+		Store:   callgate.NewMemoryStore(nil),
+		Observe: callgate.LogTo(slog.New(slog.NewJSONHandler(os.Stdout, nil))),
+	})
 }
