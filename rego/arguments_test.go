@@ -206,7 +206,7 @@ func TestDefaults(t *testing.T) {
 		{`not input.args.opts`, `{}`, `{}`},
 		{`input.args.page.limit == 10`, `{"page": {}}`, `{"page": {"limit": 10}}`},
 		{`every i in input.args.items { i.count > 1 }`, `{"items": [{"count": 5}, {}]}`, `{"items": [{"count": 5}, {"count": 2}]}`},
-		{`a := input.args; a.note`, `{}`, `{"a/b": 1, "note": "none", "page": {}}`},
+		{`a := input.args; a.note`, `{}`, `{"a/b": 1, "note": "none"}`},
 		{`l := input.args.list; l.next.size == 1`, `{"list": {"next": {}}}`, `{"list": {"size": 1, "next": {"size": 1}}}`},
 	} {
 		call := callgate.Call{Tool: "t", Args: decode(t, c.args), Schema: decode(t, schema)}

@@ -245,7 +245,11 @@ func (f *filler) member(parent map[string]any, key string, of schema.Schema, at 
 	case !of.Declares(key): // it is an entry of a map, which few servers add
 		defaults = schema.AddDistinct(slices.Clip(defaults), nil)
 	}
-	if only := defaults[0]; from == sent && f.writes != nil && len(defaults) == 1 && reaches(only, at.own(), at.whole) {
+	switch only := defaults[0]; {
+	case from != sent || len(defaults) > 1 || !reaches(only, at.own(), at.whole):
+	case isPartial(only, at.schema): // it is not written, so a server that applies no defaults has no value
+		defaults = []any{only, nil}
+	case f.writes != nil:
 		f.writes[pointer(f.at)] = only
 	}
 	value = f.omitted(defaults, at, len(of) == 1 || len(defaults) == 1)
@@ -318,6 +322,31 @@ func (f *filler) countDefault() {
 func hasDefault(s schema.Schema) bool {
 	defaults, _ := s.Defaults()
 	return slices.ContainsFunc(defaults, func(value any) bool { return value != nil })
+}
+
+// isPartial reports whether a default leaves out a member that has a default of its own.
+// Some servers add that member to a value that was sent, but not to their own default.
+func isPartial(value any, s schema.Schema) bool {
+	v := jsonval.Of(value)
+	for i, element := range v.List() {
+		if isPartial(element, s.Item(i)) {
+			return true
+		}
+	}
+	if v.Kind != jsonval.Object {
+		return false
+	}
+	s = s.Narrow(v.Object())
+	for key, member := range v.Object() {
+		if isPartial(member, s.Property(key)) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(s.Names(), func(name string) bool {
+		_, has := v.Object()[name]
+		member := s.Property(name)
+		return !has && hasDefault(member) && !slices.Equal(member, member.Property(name)) // no server applies a default inside itself
+	})
 }
 
 // reaches reports whether a default has a value that a rule relies on.
