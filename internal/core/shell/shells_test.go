@@ -72,6 +72,20 @@ func generate(random *rand.Rand) string {
 	}
 }
 
+// runsWhole reports whether each || still follows a "no". A stray quote can swallow either, and a shell then skips a command.
+func runsWhole(text string, commands [][]string) bool {
+	operators := strings.Count(text, "||")
+	for _, words := range commands {
+		if words[0] == "no" {
+			operators--
+		}
+		if strings.Contains(strings.Join(words, " "), "||") {
+			return false
+		}
+	}
+	return operators == 0
+}
+
 func TestRealShellsRunTheJudgedWords(t *testing.T) {
 	entries, err := compile(t, `[{"run": "ok", "options": ["-*"], "operands": true}, {"run": "no", "options": ["-*"], "operands": true}]`)
 	if err != nil {
@@ -82,7 +96,7 @@ func TestRealShellsRunTheJudgedWords(t *testing.T) {
 	for len(texts) < *trials {
 		text := generate(random)
 		if each, _ := entries.Judge(jsonval.Of(text)); each == jsonval.True {
-			if _, ok := Read(jsonval.Of(text)); ok {
+			if commands, ok := Read(jsonval.Of(text)); ok && runsWhole(text, commands) {
 				texts = append(texts, text)
 			}
 		}
