@@ -79,7 +79,7 @@ func TestOtherHostsAreRefused(t *testing.T) {
 			"outsider.comを見て", "https://%65xample.com", "https:other", `https:\/\/other\.example.com`, "https:/other", `http:\\wrong`, "file:///etc/passwd", "a https://outsider.com._a.example.com", "a https://outsider.com_a.example.com", `//other\ a`, "https:///other", "[a](///other)",
 			`<a href='https://example.com @other'>`, "[a](<https://example.com @other>)", `<img src="\\wrong">`, "<img src=\"https:/\t/outsider%2eexample/x\">",
 			"![](https://example.com\u00a0@outsider%2eexample/x)", "> ![](\n> //outsider%2eexample/x)", "a https://example.com" + strings.Repeat(")", 3000) + "@other", "<img src='//other",
-			"[a](javascript:go)", "<script>go()</script>", "<img src=x onerror=go()>", `<iframe srcdoc="a">`, `<iframe src="data:text/html;base64,AAAA">`,
+			"![](app:@//2130706433)", "[a](<app://example.com|_a.out..sider.py>)", "[a](javascript:go)", "<script>go()</script>", "<img src=x onerror=go()>", `<iframe srcdoc="a">`, `<iframe src="data:text/html;base64,AAAA">`,
 			`<meta http-equiv=refresh content="0;url=/\wrong">`, `<p style="background:u\72l(a)">`, `<style>@import "//other"</style>`,
 		},
 	} {

@@ -67,8 +67,8 @@ func (r *reader) text(text string) {
 // url reads the target of a link, which may be relative.
 func (r *reader) url(url string) {
 	if authority, ok := authorityOf(url); ok {
-		if !strings.Contains(authority, "@") {
-			// No host has a bar. In Slack's <url|label> it ends the URL, and Markdown encodes it.
+		if !strings.Contains(authority, "@") && isOneOf(before(asBrowsersRead(url), ":/"), "", "http", "https") {
+			// No host on the web has a bar. In Slack's <url|label> it ends the URL, and Markdown encodes it.
 			authority, _, _ = strings.Cut(before(authority, "|"), "%7C")
 		}
 		r.host(withoutPort(authority))
@@ -90,7 +90,8 @@ func authorityOf(url string) (authority string, ok bool) {
 	if slashes == "//" {
 		return authority, true
 	}
-	return "/" + authority, len(slashes) >= 2 || hasScheme && isOneOf(scheme, "http", "https", "ftp", "ws", "wss", "file")
+	// markdown-it drops the @ of "app:@//host".
+	return "/" + authority, len(slashes) >= 2 || hasScheme && (strings.HasPrefix(rest, "@//") || isOneOf(scheme, "http", "https", "ftp", "ws", "wss", "file"))
 }
 
 var lineBreaks = strings.NewReplacer("\t", "", "\n", "", "\r", "")
