@@ -50,7 +50,8 @@ func start(t testing.TB, mode, settings []string) *Server {
 	t.Cleanup(s.Kill)
 	var err error
 	for range 5 { // another process may take a port before the server binds it
-		s.port, s.busPort = FreePort(t), FreePort(t)
+		ports := FreePorts(t, 2)
+		s.port, s.busPort = ports[0], ports[1]
 		s.Addr = net.JoinHostPort(host, s.port)
 		if err = s.launch(); err == nil {
 			return s
@@ -138,15 +139,19 @@ func StartSentinel(t testing.TB, name string, primary *Server) *Server {
 	return start(t, []string{file, "--sentinel"}, nil)
 }
 
-// FreePort returns a port on loopback that nothing listens on.
-func FreePort(t testing.TB) string {
+// FreePorts returns n ports on loopback that nothing listens on. It holds each
+// until it has them all, since a busy system gives out the same one again.
+func FreePorts(t testing.TB, n int) (ports []string) {
 	t.Helper()
-	l, err := net.Listen("tcp", host+":0")
-	if err != nil {
-		t.Fatal(err)
+	for range n {
+		l, err := net.Listen("tcp", host+":0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer l.Close()
+		ports = append(ports, strconv.Itoa(l.Addr().(*net.TCPAddr).Port))
 	}
-	defer l.Close()
-	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
+	return ports
 }
 
 func (s *Server) launch() error {

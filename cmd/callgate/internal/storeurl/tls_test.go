@@ -28,7 +28,7 @@ func startWithTLS(t *testing.T) (url, certificate string) {
 		t.Fatal(err)
 	}
 	key, _ := x509.MarshalPKCS8PrivateKey(private)
-	file, port := filepath.Join(t.TempDir(), "redis.pem"), redistest.FreePort(t)
+	file, port := filepath.Join(t.TempDir(), "redis.pem"), redistest.FreePorts(t, 1)[0]
 	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 	if err := os.WriteFile(file, text, 0o600); err != nil {
 		t.Fatal(err)
