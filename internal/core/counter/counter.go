@@ -65,11 +65,11 @@ func New(kind string, notBefore int64) (Counter, error) {
 	case Fixed:
 		return &fixed{end: notBefore + 1}, nil
 	case Sliding:
-		return &sliding{last: notBefore}, nil
+		return &sliding{ledger{last: notBefore}}, nil
 	case Bucket:
 		return &bucket{last: notBefore}, nil
 	case Concurrent:
-		return &concurrent{last: notBefore}, nil
+		return &concurrent{ledger: ledger{last: notBefore}}, nil
 	case Distinct:
 		return NewSet(notBefore), nil
 	}

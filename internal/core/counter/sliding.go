@@ -8,35 +8,10 @@ const exactParts = 20
 // back exactly one window later. Once it has exactParts of them, the charges in one
 // twentieth of the window share a part, and come back with the last of them. That
 // is at most 5% late and never early, and the size does not depend on the maximum.
-type sliding struct {
-	last  int64
-	held  int64  // the sum over parts
-	parts []part // oldest first; about 2*exactParts at most
-}
-
-type part struct{ expiry, spent int64 }
-
-func (s *sliding) Wait(c *Charge) int64 {
-	if c.Cost > c.Max {
-		return never(c)
-	}
-	excess, until := s.held+c.Cost-c.Max, c.Time
-	for i := 0; excess > 0; i++ {
-		excess -= s.parts[i].spent
-		until = s.parts[i].expiry
-	}
-	if until <= max(c.Time, s.last) {
-		return 0
-	}
-	return until - c.Time
-}
+type sliding struct{ ledger } // of about 2*exactParts parts at most
 
 func (s *sliding) Take(c *Charge) {
-	s.last = max(c.Time, s.last)
-	for len(s.parts) > 0 && s.parts[0].expiry <= s.last {
-		s.held -= s.parts[0].spent
-		s.parts = slices.Delete(s.parts, 0, 1)
-	}
+	s.advance(c.Time)
 	s.held += c.Cost
 	window := c.Window.Microseconds()
 	expiry := s.last + window
@@ -64,22 +39,6 @@ func (s *sliding) Give(c *Charge) {
 			p.spent, s.held, owed = p.spent-back, s.held-back, owed-back
 		}
 	}
-}
-
-func (s *sliding) Spent(now int64) (spent, until int64) {
-	for _, p := range s.parts {
-		if p.expiry > now && p.spent > 0 {
-			spent, until = spent+p.spent, p.expiry
-		}
-	}
-	return spent, until
-}
-
-func (s *sliding) Expiry() int64 {
-	if len(s.parts) == 0 {
-		return s.last
-	}
-	return s.parts[len(s.parts)-1].expiry
 }
 
 // words returns the time of the last charge, then each part's expiry and amount.
