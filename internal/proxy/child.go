@@ -67,16 +67,14 @@ func (command Command) connect(r *relay) (connection, error) {
 		return nil, err
 	}
 	c := &child{output: quickPipe(stdout), stdin: stdin, stdout: stdout, cmd: cmd, tree: tree, inputClosed: make(chan struct{})}
-	c.pipes = newPipes(r, c, struct {
+	c.pipes = newPipes(r, struct {
+		io.Reader
+		io.Closer
+	}{c, stdout}, struct {
 		io.Writer
 		io.Closer
 	}{quickPipe(stdin), c})
 	return c, nil
-}
-
-func (c *child) receive() error {
-	defer c.stdout.Close()
-	return c.pipes.receive()
 }
 
 // Read reads the child's stdout.

@@ -68,13 +68,10 @@ func withRig(t *testing.T, opts *callgate.Options, test func(*rig)) {
 		var client, server *io.PipeReader
 		client, r.fromClient = io.Pipe()
 		server, r.fromServer = io.Pipe()
-		config := &Config{Options: o, Server: Pipes(func() (io.Reader, io.WriteCloser) { return server, &r.toServer })}
+		config := &Config{Options: o, Server: Pipes(func() (io.ReadCloser, io.WriteCloser) { return server, &r.toServer })}
 		r.proxy, _ = newStdioRelay(t.Context(), callgate.New(policyOf(t, testPolicy), &o), config, &r.toClient)
 		r.proxy.stray = &r.stray
-		go func() {
-			r.relayed <- r.proxy.serveLines(client)
-			server.Close()
-		}()
+		go func() { r.relayed <- r.proxy.serveLines(client) }()
 		defer r.fromClient.Close()
 		defer r.fromServer.Close()
 		test(r)

@@ -89,7 +89,7 @@ func (s *stdout) finish(response value) {
 }
 
 // Pipes is a stdio server in this process. It is called for each connection.
-type Pipes func() (fromServer io.Reader, toServer io.WriteCloser)
+type Pipes func() (fromServer io.ReadCloser, toServer io.WriteCloser)
 
 func (open Pipes) connect(r *relay) (connection, error) {
 	fromServer, toServer := open()
@@ -100,11 +100,11 @@ func (open Pipes) connect(r *relay) (connection, error) {
 type pipes struct {
 	lineWriter
 	r          *relay
-	in         io.Reader
+	in         io.ReadCloser
 	closeInput func()
 }
 
-func newPipes(r *relay, fromServer io.Reader, toServer io.WriteCloser) *pipes {
+func newPipes(r *relay, fromServer io.ReadCloser, toServer io.WriteCloser) *pipes {
 	return &pipes{lineWriter{out: bufio.NewWriterSize(toServer, bufferSize)}, r, fromServer, sync.OnceFunc(func() { toServer.Close() })}
 }
 
@@ -116,6 +116,7 @@ func (p *pipes) send(raw value, _ *exchange) error {
 }
 
 func (p *pipes) receive() error {
+	defer p.in.Close() // or a server that is still writing would wait for ever
 	counted := &intake{ctx: p.r.ctx, from: p.in, backlog: p.r.unread}
 	defer counted.reset()
 	for in := bufio.NewReaderSize(counted, bufferSize); ; counted.reset() {

@@ -165,7 +165,7 @@ func (w *web) count(n *int) int {
 	return *n
 }
 
-func (w *web) servePipes() (io.Reader, io.WriteCloser) {
+func (w *web) servePipes() (io.ReadCloser, io.WriteCloser) {
 	w.count(&w.connected)
 	stdin, toServer := io.Pipe()
 	fromServer, stdout := io.Pipe()

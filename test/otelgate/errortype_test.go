@@ -79,7 +79,7 @@ func TestAServersErrorHasItsCodeThroughTheProxy(t *testing.T) {
 	s.AddTool(mcp.NewTool("pay"), func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		return nil, server.NewHandlerError(busy{})
 	})
-	behind := proxy.Pipes(func() (io.Reader, io.WriteCloser) {
+	behind := proxy.Pipes(func() (io.ReadCloser, io.WriteCloser) {
 		in, toServer := io.Pipe()
 		fromServer, out := io.Pipe()
 		go func() { out.CloseWithError(server.NewStdioServer(s).Listen(t.Context(), in, out)) }()

@@ -87,7 +87,7 @@ func (s goSDK) handler(via transport) http.Handler {
 	})
 }
 
-func (s goSDK) pipes(ctx context.Context) (io.Reader, io.WriteCloser) {
+func (s goSDK) pipes(ctx context.Context) (io.ReadCloser, io.WriteCloser) {
 	return servePipes(ctx, func(in io.Reader, out io.Writer) {
 		_ = s.Run(ctx, &mcp.IOTransport{Reader: in.(io.ReadCloser), Writer: out.(io.WriteCloser)}) // it ends with the test
 	})

@@ -84,7 +84,7 @@ func (s mcpGo) handler(via transport) http.Handler {
 	})
 }
 
-func (s mcpGo) pipes(ctx context.Context) (io.Reader, io.WriteCloser) {
+func (s mcpGo) pipes(ctx context.Context) (io.ReadCloser, io.WriteCloser) {
 	stdio := mcpserver.NewStdioServer(s.MCPServer)
 	stdio.SetErrorLogger(log.New(io.Discard, "", 0))
 	return servePipes(ctx, func(in io.Reader, out io.Writer) { _ = stdio.Listen(ctx, in, out) }) // it ends with the test

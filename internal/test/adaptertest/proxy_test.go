@@ -30,7 +30,7 @@ func newProxied(r *rig) server {
 	p := &proxied{r: r, config: proxy.Config{Options: r.options}, grants: map[string]*proxy.Grant{}}
 	if r.adapter.upstream == overPipes {
 		// As with a command, each connection has a server of its own.
-		p.config.Server = proxy.Pipes(func() (io.Reader, io.WriteCloser) { return p.start().pipes(r.t.Context()) })
+		p.config.Server = proxy.Pipes(func() (io.ReadCloser, io.WriteCloser) { return p.start().pipes(r.t.Context()) })
 		return p
 	}
 	behind := transport{stateless: r.via.stateless || r.via.modern}
@@ -92,7 +92,7 @@ func (w withoutSession) WriteHeader(status int) {
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (p *proxied) pipes(ctx context.Context) (io.Reader, io.WriteCloser) {
+func (p *proxied) pipes(ctx context.Context) (io.ReadCloser, io.WriteCloser) {
 	return servePipes(ctx, func(in io.Reader, out io.Writer) {
 		_ = proxy.Serve(ctx, p.r.guards[0], &p.config, in, out) // it ends with the test
 	})

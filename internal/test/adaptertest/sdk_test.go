@@ -62,11 +62,11 @@ type server interface {
 	handler(transport) http.Handler
 
 	// pipes serves one connection as on stdio, for the caller in ctx and until ctx ends.
-	pipes(ctx context.Context) (fromServer io.Reader, toServer io.WriteCloser)
+	pipes(ctx context.Context) (fromServer io.ReadCloser, toServer io.WriteCloser)
 }
 
 // servePipes runs a server between two pipes.
-func servePipes(ctx context.Context, serve func(in io.Reader, out io.Writer)) (io.Reader, io.WriteCloser) {
+func servePipes(ctx context.Context, serve func(in io.Reader, out io.Writer)) (io.ReadCloser, io.WriteCloser) {
 	stdin, toServer := io.Pipe()
 	fromServer, stdout := io.Pipe()
 	hangUp := func() {
