@@ -27,6 +27,7 @@ func (g *Guard) Install(s *server.MCPServer) {
 	in.Hooks = mcpgo.Hooks{
 		Server: s, DryRun: g.opts.DryRun,
 		Grant: g.grantOf, Visible: in.visible, Preview: in.preview, ReportNotFound: in.reportNotFound, EndSession: in.endSession,
+		Redacts: g.redactsNotices, Redact: g.Redact,
 	}
 	in.Add()
 	server.WithToolFilter(in.filter)(s)
@@ -156,6 +157,10 @@ func (in *installation) toolMiddleware(next server.ToolHandlerFunc) server.ToolH
 // serveTool guards one call of a handler. With givePass, a [Guard.Wrap] further in does not judge the call again.
 func (g *Guard) serveTool(ctx context.Context, tool *mcpgo.Tool, req *mcp.CallToolRequest, givePass bool, next server.ToolHandlerFunc) (result *mcp.CallToolResult, err error) {
 	p := &req.Params
+	asTask := mcpgo.RunsAsTask(tool, p)
+	if asTask {
+		mcpgo.AwaitOwner(ctx, p.Task)
+	}
 	reply, refusal := g.Serve(ctx, toolCall(p), mcpgo.ToolRequest(ctx, tool, p, g.grantOf), func(ctx context.Context, a adapter.Admission) adapter.Result {
 		mcpgo.Admit(&a, p)
 		ctx, flush := g.redacting(ctx, &a)
@@ -164,7 +169,7 @@ func (g *Guard) serveTool(ctx context.Context, tool *mcpgo.Tool, req *mcp.CallTo
 			ctx = mcpgo.WithPass(ctx, g, p)
 		}
 		result, err = next(ctx, *req)
-		return mcpgo.ShowTool(&a, result, err, mcpgo.RunsAsTask(tool, p))
+		return mcpgo.ShowTool(&a, result, err, asTask)
 	})
 	switch {
 	case refusal != nil && refusal.Outcome == Hidden: // as mcp-go answers for a tool that does not exist
@@ -261,6 +266,11 @@ func (g *Guard) grantOf(ctx context.Context) (string, error) {
 	var caller Caller
 	err := g.findCaller(ctx, &caller, "")
 	return caller.Grant, err
+}
+
+func (g *Guard) redactsNotices(ctx context.Context, session string) bool {
+	rules, err := g.noticeRules(ctx, session)
+	return len(rules) > 0 || err != nil
 }
 
 func (in *installation) visible(ctx context.Context, target string, names []string) []bool {

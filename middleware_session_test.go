@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -227,6 +228,103 @@ func TestANotificationAfterTheResultIsRedactedToo(t *testing.T) {
 	must(t, s.SendNotificationToClient(<-kept, "notifications/message", map[string]any{"level": "info", "data": staffID}))
 	text, _ := json.Marshal(<-heard)
 	wantRedacted(t, string(text), "info")
+}
+
+const redactEverywhere = `{"version": "1", "default": "allow", "all_tools": ` + redactIDs + `}`
+
+func TestWhatBelongsToNoCallIsRedacted(t *testing.T) {
+	redactAll := parse(t, redactEverywhere)
+	for _, name := range []string{"stdio", "SSE"} {
+		for _, setup := range []string{"plain", "after a reload", "with later hooks", "behind two guards"} {
+			t.Run(name+"/"+setup, func(t *testing.T) {
+				ofAlice := callgate.ByGrant(map[string]callgate.Evaluator{"alice": redactAll})
+				g := callgate.New(ofAlice, nil)
+				s := server.NewMCPServer("test", "1", server.WithLogging(), g.Install)
+				switch setup {
+				case "after a reload":
+					g.SetEvaluator(allowAll(t))
+				case "with later hooks":
+					server.WithHooks(&server.Hooks{})(s)
+				case "behind two guards":
+					callgate.New(redactAll, nil).Install(s)
+				}
+				sessions := make(chan string, 1)
+				s.AddTool(mcp.NewTool("t"), func(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+					sessions <- server.ClientSessionFromContext(ctx).SessionID()
+					return mcp.NewToolResultText("done"), nil
+				})
+				c, heard := transports[name](t, s, &callgate.Caller{Grant: "alice"}), make(chan mcp.JSONRPCNotification, 10)
+				c.OnNotification(func(n mcp.JSONRPCNotification) {
+					if n.Method == "notifications/message" {
+						heard <- n
+					}
+				})
+				_, err := c.CallTool(t.Context(), toolRequest("t", ""))
+				must(t, err)
+				if setup == "after a reload" {
+					g.SetEvaluator(ofAlice)
+				}
+				session, line := <-sessions, map[string]any{"level": "error", "data": "about " + staffID}
+				s.SendNotificationToAllClients("notifications/message", line)
+				must(t, s.SendNotificationToSpecificClient(session, "notifications/message", line))
+				must(t, s.SendLogMessageToSpecificClient(session, mcp.NewLoggingMessageNotification(mcp.LoggingLevelEmergency, "test", line["data"])))
+				for range 3 {
+					text, _ := json.Marshal(<-heard)
+					wantRedacted(t, string(text), "about")
+				}
+				if err := s.AddSessionTool(session, mcp.NewTool("own"), nil); (err != nil) != (name == "stdio") {
+					t.Errorf("adding a tool to the session: %v", err)
+				}
+			})
+		}
+	}
+}
+
+func TestASessionIsLeftAloneWithoutNeed(t *testing.T) {
+	hooks, heard := &server.Hooks{}, make(listener, 1)
+	var ended server.ClientSession
+	hooks.AddOnUnregisterSession(func(_ context.Context, session server.ClientSession) { ended = session })
+	s := server.NewMCPServer("test", "1", server.WithHooks(hooks), callgate.New(policyFor(t, redactIDs), nil).Install)
+	must(t, s.RegisterSession(t.Context(), heard))
+	s.UnregisterSession(t.Context(), heard.SessionID())
+	if ended != heard {
+		t.Errorf("the server's hook got a %T", ended)
+	}
+}
+
+func TestAStreamThatOnlyListensIsRedacted(t *testing.T) {
+	s := server.NewMCPServer("test", "1", callgate.New(parse(t, redactEverywhere), nil).Install)
+	v := visitor{newSite(t, s), "alice", "mcp-session-550e8400-e29b-41d4-a716-446655440000"}
+	_, stream := v.do(http.MethodGet, "")
+	s.SendNotificationToAllClients("notifications/message", map[string]any{"data": "about " + staffID})
+	var line string
+	for lines := bufio.NewScanner(stream); !strings.Contains(line, "about") && lines.Scan(); {
+		line = lines.Text()
+	}
+	wantRedacted(t, line)
+	must(t, s.AddSessionTool(v.session, mcp.NewTool("own"), nil))
+	wantReply(t, v.send("tools/list", `{}`), `"own"`, "error")
+}
+
+func TestATasksStatusGoesOnlyToItsGrant(t *testing.T) {
+	s := taskServer(callgate.New(allowAll(t), nil), func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return nil, errors.New("payroll is locked")
+	})
+	hooks, sent := &server.TaskHooks{}, make(chan struct{})
+	hooks.AddOnTaskFailed(func(context.Context, server.TaskMetrics) { close(sent) })
+	server.WithTaskHooks(hooks)(s)
+	connect := func(grant string) (*client.Client, chan string) {
+		c, heard := overSSE(t, s, &callgate.Caller{Grant: grant}), make(chan string, 10)
+		c.OnNotification(func(n mcp.JSONRPCNotification) { heard <- fmt.Sprint(n.Method, n.Params.AdditionalFields) })
+		return c, heard
+	}
+	alice, toAlice := connect("alice")
+	_, toBob := connect("bob")
+	send(t, alice, "tools/call", `{"name": "t", "task": {"ttl": 60000}}`)
+	<-sent
+	s.SendNotificationToAllClients("notifications/message", map[string]any{"data": "next"})
+	wantReply(t, <-toAlice, "tasks/status payroll", "next")
+	wantReply(t, <-toBob, "next", "task payroll")
 }
 
 func TestAHandlerWhoseResultIsRedactedCanStillAsk(t *testing.T) {

@@ -27,24 +27,10 @@ func (g *Guard) Redact(ctx context.Context, session, params string) (_ string, e
 	if g.opts.DryRun {
 		return params, nil
 	}
-	var rules output.Rules
-	h := g.handlerOf(ctx)
-	if h == nil {
-		r := g.newRequest()
-		defer r.free()
-		r.call, r.Session = Call{Target: TargetMethod, Tool: "notifications/message"}, session
-		if refusal := r.identify(ctx); refusal != nil {
-			return "", refusal.err
-		}
-		if err := r.evaluate(ctx); err != nil {
-			return "", err
-		}
-		rules = eval.OutputRules(concat(r.decision.Effects, r.shared.Given)) // whatever the outcome
-	}
-	for ; h != nil; h = g.handlerOf(h.Context) { // Do may run inside a handler
-		rules = append(rules, eval.OutputRules(h.effects)...)
-	}
-	if len(rules) == 0 {
+	rules, err := g.noticeRules(ctx, session)
+	if err != nil {
+		return "", err
+	} else if len(rules) == 0 {
 		return params, nil
 	}
 	changed, _, withheld := output.Parse(output.Notice, params, false).Apply(rules, g.scanner(context.WithoutCancel(ctx)), nil)
@@ -52,6 +38,23 @@ func (g *Guard) Redact(ctx context.Context, session, params string) (_ string, e
 		return "", errors.Join(errors.New(withheld.Why), withheld.Cause)
 	}
 	return cmp.Or(changed, params), nil
+}
+
+func (g *Guard) noticeRules(ctx context.Context, session string) (rules output.Rules, err error) {
+	if h := g.handlerOf(ctx); h != nil {
+		for ; h != nil; h = g.handlerOf(h.Context) { // Do may run inside a handler
+			rules = append(rules, eval.OutputRules(h.effects)...)
+		}
+		return rules, nil
+	}
+	r := g.newRequest()
+	defer r.free()
+	r.call, r.Session = Call{Target: TargetMethod, Tool: "notifications/message"}, session
+	if refusal := r.identify(ctx); refusal != nil {
+		return nil, refusal.err
+	}
+	err = r.evaluate(ctx)
+	return eval.OutputRules(concat(r.decision.Effects, r.shared.Given)), err // whatever the outcome
 }
 
 // scanner returns [Options.FindSecrets] for one context, or nil.

@@ -39,18 +39,29 @@ type Hooks struct {
 	Preview        func(context.Context, Subject, adapter.Request, func(context.Context, adapter.Admission) adapter.Result) (adapter.Reply, error)
 	ReportNotFound func(context.Context, *mcp.CallToolParams)
 	EndSession     func(ctx context.Context, session string)
+	Redacts        func(ctx context.Context, session string) bool
+	Redact         Redactor
 
 	addedTo    atomic.Pointer[server.Hooks]
 	announced  atomic.Pointer[mcp.ServerCapabilities]
 	toolLists  sync.Map // set of the tools/list requests in progress
 	taskOwners sync.Map // a task's id → the grant that started it
+
+	registry        *sync.Map    // the server's sessions
+	peers           sync.Map     // a session's id → *peer
+	met             atomic.Int64 // counts them
+	covering        sync.Mutex
+	firstTask       sync.Once
+	grantsHaveTasks atomic.Bool
 }
 
 // Add adds the hooks to the server's own, and sees to it that a later WithHooks does not lose them.
 func (h *Hooks) Add() {
+	h.registry = registryOf(h.Server)
 	hooks := h.addToServer()
-	// These two may run at any moment, so they cannot be added while the server serves. No decision needs them.
+	// These may run at any moment, so they cannot be added while the server serves. No decision needs them.
 	hooks.AddOnRequestInitialization(h.refuseInWords)
+	hooks.AddOnRegisterSession(func(ctx context.Context, session server.ClientSession) { h.meet(ctx, session, false) })
 	hooks.AddOnUnregisterSession(h.unregistered)
 	watch(h)
 }
@@ -77,10 +88,13 @@ func (h *Hooks) serves(ctx context.Context) bool { return server.ServerFromConte
 
 // before cannot refuse a request. It takes out what is not allowed, so that mcp-go does.
 func (h *Hooks) before(ctx context.Context, _ any, _ mcp.MCPMethod, request any) {
+	if session := server.ClientSessionFromContext(ctx); session != nil {
+		h.meet(ctx, session, true)
+	}
 	switch req := request.(type) {
 	case *mcp.CallToolRequest:
 		if req.Params.Task != nil {
-			expectTask(req.Params.Task)
+			h.expectTask(ctx, req.Params.Task)
 		}
 	case *mcp.ListToolsRequest:
 		h.toolLists.Store(req, nil)
@@ -174,6 +188,7 @@ func (h *Hooks) ListsTools() bool {
 
 // AnnounceChange sends list_changed for the tools, and for the other lists if the server has said that it would.
 func (h *Hooks) AnnounceChange() {
+	h.reviewPeers(true)
 	h.Server.SendNotificationToAllClients(mcp.MethodNotificationToolsListChanged, nil)
 	// Without a handshake a client gets only what it has subscribed to, and mcp-go has checked that.
 	c := h.announced.Load()
@@ -188,6 +203,9 @@ func (h *Hooks) AnnounceChange() {
 // unregistered ends a session. An HTTP session ends only by its client's DELETE. mcp-go also unregisters one when it
 // is idle, when the server shuts down, and when a stream closes that it did not know the session of. But it still accepts the id.
 func (h *Hooks) unregistered(ctx context.Context, session server.ClientSession) {
+	if p, ok := h.peers.Load(session.SessionID()); ok && p.(*peer).session == original(session) {
+		h.peers.CompareAndDelete(session.SessionID(), p)
+	}
 	versioned, _ := session.(server.SessionWithProtocolVersion)
 	beganHere := versioned != nil && versioned.ProtocolVersion() != ""
 	if !overHTTP(session) || beganHere && ctx.Value(http.ServerContextKey) != nil {

@@ -3,7 +3,6 @@ package mcpgo
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"runtime"
 	"sync"
 
@@ -18,28 +17,36 @@ import (
 //
 // mcp-go has no hook for a notification: it puts it into the channel of the context's
 // session. So the handler gets a session that is the real one in all but that channel.
-func Redacting(ctx context.Context, redact func(ctx context.Context, session, params string) (string, error)) (_ context.Context, flush func()) {
+func Redacting(ctx context.Context, redact Redactor) (_ context.Context, flush func()) {
 	s, session := server.ServerFromContext(ctx), server.ClientSessionFromContext(ctx)
 	if session == nil {
 		return ctx, func() {}
 	}
 	o := &outbox{session: session, send: func(n mcp.JSONRPCNotification) {
-		text, err := redact(ctx, idOf(session), string(jsonval.Encode(n.Params)))
-		decoded, _ := jsonval.Decode([]byte(text))
-		if params, ok := decoded.(map[string]any); ok && err == nil && s != nil {
+		if params, ok := redactNotice(ctx, redact, session, n); ok && s != nil {
 			_ = s.SendNotificationToClient(ctx, n.Method, params) // The handler has gone on, so nobody can be told.
 		}
 	}}
 	r := &requests{or[elicitation](session), or[sampling](session), func(params string) (string, error) {
 		return redact(ctx, idOf(session), params)
 	}}
-	if local, ok := original(session).(*server.InProcessSession); ok {
-		return s.WithContext(ctx, localStandIn{local, o, r}), o.flush
+	return s.WithContext(ctx, newStandIn(o, r, r)), func() {
+		o.flush()
+		// Then what it has sent to the session's id.
+		for o := outboxOf(entryOf(registryOf(s), original(session))); o != nil; o = outboxOf(o.session) {
+			o.flush()
+		}
 	}
-	return s.WithContext(ctx, standIn{
-		o, or[logging](session), or[tools](session), or[resources](session), or[templates](session), or[clientInfo](session),
-		r, r, or[roots](session), or[streaming](session), or[versioned](session),
-	}), o.flush
+}
+
+// A Redactor is the guard's method Redact.
+type Redactor func(ctx context.Context, session, params string) (string, error)
+
+func redactNotice(ctx context.Context, redact Redactor, to server.ClientSession, n mcp.JSONRPCNotification) (params map[string]any, ok bool) {
+	text, err := redact(ctx, idOf(to), string(jsonval.Encode(n.Params)))
+	decoded, _ := jsonval.Decode([]byte(text))
+	params, ok = decoded.(map[string]any)
+	return params, ok && err == nil
 }
 
 // An outbox takes a handler's notifications, and sends them on in order.
@@ -140,123 +147,4 @@ func redactParams[T any](r *requests, params *T) (changed bool, err error) {
 	}
 	*params = *new(T)
 	return true, json.Unmarshal([]byte(text), params)
-}
-
-// original returns the session that a stand-in stands for, and any other session as it is.
-func original(session server.ClientSession) server.ClientSession {
-	switch s := session.(type) {
-	case standIn:
-		return original(s.session)
-	case localStandIn:
-		return s.InProcessSession
-	}
-	return session
-}
-
-// A localStandIn embeds its session, which mcp-go knows by an unexported method.
-type localStandIn struct {
-	*server.InProcessSession
-	outbox   *outbox
-	requests *requests
-}
-
-func (s localStandIn) RequestElicitation(ctx context.Context, req mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
-	return s.requests.RequestElicitation(ctx, req)
-}
-
-func (s localStandIn) RequestSampling(ctx context.Context, req mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
-	return s.requests.RequestSampling(ctx, req)
-}
-
-func (s localStandIn) NotificationChannel() chan<- mcp.JSONRPCNotification {
-	return s.outbox.NotificationChannel()
-}
-
-// A standIn has each of the optional abilities that a handler can use a session for.
-type standIn struct {
-	*outbox
-	logging
-	tools
-	resources
-	templates
-	clientInfo
-	elicitation
-	sampling
-	roots
-	streaming
-	versioned
-}
-
-type (
-	logging interface {
-		SetLogLevel(mcp.LoggingLevel)
-		GetLogLevel() mcp.LoggingLevel
-	}
-	tools interface {
-		GetSessionTools() map[string]server.ServerTool
-		SetSessionTools(map[string]server.ServerTool)
-	}
-	resources interface {
-		GetSessionResources() map[string]server.ServerResource
-		SetSessionResources(map[string]server.ServerResource)
-	}
-	templates interface {
-		GetSessionResourceTemplates() map[string]server.ServerResourceTemplate
-		SetSessionResourceTemplates(map[string]server.ServerResourceTemplate)
-	}
-	clientInfo interface {
-		GetClientInfo() mcp.Implementation
-		SetClientInfo(mcp.Implementation)
-		GetClientCapabilities() mcp.ClientCapabilities
-		SetClientCapabilities(mcp.ClientCapabilities)
-	}
-	elicitation interface {
-		RequestElicitation(context.Context, mcp.ElicitationRequest) (*mcp.ElicitationResult, error)
-	}
-	sampling interface {
-		RequestSampling(context.Context, mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error)
-	}
-	roots interface {
-		ListRoots(context.Context, mcp.ListRootsRequest) (*mcp.ListRootsResult, error)
-	}
-	streaming interface{ UpgradeToSSEWhenReceiveNotification() }
-	versioned interface{ ProtocolVersion() string }
-)
-
-// or returns the session as a T, or else a T that has nothing.
-func or[T any](session server.ClientSession) T {
-	if able, ok := session.(T); ok {
-		return able
-	}
-	return any(unable{}).(T)
-}
-
-type unable struct{}
-
-func (unable) SetLogLevel(mcp.LoggingLevel)                                         {}
-func (unable) SetSessionTools(map[string]server.ServerTool)                         {}
-func (unable) SetSessionResources(map[string]server.ServerResource)                 {}
-func (unable) SetSessionResourceTemplates(map[string]server.ServerResourceTemplate) {}
-func (unable) SetClientInfo(mcp.Implementation)                                     {}
-func (unable) SetClientCapabilities(mcp.ClientCapabilities)                         {}
-func (unable) UpgradeToSSEWhenReceiveNotification()                                 {}
-
-func (unable) GetLogLevel() (none mcp.LoggingLevel)                                  { return none }
-func (unable) GetSessionTools() map[string]server.ServerTool                         { return nil }
-func (unable) GetSessionResources() map[string]server.ServerResource                 { return nil }
-func (unable) GetSessionResourceTemplates() map[string]server.ServerResourceTemplate { return nil }
-func (unable) GetClientInfo() (none mcp.Implementation)                              { return none }
-func (unable) GetClientCapabilities() (none mcp.ClientCapabilities)                  { return none }
-func (unable) ProtocolVersion() string                                               { return "" }
-
-func (unable) RequestElicitation(context.Context, mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
-	return nil, server.ErrElicitationNotSupported
-}
-
-func (unable) RequestSampling(context.Context, mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) {
-	return nil, errors.New("session does not support sampling")
-}
-
-func (unable) ListRoots(context.Context, mcp.ListRootsRequest) (*mcp.ListRootsResult, error) {
-	return nil, server.ErrRootsNotSupported
 }

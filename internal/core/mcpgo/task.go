@@ -31,7 +31,13 @@ type taskID struct {
 	id    string
 }
 
-func expectTask(task *mcp.TaskParams) {
+func (h *Hooks) expectTask(ctx context.Context, task *mcp.TaskParams) {
+	if grant, _ := h.Grant(ctx); grant != "" {
+		h.firstTask.Do(func() {
+			h.grantsHaveTasks.Store(true)
+			h.reviewPeers(true)
+		})
+	}
 	key := weak.Make(task)
 	taskIDs.LoadOrStore(key, &taskID{known: make(chan struct{})})
 	runtime.AddCleanup(task, taskIDs.Delete, any(key))
@@ -51,19 +57,26 @@ func relatedTask(ctx context.Context, task *mcp.TaskParams) *mcp.Meta {
 	}
 }
 
+// AwaitOwner waits until the grant of a request's task is noted, or else a quick task's last status would reach nobody.
+func AwaitOwner(ctx context.Context, task *mcp.TaskParams) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second) // A handler that is no task may have passed its request on.
+	defer cancel()
+	relatedTask(ctx, task)
+}
+
 // noteTask notes a new task's id, and the grant that started it. mcp-go keeps tasks
 // apart only by session, which a stateless server lacks and a caller can borrow.
 func (h *Hooks) noteTask(ctx context.Context, params *mcp.TaskParams, task *mcp.Task) {
 	id := task.TaskId
+	if grant, err := h.Grant(ctx); err == nil {
+		h.taskOwners.Store(id, grant)
+	}
 	if pending, ok := taskIDs.Load(weak.Make(params)); ok {
 		t := pending.(*taskID)
 		t.once.Do(func() {
 			t.id = id
 			close(t.known)
 		})
-	}
-	if grant, err := h.Grant(ctx); err == nil {
-		h.taskOwners.Store(id, grant)
 	}
 	// mcp-go keeps a task without a TTL for good, and knows of an expired one for five more minutes.
 	if task.TTL != nil && *task.TTL > 0 {
