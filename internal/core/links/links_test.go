@@ -43,7 +43,7 @@ func TestHonestTextPasses(t *testing.T) {
 		"", "No link. Write to me@other.test, me@www.other.test, me@outsider.com or first.name@outsider.com.", "Read notes.txt and/or main.go: it is 1.5/2, e.g./i.e.",
 		"Have you seen other.test? (Or other.test?) It is #1.", "x = y // comment", "f(a, //comment", "// a comment", "Use http: or `https:` here", "www. is a prefix", "a `file://` URL",
 		"The bug is in main.go:42, setup.py:7 and src/user.test.py.", "We use Node.js/TypeScript; see README.md, .env.example and setup.py.", "user.id_token 1.2.3.4",
-		"[the guide](help/guide.md#setup) and src/app.py#L12",
+		"[the guide](help/guide.md#setup) and src/app.py#L12", "\ufeffREADME.md, résumé.md, 設計.md, my_app.py and 🔥.py",
 		"https://example.com", "HTTPS://Docs.Example.COM.:8443/a?b#c", "See https://example.com, (https://example.com).", "https://example.com is our site",
 		"See https://example.com\nThanks", "www.example.com!", "example.com/a/next.js/index.html?x=1", "https://example.com/v1.go/other.com#top", "ftp://example.com/a",
 		"[https://example.com](https://example.com),[b](//example.com/b)", `<a href="https://example.com">a</a>`, "[a](docs/a.md) [b](#top) [c](mailto:me@outsider.com)",
@@ -76,7 +76,7 @@ func TestOtherHostsAreRefused(t *testing.T) {
 		jsonval.Maybe: {
 			"https://example.com@other", "https://example.com)@other", "https://example.com>@other", `https://example.com\@other`, "https://example.com key@outsider.example",
 			"www.example.com@other", "https://example.com).other", "https://example.com\u3002other", "https://example.com\u200b.other", "a https://example.com—x.outsider.example",
-			"outsider.comを見て", "https://%65xample.com", "https:other", `https:\/\/other\.example.com`, "https:/other", `http:\\wrong`, "file:///etc/passwd", "a https://outsider.com._a.example.com", "a https://outsider.com_a.example.com", `//other\ a`, "https:///other", "[a](///other)",
+			"outsider.comを見て", "a \ufeff.py", "a&nbsp;\u200b\u00ad.py", "https://%65xample.com", "https:other", `https:\/\/other\.example.com`, "https:/other", `http:\\wrong`, "file:///etc/passwd", "a https://outsider.com._a.example.com", "a https://outsider.com_a.example.com", `//other\ a`, "https:///other", "[a](///other)",
 			`<a href='https://example.com @other'>`, "[a](<https://example.com @other>)", `<img src="\\wrong">`, "<img src=\"https:/\t/outsider%2eexample/x\">",
 			"![](https://example.com\u00a0@outsider%2eexample/x)", "> ![](\n> //outsider%2eexample/x)", "a https://example.com" + strings.Repeat(")", 3000) + "@other", "<img src='//other",
 			"![](app:@//2130706433)", "[a](<app://example.com|_a.out..sider.py>)", "[a](javascript:go)", "<script>go()</script>", "<img src=x onerror=go()>", `<iframe srcdoc="a">`, `<iframe src="data:text/html;base64,AAAA">`,

@@ -147,7 +147,9 @@ func isBareLink(left, name, right string) bool {
 		return hasPath || afterPort != right
 	}
 	if fileExtensions[ending] && (!hasPath && strings.Count(name, ".") == 1 && !endsInLabel(left) || endsInFolder(left) && (!hasPath || right[0] == '#')) {
-		return false // as in README.md and help/guide.md#setup
+		// As in README.md and help/guide.md#setup. But no file's name is invisible up to its dot.
+		visible, _ := idna.Lookup.ToUnicode(name)
+		return strings.HasPrefix(visible, ".")
 	}
 	return hasTopLevelDomain(lower) && !startsMailAddress(left, name, right)
 }
