@@ -16,32 +16,33 @@ type format struct {
 // formats follows the providers' published token formats.
 var formats = []format{
 	// Cloud and hosting.
-	{"AKIA ASIA ABIA ACCA", upper | digit, 16, 16},            // AWS access key ids
-	{"ABSK bedrock-api-key-", base64, 100, 0},                 // Amazon Bedrock
-	{"AIza", urlSafe, 35, 35},                                 // Google API keys
-	{"AQ.", urlSafe, 40, 0},                                   // Google API keys that are bound to a service account
-	{"ya29.", urlSafe | dot, 30, 0},                           // Google access tokens
-	{"1//0", urlSafe, 40, 0},                                  // Google refresh tokens
-	{"GOCSPX-", urlSafe, 24, 0},                               // Google OAuth client secrets
-	{"dop_v1_ doo_v1_ dor_v1_", hex, 64, 0},                   // DigitalOcean
-	{"LTAI", alnum, 20, 20},                                   // Alibaba Cloud
-	{"HRKU-", urlSafe, 36, 0},                                 // Heroku
-	{"nfp_ nfc_ nfo_ nfu_ nfb_", alnum, 36, 0},                // Netlify
-	{"cfk_ cfut_ cfat_", alnum, 40, 0},                        // Cloudflare
-	{"vcp_ vci_ vca_ vcr_ vck_", alnum, 24, 0},                // Vercel
-	{"sbp_ sbp_oauth_", hex, 40, 0},                           // Supabase
-	{"sb_secret_", urlSafe, 20, 0},                            // Supabase
-	{"pscale_tkn_ pscale_pw_ pscale_oauth_", urlSafe, 32, 0},  // PlanetScale
-	{"dapi", hex, 32, 32},                                     // Databricks
-	{"hvs. hvb. hvr.", urlSafe, 24, 0},                        // HashiCorp Vault
-	{"dp.pt. dp.st. dp.sa. dp.ct.", urlSafe | dot, 40, 0},     // Doppler
-	{"dp.said. dp.scim. dp.audit.", alnum, 40, 0},             // Doppler
-	{"pul-", hex, 40, 0},                                      // Pulumi
-	{"tskey-auth- tskey-api- tskey-client-", urlSafe, 20, 0},  // Tailscale
-	{"tskey-scim- tskey-webhook-", urlSafe, 20, 0},            // Tailscale
-	{"glsa_", word, 32, 0},                                    // Grafana
-	{"glc_ sntrys_ sntryu_ ops_eyJ", base64 | urlSafe, 60, 0}, // Grafana Cloud, Sentry, 1Password
-	{"AGE-SECRET-KEY-1", upper | digit, 58, 0},                // age
+	{"AKIA ASIA ABIA ACCA", upper | digit, 16, 16},                 // AWS access key ids
+	{"ABSK bedrock-api-key-", base64, 100, 0},                      // Amazon Bedrock
+	{"AIza", urlSafe, 35, 35},                                      // Google API keys
+	{"AQ.", urlSafe, 40, 0},                                        // Google API keys that are bound to a service account
+	{"ya29.", urlSafe | dot, 30, 0},                                // Google access tokens
+	{"1//0", urlSafe, 40, 0},                                       // Google refresh tokens
+	{"GOCSPX-", urlSafe, 24, 0},                                    // Google OAuth client secrets
+	{"dop_v1_ doo_v1_ dor_v1_", hex, 64, 0},                        // DigitalOcean
+	{"LTAI", alnum, 20, 20},                                        // Alibaba Cloud
+	{"HRKU-", urlSafe, 36, 0},                                      // Heroku
+	{"nfp_ nfc_ nfo_ nfu_ nfb_", alnum, 36, 0},                     // Netlify
+	{"cfk_ cfut_ cfat_", alnum, 40, 0},                             // Cloudflare
+	{"vcp_ vci_ vca_ vcr_ vck_", alnum, 24, 0},                     // Vercel
+	{"sbp_ sbp_oauth_ sbp_v0_", hex, 40, 0},                        // Supabase
+	{"sb_secret_", urlSafe, 20, 0},                                 // Supabase
+	{"pscale_tkn_ pscale_pw_ pscale_oauth_", urlSafe, 32, 0},       // PlanetScale
+	{"dapi", hex, 32, 32},                                          // Databricks
+	{"hvs. hvb. hvr.", urlSafe, 24, 0},                             // HashiCorp Vault
+	{"dp.pt. dp.st. dp.sa. dp.ct.", urlSafe | dot, 40, 0},          // Doppler
+	{"dp.said. dp.scim. dp.audit.", alnum, 40, 0},                  // Doppler
+	{"pul-", hex, 40, 0},                                           // Pulumi
+	{"tskey-auth- tskey-api- tskey-client-", urlSafe, 20, 0},       // Tailscale
+	{"tskey-scim- tskey-webhook-", urlSafe, 20, 0},                 // Tailscale
+	{"glsa_", word, 32, 0},                                         // Grafana
+	{"glc_ sntrys_ ops_eyJ", base64 | urlSafe, 60, 0},              // Grafana Cloud, Sentry, 1Password
+	{"sntryu_ sntrya_ sntryi_ sntrym_", hex, 60, 0},                // Sentry
+	{"AGE-SECRET-KEY-1 AGE-SECRET-KEY-PQ-1", upper | digit, 58, 0}, // age
 
 	// Code hosting and work tracking.
 	{"ghp_ gho_ ghu_ ghs_ ghr_", alnum, 30, 0},                                         // GitHub
@@ -51,7 +52,7 @@ var formats = []format{
 	{"glrtr- glft- glimt- glwt- glffct- GR1348941", urlSafe | dot, 20, 0},              // GitLab
 	{"ATATT3 ATCTT3", urlSafe | equals, 60, 0},                                         // Atlassian
 	{"ATBB", alnum, 32, 32},                                                            // Bitbucket
-	{"lin_api_ ntn_", alnum, 40, 0},                                                    // Linear, Notion
+	{"lin_api_ lin_oauth_ ntn_", alnum, 40, 0},                                         // Linear, Notion
 	{"PMAK-", hex | hyphen, 59, 0},                                                     // Postman
 
 	// Package registries.
@@ -59,16 +60,18 @@ var formats = []format{
 	{"pypi-", urlSafe, 50, 0},
 	{"rubygems_", hex, 48, 0},
 	{"oy2", lower | digit, 43, 43},          // NuGet
-	{"cio", alnum, 32, 32},                  // crates.io
+	{"cio cio_tp_", alnum, 32, 32},          // crates.io
 	{"dckr_pat_ dckr_oat_", urlSafe, 24, 0}, // Docker Hub
 	{"AKCp", alnum, 69, 69},                 // JFrog
+	{"cmVmd", alnum, 59, 59},                // JFrog's reference tokens
 
 	// Payment.
 	{"sk_live_ sk_test_ rk_live_ rk_test_", alnum, 16, 0}, // Stripe
+	{"sk_org", word, 32, 0},                               // Stripe's keys for an organization
 	{"whsec_", base64, 24, 0},                             // Stripe and other webhooks
 	{"sq0atp- sq0csp-", urlSafe, 22, 0},                   // Square
-	{"EAAA", urlSafe, 60, 60},                             // Square
-	{"shpat_ shpca_ shppa_ shpss_", hex, 32, 0},           // Shopify
+	{"EAAA EQAA", urlSafe, 60, 60},                        // Square
+	{"shpat_ shpca_ shppa_ shpss_ shprt_", hex, 32, 0},    // Shopify
 	{"access_token$production$", alnum | dollar, 49, 0},   // Braintree
 
 	// Mail and chat.
@@ -80,11 +83,11 @@ var formats = []format{
 
 	// Models.
 	{"sk-ant- sk-proj- sk-svcacct- sk-admin- sk-or-v1-", urlSafe, 20, 0}, // Anthropic, OpenAI, OpenRouter
-	{"sk-", alnum, 32, 0},              // OpenAI's older keys, and the many that copy them
-	{"hf_ r8_", alnum, 30, 0},          // Hugging Face, Replicate
-	{"gsk_ xai- pplx-", alnum, 40, 0},  // Groq, xAI, Perplexity
-	{"nvapi- pcsk_", urlSafe, 50, 0},   // NVIDIA, Pinecone
-	{"lsv2_pt_ lsv2_sk_", word, 32, 0}, // LangSmith
+	{"sk-", alnum, 32, 0},                   // OpenAI's older keys, and the many that copy them
+	{"hf_ r8_", alnum, 30, 0},               // Hugging Face, Replicate
+	{"gsk_ xai- pplx-", alnum, 40, 0},       // Groq, xAI, Perplexity
+	{"nvapi- pcsk_ pckey_", urlSafe, 50, 0}, // NVIDIA, Pinecone
+	{"lsv2_pt_ lsv2_sk_", word, 32, 0},      // LangSmith
 }
 
 // A recogniser returns the token that its marker belongs to, given the marker's
