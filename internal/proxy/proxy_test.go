@@ -158,7 +158,7 @@ func TestIDsComeBackAsTheyWereWritten(t *testing.T) {
 
 func TestOnlyProtocolReachesTheClient(t *testing.T) {
 	withRig(t, nil, func(r *rig) {
-		noise := []string{"Listening...", `{"level":"info","method":"GET"}`, "42"}
+		noise := []string{"Listening...", `{"level":"info","method":"GET"}`, "42", "[INFO] a, b", `{'id': 1, 'result': 2}`, `{"id": 1} done`}
 		r.server(noise...)
 		r.clientGets()
 		r.match("log", r.stray.take(), noise)

@@ -1,9 +1,11 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
+	"iter"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -13,18 +15,16 @@ import (
 // This file reads what the server sends. A reply that the client might read
 // otherwise than the guard does is dropped, and its request gets an error.
 
-var (
-	errBroken  = errors.New("it is not valid JSON")
-	notANumber = regexp.MustCompile(`([:,\[]\s*)(?:NaN|-?Infinity)`) // as Python writes it
-)
+var errBroken = errors.New("it is not valid JSON")
 
 // readMessages calls take for each message in a line or an event of the server's.
-func (r *relay) readMessages(text []byte, take func(*message)) {
-	if !value(text).IsList() || !jsonval.Valid(text) {
+func (r *relay) readMessages(text value, take func(*message)) {
+	// A line of a log may start with a bracket too.
+	if !text.IsList() || !value(bytes.TrimSpace(text[1:])).IsObject() && !jsonval.Valid(text) {
 		r.readMessage(text, take)
 		return
 	}
-	for raw := range value(text).Elements() {
+	for raw := range split(text) {
 		r.readMessage(raw, take)
 	}
 }
@@ -32,12 +32,8 @@ func (r *relay) readMessages(text []byte, take func(*message)) {
 func (r *relay) readMessage(raw value, take func(*message)) {
 	m, err := parse(raw)
 	if errors.Is(err, errNotJSON) {
-		if id := idOfBroken(raw); id != nil {
-			take(droppedReply(id, errBroken))
-			return
-		}
-		// It is mended only to learn who waits for it.
-		if m, err = parse(notANumber.ReplaceAll(raw, []byte("${1}0"))); errors.Is(err, errNotJSON) || m.id == nil {
+		m, _ = parse(outline(raw))
+		if m.id == nil || m.version == nil && !m.isResponse() {
 			r.logStray(raw)
 			return
 		}
@@ -76,26 +72,47 @@ func droppedReply(id value, cause error) *message {
 	return &message{id: id, fault: fmt.Errorf("the server's reply was dropped, as %w; the request may have run", cause)}
 }
 
-// A reply has three members, so its id stands either before all of the damage or after it.
-const (
-	idMember      = `"id"\s*:\s*(\d+|"[^"\\\x00-\x1f]*")\s*`
-	versionMember = `"jsonrpc"\s*:\s*"2\.0"\s*`
-)
-
-var (
-	replyStart = regexp.MustCompile(`^\{\s*(?:(?:` + versionMember + `|` + idMember + `),\s*)*"(?:result|error)"`)
-	replyEnd   = regexp.MustCompile(idMember + `(?:,\s*` + versionMember + `)?\}$`)
-)
-
-// idOfBroken returns the id of a reply that is not JSON, such as one in which Python has written NaN, or nil.
-func idOfBroken(text []byte) value {
-	const reach = 512
-	match := replyStart.FindSubmatch(text[:min(len(text), reach)])
-	if match != nil && match[1] == nil {
-		match = replyEnd.FindSubmatch(text[max(0, len(text)-reach):])
-	}
-	if match == nil {
+// outline returns the top level of an object that is not JSON, such as one in which
+// Python has written NaN. That is enough to learn who waits for it.
+func outline(text value) value {
+	if !text.IsObject() {
 		return nil
 	}
-	return match[1]
+	var members [][2]value
+	for piece := range split(text) {
+		before, after, _ := bytes.Cut(piece, []byte(":"))
+		key, member := value(bytes.TrimSpace(before)), value(bytes.TrimSpace(after))
+		if !isID(member) || !jsonval.Valid(member) {
+			member = value("{}")
+		}
+		if key.IsString() && jsonval.Valid(key) {
+			members = append(members, [2]value{key, member})
+		}
+	}
+	return appendObject(nil, members)
+}
+
+// split cuts a list or an object at its own commas. It goes by quotes and brackets alone, so the text need not be valid.
+func split(text value) iter.Seq[value] {
+	return func(yield func(value) bool) {
+		start, depth, quoted := 1, 0, false
+		for i := 1; i <= len(text); i++ {
+			switch {
+			case i == len(text), !quoted && depth == 0 && strings.IndexByte(",]}", text[i]) >= 0:
+				if piece := bytes.TrimSpace(text[start:i]); len(piece) > 0 && !yield(piece) {
+					return
+				}
+				start = i + 1
+			case text[i] == '\\' && i+1 < len(text):
+				i++
+			case text[i] == '"':
+				quoted = !quoted
+			case quoted:
+			case text[i] == '[', text[i] == '{':
+				depth++
+			case text[i] == ']', text[i] == '}':
+				depth--
+			}
+		}
+	}
 }

@@ -19,6 +19,8 @@ var unclearReplies = []string{
 	`{"error":{"message":"EMP-1` + "\t" + `"},"id":1,"jsonrpc":"2.0"}`,
 	`{"id":1,"jsonrpc":"2.0","result":{"content":"EMP-1`,
 	`{"error":null,"id":1,"result":{"EMP-1":[NaN, Infinity]},"jsonrpc":"2.0"}`,
+	`[{"jsonrpc":"2.0","id":1,"result":{"EMP-1":NaN}}]`,
+	`[{"jsonrpc":"2.0","id":1,"result":{"content":"EMP-1\`,
 }
 
 func TestAnUnclearReplyBecomesAnErrorAndEarnsNoRefund(t *testing.T) {
@@ -43,6 +45,15 @@ func TestAnUnclearReplyBecomesAnErrorAndEarnsNoRefund(t *testing.T) {
 			w.wantEvents("once allowed interrupted")
 		})
 	}
+}
+
+func TestABrokenReplySparesTheRestOfItsBatch(t *testing.T) {
+	withRig(t, nil, func(r *rig) {
+		r.client(request(1, "ping", "{}"), request(2, "ping", "{}"), request(3, "ping", "{}"))
+		sound := result(2, `{"text":"\"}], NaN\\"}`)
+		r.server("[ " + result(1, `{"mean":[NaN]}`) + ", " + sound + "," + result(3, `{"max":Infinity}`) + "]")
+		r.clientGets(failure(1, -32603, "…not valid JSON…"), sound, failure(3, -32603, "…not valid JSON…"))
+	})
 }
 
 func TestAnUnclearRequestOfTheServersFailsNoCall(t *testing.T) {
