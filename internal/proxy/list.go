@@ -99,9 +99,7 @@ func isCacheable(result value) bool {
 // withoutHiddenFiles leaves the files that can never be read out of a skill's entry.
 func (r *relay) withoutHiddenFiles(skill value) value {
 	files := slices.Collect(skill.Get("resources").Elements())
-	kept := slices.DeleteFunc(slices.Clone(files), func(file value) bool {
-		return !r.isVisible(callgate.Call{Target: callgate.TargetResource, Tool: file.Get("uri").Unquote()})
-	})
+	kept := slices.DeleteFunc(slices.Clone(files), func(file value) bool { return !r.isReadable(file.Get("uri").Unquote()) })
 	if len(kept) == len(files) {
 		return skill
 	}

@@ -44,6 +44,30 @@ func TestWhatComesBesideAResultIsRedacted(t *testing.T) {
 	})
 }
 
+func TestNewsOfAChangeIsRedactedButReachesItsSubscriber(t *testing.T) {
+	const wanted = `"notifications":{"toolsListChanged":true,"resourceSubscriptions":["doc://ALL-1"]}`
+	news := func(note string) []string {
+		rest := `"_meta":{` + note + `"io.modelcontextprotocol/subscriptionId":"ALL-2"}}`
+		return []string{
+			notice(methodAcknowledged, "{"+wanted+","+rest), notice(methodUpdated, `{"uri":"doc://ALL-1",`+rest),
+			notice(methodListChanged, "{"+rest), notice(methodPromptsChanged, "{"+rest), notice(methodResourcesChanged, "{"+rest),
+		}
+	}
+	withRig(t, nil, func(r *rig) {
+		r.proxy.guard.SetEvaluator(policyOf(r.T, noticePolicy))
+		r.client(request(`"ALL-2"`, methodListen, "{"+wanted+","+modernMeta+"}"))
+		r.server(news(`"note":"ALL-3",`)...)
+		r.clientGets(news(`"note":"[redacted]",`)...)
+
+		tooDeep := strings.Repeat("[", 200) + `"ALL-3"` + strings.Repeat("]", 200)
+		r.server(news(`"note":` + tooDeep + ",")[1:]...)
+		r.clientGets(news("")[1:]...)
+
+		r.server(notice(methodUpdated, `{"uri":"doc://a","URI":"doc://b"}`))
+		r.clientGets()
+	})
+}
+
 func TestAReusedTokenDoesNotLiftACallsRules(t *testing.T) {
 	withContentRig(t, nil, func(r *rig) {
 		r.client(toolCall(1, "echo", withToken))

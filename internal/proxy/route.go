@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -34,9 +35,9 @@ func (r *relay) notify(m *message, cause *exchange) {
 		r.tools.expire()
 	case methodPromptsChanged:
 		r.prompts.expire()
-	case methodResourcesChanged, methodAcknowledged:
 	case methodUpdated:
-		if !r.isVisible(callgate.Call{Target: callgate.TargetResource, Tool: m.params.Get("uri").Unquote()}) {
+		var uri value
+		if pick(m.params, []field{{"uri", &uri}}) != nil || !r.isReadable(uri.Unquote()) {
 			return
 		}
 	case methodTaskStatus, methodTaskNews:
@@ -49,21 +50,20 @@ func (r *relay) notify(m *message, cause *exchange) {
 		if r.endSubscription(m) {
 			return
 		}
-		if reason := m.params.Get("reason"); reason != nil { // The id must stay as it is.
-			shown, _ := r.redactFor(&message{params: value("{}").With(reason, "reason")}, cause)
-			m.raw = m.withParams(m.params.With(shown.Get("reason"), "reason"))
-		}
-	default:
-		if m = r.screened(m, cause); m == nil {
-			return
-		}
 	}
-	if !r.fanOut(m) {
+	if m = r.screened(m, cause); m != nil && !r.fanOut(m) {
 		r.route(m, cause)
 	}
 }
 
-// screened returns a log message or a request of the server's as the client may see it, or nil.
+// subjects has the notifications that a client must get to stay in step, each with the member
+// of its params that says what it is about. The client knows that already, or could list it.
+var subjects = map[string]string{
+	methodUpdated: "uri", methodAcknowledged: "notifications", methodCancelled: "requestId",
+	methodListChanged: "", methodPromptsChanged: "", methodResourcesChanged: "",
+}
+
+// screened returns a notification or a request of the server's as the client may see it, or nil.
 func (r *relay) screened(m *message, cause *exchange) *message {
 	switch {
 	case m.method == methodRoots && r.hidesRoots:
@@ -73,12 +73,27 @@ func (r *relay) screened(m *message, cause *exchange) *message {
 		return m
 	}
 	params, err := r.redactFor(m, cause)
-	if err != nil {
+	subject, needed := subjects[m.method]
+	switch {
+	case err != nil && !needed:
 		r.decline(m, mcp.INTERNAL_ERROR, errors.New("the policy withheld the request from the client"))
 		return nil
+	case err != nil:
+		params = value("{}")
+	}
+	if own := m.params.Get(subject); subject != "" && !bytes.Equal(own, params.Get(subject)) {
+		params = params.With(own, subject)
+	}
+	if id := m.meta.Get(mcp.MetaKeySubscriptionID); r.subscriptionOf(id) != nil && !bytes.Equal(m.params, params) {
+		params = params.With(id, "_meta", mcp.MetaKeySubscriptionID)
 	}
 	m.raw, m.params = m.withParams(params), params
 	return m
+}
+
+// isReadable reports whether the caller's list of resources could have this URI.
+func (r *relay) isReadable(uri string) bool {
+	return r.isVisible(callgate.Call{Target: callgate.TargetResource, Tool: uri})
 }
 
 func (r *relay) isVisible(call callgate.Call) bool {
