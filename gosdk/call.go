@@ -54,6 +54,9 @@ func (in *installation) serve(ctx context.Context, method string, req mcp.Reques
 	reply, refusal := in.guard.Serve(ctx, call, request, func(ctx context.Context, a adapter.Admission) adapter.Result {
 		defer in.connectionOf(req).run(ctx, a.WantsOutput)()
 		own.result, own.err = in.next(ctx, method, admitted(a))
+		if req, ok := req.(*mcp.CompleteRequest); ok && call.Target == callgate.TargetResource {
+			own.result = in.withoutHiddenSuggestions(ctx, req, call.Tool, own.result)
+		}
 		return own.describe(a.WantsOutput)
 	})
 	switch target := call.Target; {

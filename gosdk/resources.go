@@ -87,6 +87,29 @@ func (in *installation) complete(ctx context.Context, req *mcp.CompleteRequest) 
 	return in.preview(ctx, method, req, call)
 }
 
+// withoutHiddenSuggestions returns a template's completion without the resources that can never be read.
+func (in *installation) withoutHiddenSuggestions(ctx context.Context, req *mcp.CompleteRequest, template string, result mcp.Result) mcp.Result {
+	all, _ := result.(*mcp.CompleteResult)
+	if all == nil {
+		return result
+	}
+	var calls []callgate.Call
+	for _, suggestion := range all.Completion.Values {
+		calls = append(calls, callgate.Call{Target: callgate.TargetResource, Tool: uri.Suggested(template, req.Params.Argument.Name, suggestion)})
+	}
+	visible, _ := in.guard.Visible(ctx, sessionID(req), calls...) // the guard logs the error
+	kept := *all
+	kept.Completion.Values = []string{}
+	for i, suggestion := range all.Completion.Values {
+		if visible[i] {
+			kept.Completion.Values = append(kept.Completion.Values, suggestion)
+		} else {
+			kept.Completion.Total = 0 // It would count what was left out.
+		}
+	}
+	return &kept
+}
+
 func (in *installation) preview(ctx context.Context, method string, req mcp.Request, call callgate.Call) (mcp.Result, error) {
 	return in.serve(ctx, method, req, call, previewRequest(req), func(adapter.Admission) mcp.Request { return req })
 }

@@ -55,7 +55,7 @@ func newLibrary(guards ...*callgate.Guard) *library {
 		UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
 		CompletionHandler: func(_ context.Context, req *mcp.CompleteRequest) (*mcp.CompleteResult, error) {
 			l.note("complete " + req.Params.Ref.URI + req.Params.Ref.Name)
-			return &mcp.CompleteResult{Completion: mcp.CompletionResultDetails{Values: []string{employeeID}}}, nil
+			return &mcp.CompleteResult{Completion: mcp.CompletionResultDetails{Values: []string{"hr", employeeID}, Total: 2}}, nil
 		},
 	})
 	for _, g := range guards {
@@ -226,6 +226,16 @@ func TestACompletionIsJudgedWithTheArgumentsGivenSoFar(t *testing.T) {
 	wantRefusal(t, complete(template, "name", "team", "hr"), -31000, callgate.Denied)
 	wantRefusal(t, complete(mcp.CompleteReference{Type: "ref/prompt", Name: "review"}, "repo", "repo", "vault"), -31000, callgate.Denied)
 	l.wantAsks(t, "complete "+template.URI)
+}
+
+func TestACompletionSuggestsNoDeniedResource(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, version string) {
+		u := newUser(t, newLibrary(callgate.New(parse(t, libraryPolicy), nil)).Server, version, mcp.ClientOptions{})
+		must(t, u.complete(t, "doc://open/{repo}/{name}", ""))
+		wantText(t, u.received(), `"values":["[redacted]"]`, "!total")
+		must(t, u.complete(t, "doc://open/sales/{repo}", ""))
+		wantText(t, u.received(), `"values":["hr","[redacted]"]`, `"total":2`)
+	})
 }
 
 func TestSubscriptionsAreJudged(t *testing.T) {

@@ -20,6 +20,7 @@ type call struct {
 	r *relay
 
 	name, args, state, answers value
+	completing                 string // the variable of a URI template that a completion is for
 
 	// run sets these.
 	answer   *message // the server's, before result rules
@@ -250,6 +251,9 @@ func (c *call) run(ctx context.Context, a adapter.Admission) adapter.Result {
 	c.held = len(m.raw)
 	if status != nil {
 		return c.runAsTask(ctx, status, m.withID(c.id), a.WantsOutput)
+	}
+	if c.completing != "" {
+		m = c.withoutHiddenSuggestions(m)
 	}
 	c.answer = m
 	return resultOf(m, a.WantsOutput)

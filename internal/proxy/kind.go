@@ -11,6 +11,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/adapter"
+	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/uri"
 )
 
@@ -116,11 +117,25 @@ func (c *call) readCompletion() error {
 		}
 	case refType.Is("ref/resource"):
 		c.target, c.nameKey = callgate.TargetResource, "ref.uri"
-		c.name, err = fillTemplate(template, args, name.Unquote())
+		c.completing = name.Unquote()
+		c.name, err = fillTemplate(template, args, c.completing)
 	default:
 		err = errors.New(`ref.type must be "ref/prompt" or "ref/resource"`)
 	}
 	return err
+}
+
+// withoutHiddenSuggestions returns the answer to a template's completion without the resources that can never be read.
+func (c *call) withoutHiddenSuggestions(m *message) *message {
+	all := slices.Collect(m.result.Get("completion", "values").Elements())
+	kept := slices.DeleteFunc(slices.Clone(all), func(suggestion value) bool {
+		return !c.r.isReadable(uri.Suggested(c.name.Unquote(), c.completing, suggestion.Unquote()))
+	})
+	if len(kept) == len(all) {
+		return m
+	}
+	// The total would count what was left out.
+	return &message{result: m.result.With(jsonval.ListOf(kept), "completion", "values").With(nil, "completion", "total")}
 }
 
 // fillTemplate puts a completion's arguments into its URI template.

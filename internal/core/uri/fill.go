@@ -31,3 +31,8 @@ func Fill(template string, values map[string]string, completing string) string {
 		template = rest
 	}
 }
+
+// Suggested returns the URI, or the narrower template, that a completion's suggestion leads to.
+func Suggested(template, completing, suggestion string) string {
+	return Fill(template, map[string]string{completing: suggestion}, "")
+}
