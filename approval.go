@@ -161,6 +161,9 @@ func (r *request) askClient(ctx context.Context) *Refusal {
 
 // await waits for an answer until the time is up, and meanwhile tells the adapter that it is waiting.
 func await[T any](ctx context.Context, r *request, whom string, ask func(context.Context) (T, error)) (T, error) {
+	if r.Asking != nil {
+		r.Asking()
+	}
 	if waiting := r.Waiting; waiting != nil {
 		ticker, stop := time.NewTicker(waitingInterval), make(chan struct{})
 		defer ticker.Stop()

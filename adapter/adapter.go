@@ -41,9 +41,9 @@ type Request struct {
 	Ask        func(context.Context, Question) (Answer, error)
 	AskInReply bool
 
-	// Waiting, if set, is called every 15 seconds while the guard waits for an
-	// approval. It may send progress, so that the client does not give up.
-	Waiting func()
+	// Asking, if set, is called when the guard begins to wait for an approval, and then
+	// Waiting every 15 seconds. That may send progress, so that the client does not give up.
+	Asking, Waiting func()
 
 	// Preview marks a subscription or a completion. It is judged as reading the
 	// resource or getting the prompt would be, but nothing is charged, asked or

@@ -49,7 +49,7 @@ func (r *relay) startCall(x *exchange) {
 	r.unsent.add(len(x.raw))
 	x.stop = func(notice *message) {
 		cancel(cancellation{notice})
-		c.settled.waitBriefly() // The next call may need this one's concurrency slot.
+		c.settled.waitAtMost(turnTimeout) // The next call may need this one's concurrency slot.
 	}
 	r.spawn(func() {
 		defer r.calls.Done()
@@ -117,7 +117,7 @@ func (c *call) reply(response value) {
 // server, in the order in which they came: each follows the one ahead.
 func (c *call) serve(ctx context.Context, ahead *latch) value {
 	if err := c.read(); err != nil {
-		ahead.waitBriefly()
+		ahead.waitAtMost(turnTimeout)
 		return newFault(c.id, mcp.INVALID_PARAMS, err)
 	}
 	switch {
@@ -126,7 +126,7 @@ func (c *call) serve(ctx context.Context, ahead *latch) value {
 	case c.target == callgate.TargetPrompt && c.r.pins():
 		return c.serveListed(ctx, ahead, c.r.prompts)
 	}
-	ahead.waitBriefly()
+	ahead.waitAtMost(turnTimeout)
 	asked, req := c.request(nil)
 	return c.respond(c.r.guard.Serve(ctx, asked, req, c.run))
 }
@@ -179,7 +179,7 @@ func (c *call) request(tool *adapter.Tool) (callgate.Call, adapter.Request) {
 	asked := callgate.Call{Target: c.target, Tool: c.name.Unquote(), RawArgs: json.RawMessage(c.args)}
 	req := adapter.Request{
 		Tool: tool, Session: c.r.session, OverHTTP: c.r.web != nil, State: c.state.Unquote(),
-		RoundsIntegers: true, Preview: c.preview,
+		RoundsIntegers: true, Preview: c.preview, Asking: c.endTurn,
 	}
 	if c.token != nil {
 		req.Waiting = c.keepWaiting
@@ -201,7 +201,6 @@ func showsForms(capabilities value) bool {
 }
 
 func (c *call) ask(ctx context.Context, q adapter.Question) (adapter.Answer, error) {
-	c.endTurn()
 	result, err := c.r.client.ask(ctx, methodElicit, encode(q), c.exchange)
 	return readAnswer(result), err
 }

@@ -130,15 +130,36 @@ func (s slowStore) Reserve(ctx context.Context, r store.Reservation) (store.Rece
 	return s.Store.Reserve(context.WithoutCancel(ctx), r)
 }
 
-func TestACallThatWaitsForTheStore(t *testing.T) {
+func TestASlowStoreKeepsCallsInOrder(t *testing.T) {
 	withRig(t, &callgate.Options{Store: slowStore{callgate.NewMemoryStore(nil)}}, func(r *rig) {
 		r.client(toolCall(1, "slow"), toolCall(2, "echo"))
-		r.elapse(orderTimeout)
-		r.serverGets(toolCall(2, "echo"))
-		r.client(cancelled(1))
-		r.elapse(2 * time.Second)
+		r.elapse(time.Second / 2)
 		r.serverGets()
+		r.elapse(time.Second)
+		r.serverGets(toolCall(1, "slow"), toolCall(2, "echo"))
+	})
+}
+
+func TestACallThatIsCancelledWhileTheStoreWorksNeverRuns(t *testing.T) {
+	withRig(t, &callgate.Options{Store: slowStore{callgate.NewMemoryStore(nil)}}, func(r *rig) {
+		r.client(toolCall(1, "slow"), toolCall(2, "echo"))
+		r.client(cancelled(1))
+		r.elapse(3 * time.Second)
+		r.serverGets(toolCall(2, "echo"))
 		r.clientGets()
+	})
+}
+
+func TestAnApproverHoldsUpNoOtherCall(t *testing.T) {
+	answers := func(context.Context, callgate.Call, callgate.Decision) (bool, error) {
+		time.Sleep(time.Minute)
+		return true, nil
+	}
+	withRig(t, &callgate.Options{Approve: answers}, func(r *rig) {
+		r.client(toolCall(1, "ask"), toolCall(2, "echo"))
+		r.serverGets(toolCall(2, "echo"))
+		r.elapse(time.Minute)
+		r.serverGets(toolCall(1, "ask"))
 	})
 }
 

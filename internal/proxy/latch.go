@@ -5,8 +5,11 @@ import (
 	"time"
 )
 
-// orderTimeout is the longest that a message waits in order to stay behind an earlier one.
-const orderTimeout = 100 * time.Millisecond
+// The longest that a message waits in order to stay behind an earlier one.
+const (
+	orderTimeout = 100 * time.Millisecond // for a peer, which may never get to it
+	turnTimeout  = 5 * time.Second        // for the guard, whose store may take two seconds for each step
+)
 
 // A latch is a one-time signal, like a channel that is closed. It allocates
 // nothing unless it is waited for, and it may be opened twice.
@@ -41,12 +44,11 @@ func (l *latch) wait() {
 	}
 }
 
-// waitBriefly is wait for at most orderTimeout.
-func (l *latch) waitBriefly() {
+func (l *latch) waitAtMost(limit time.Duration) {
 	if opening := l.opening(); opening != nil {
 		select {
 		case <-opening:
-		case <-time.After(orderTimeout):
+		case <-time.After(limit):
 		}
 	}
 }

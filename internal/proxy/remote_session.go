@@ -116,7 +116,7 @@ func (c *remote) startListening() {
 	c.mu.Unlock()
 	var tried latch
 	go c.listen(ctx, &tried)
-	tried.waitBriefly()
+	tried.waitAtMost(orderTimeout)
 }
 
 // listen keeps the stream open, unless the server says that it has none.

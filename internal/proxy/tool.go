@@ -27,7 +27,7 @@ func (c *call) serveListed(ctx context.Context, ahead *latch, from *catalog) val
 		listed = r.newEntry(lists[methodPrompts], name, value("{}").With(c.name, "name"))
 		pinned = listed.isPinned()
 	}
-	ahead.waitBriefly()
+	ahead.waitAtMost(turnTimeout)
 
 	var tool *adapter.Tool
 	if listed != nil {
