@@ -177,8 +177,6 @@ func (f *usageFlags) readCaller(cmd *cobra.Command) (callgate.Evaluator, error) 
 	caller := &f.call.Caller
 	grant, listed := set.grants[caller.Grant]
 	switch {
-	case f.grants == "" && caller.Grant != "":
-		notef(cmd, "Only --policy applies. If the grant has a policy of its own, give the gateway's --grants too.")
 	case f.grants != "" && caller.Grant == "":
 		notef(cmd, "Without --grant NAME this is about the anonymous caller, who is none of those in %s.", f.grants)
 	case f.grants != "" && !listed:
@@ -214,6 +212,9 @@ func (f *usageFlags) readCall(cmd *cobra.Command, args []string) error {
 
 // noteWhatIsOmitted says what the store may have beyond what the command could reach.
 func (f *usageFlags) noteWhatIsOmitted(cmd *cobra.Command, usage callgate.Usage, verb string) {
+	if f.grants == "" && f.call.Caller.Grant != "" {
+		notef(cmd, "Not %s: the limits and labels of the grant's own policy, if it has one. For those, give the gateway's --grants too.", verb)
+	}
 	if len(usage.Omitted) > 0 {
 		notef(cmd, "Not %s, since each value of \"per\" has its own counter: %s. Give a TOOL and its ARGS_JSON.", verb, strings.Join(usage.Omitted, ", "))
 	}
