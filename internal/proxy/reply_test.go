@@ -1,8 +1,13 @@
 package proxy
 
 import (
+	"bytes"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
 // unclearReplies answer the request with the id 1.
@@ -72,5 +77,20 @@ func TestAnUnclearListIsAnError(t *testing.T) {
 		r.client(request(1, methodList, "{}"))
 		r.server(result(1, `{"tools":[],"Tools":[{"name":"secret"}]}`))
 		r.clientGets(failure(1, -32603, "…taken for…"))
+	})
+}
+
+func FuzzBrokenReplies(f *testing.F) {
+	for _, line := range append(unclearReplies, `[ "\\", ["]"] ,{"a":"\","} ]`, `{"`, `{"\`, `[]`) {
+		f.Add([]byte(line))
+	}
+	f.Fuzz(func(t *testing.T, line []byte) {
+		text := value(bytes.TrimSpace(line))
+		if text.IsObject() && !jsonval.Valid(outline(text)) {
+			t.Errorf("the outline is %s", outline(text))
+		}
+		if text.IsList() && jsonval.Valid(text) && !reflect.DeepEqual(slices.Collect(split(text)), slices.Collect(text.Elements())) {
+			t.Errorf("the elements are %q", slices.Collect(split(text)))
+		}
 	})
 }
