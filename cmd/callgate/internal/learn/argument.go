@@ -73,6 +73,7 @@ type argument struct {
 	// Of the values that had no other form, these were not kept either.
 	surplus    int // there was no room
 	unwritable int // a secret, free text or a moment
+	tokens     int // it looks random, so it may be a secret
 	unjudged   int // no rule can admit it
 
 	mail        int // how many values were mail addresses
@@ -170,10 +171,12 @@ func (a *argument) keep(raw any) {
 		a.values[identity].uses++
 	case len(a.values) == maxValues:
 		a.surplus++
-	case a.canWrite(raw):
-		a.values[identity] = &value{raw, 1}
-	default:
+	case !a.canWrite(raw):
 		a.unwritable++
+	case a.isToken(identity):
+		a.tokens++
+	default:
+		a.values[identity] = &value{raw, 1}
 	}
 }
 
@@ -257,6 +260,9 @@ func (a *argument) outside(withCare bool) (conditions []scaffold.Condition) {
 			values = append(values, a.values[identity].json)
 		}
 		conditions = append(conditions, a.condition("not_in", values))
+	}
+	if conditions == nil && a.tokens > 0 {
+		conditions = append(conditions, scaffold.IsSent(a.path))
 	}
 	return conditions
 }

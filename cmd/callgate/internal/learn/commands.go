@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/callgate/callgate/cmd/callgate/internal/scaffold"
-	"github.com/callgate/callgate/internal/core/detect"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/shell"
 	"github.com/callgate/callgate/internal/vet/lint"
@@ -41,9 +40,6 @@ var (
 	needsNoQuote = regexp.MustCompile(`^[\w./:@%+,-][\w./:@%+,=-]*$`)
 )
 
-// hidden stands for a secret, in a form that the shell reads as a plain word.
-const hidden = "xHIDDENx"
-
 // addCommands learns shell text or a list of words, and reports whether the lists now admit it.
 // A line that changes its directory goes to the second list, since "under" could not follow it there.
 func addCommands(lists *[2]commands, v jsonval.Value) bool {
@@ -63,14 +59,6 @@ func addCommands(lists *[2]commands, v jsonval.Value) bool {
 		ok = ok && (list.addUsage(words, moves) || list.addExactly(words))
 	}
 	return ok
-}
-
-func hideSecrets(text string) string {
-	spans, _ := (detect.Secrets | detect.Cards).Find(nil, text, nil) // only a scanner can fail
-	for _, s := range slices.Backward(detect.Merge(spans)) {
-		text = text[:s.Start] + hidden + text[s.End:]
-	}
-	return strings.ReplaceAll(text, detect.Mask, hidden)
 }
 
 // addUsage learns a command as its first words, its options and the folders of its operands.
@@ -95,7 +83,7 @@ func (c commands) addUsage(words []string, withoutPaths bool) bool {
 				word = path.Dir(word[:glob] + "x")
 			}
 			e.Under = append(e.Under, word)
-		case !withoutPaths && isUnder(word, "."): // any relative word passes, so the text need not be written
+		case !withoutPaths && isUnder(word, ".") && !slices.Contains(changers, program): // any relative word passes, so the text need not be written
 			e.Under = append(e.Under, ".")
 		case run > 1 || program == "echo":
 			e.Operands = true
@@ -133,7 +121,7 @@ func (c commands) usageOf(words []string) *usage {
 		}
 	}
 	run := strings.Join(quoted, " ")
-	if c[run] == nil && len(c) < maxValues && canWrite(words) {
+	if c[run] == nil && len(c) < maxValues && canWrite(words) && !holdsToken(run) {
 		if _, ok := shell.Read(jsonval.Of(run)); ok {
 			c[run] = &usage{options: set{}, paths: folders{}}
 		}
@@ -164,7 +152,7 @@ func isPrivate(words []string, i int) bool {
 	case words[i-1] == passwordOption[program] && words[i-1] != "", len(word) > 2 && word[:2] == passwordOption[program]:
 		return true
 	case strings.HasPrefix(word, "-"): // a value may be joined to its option, as in mysql -pPASSWORD
-		return !plainOption.MatchString(name) || len(word) > 2 && word[1] == 'p' && strings.HasPrefix(program, "m") && value == ""
+		return !plainOption.MatchString(name) || holdsToken(name) || len(word) > 2 && word[1] == 'p' && strings.HasPrefix(program, "m") && value == ""
 	case strings.HasPrefix(word, "/"):
 		return false
 	case slices.Contains(talkers, program):

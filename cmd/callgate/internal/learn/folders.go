@@ -41,7 +41,7 @@ func (f folders) add(text string) bool {
 	if f.holds(p) {
 		return true
 	}
-	if holdsSecret(p) || len(f) >= maxValues && !f.shrink(maxValues/2) && len(f) >= maxValues {
+	if holdsSecret(p) || holdsToken(p) || len(f) >= maxValues && !f.shrink(maxValues/2) && len(f) >= maxValues {
 		return false
 	}
 	f[p] = filename.MatchString(p)

@@ -146,7 +146,13 @@ func (l *Learner) addResource(text string) {
 	if end := strings.IndexAny(text, "?#"); end >= 0 {
 		text = text[:end+1]
 	}
-	text = strings.ReplaceAll(hideSecrets(text), hidden, detect.Mask)
+	parts := strings.Split(hideSecrets(text), "/")
+	for i, part := range parts {
+		if holdsToken(part) {
+			parts[i] = hidden
+		}
+	}
+	text = strings.ReplaceAll(strings.Join(parts, "/"), hidden, detect.Mask)
 	folder := text[:strings.LastIndexAny(text, "/:")+1]
 	switch known := l.inFolder[folder]; {
 	case l.resources[text] > 0:

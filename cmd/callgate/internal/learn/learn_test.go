@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -231,6 +232,27 @@ func TestWhatIsLearnt(t *testing.T) {
 			`"why":"because the customer said so","mood":"今日はとても良い天気ですね","auth":{"value":"opensesame"}}`}, 20),
 		unwritten: []string{"horse", "4711", "redacted", "4242", "customer", "天気", "sesame"},
 	}, {
+		name: "a random value under a harmless name",
+		recorded: slices.Repeat([]string{`set_up {"handle":"q7Vx2LmP9wZk4RtY","blob":"9f86d081884c7d659a2feaa0c55ad015","site":"3f2b8c1e-7a4d-4e9b-b6f0-5c8d2e1a9f37",` +
+			`"mode":"Bearer Hn3-kW8_dRq2-Xv7Lp_9sTe4","by":{"Zp4Kd8Wq1Xn6Bv3M":1},"colour":"red"}`, "doc://shared/Ty5Rb2Mw9Qc7Lx4H/a.md"}, 20),
+		asks:      []string{`set_up {"colour":"blue"}`},
+		unwritten: []string{"q7Vx", "9f86", "3f2b", "kW8", "Zp4K", "Ty5R"},
+	}, {
+		name: "a random value that steers a call asks",
+		recorded: append(shellCalls(`ls`, `deploy q7Vx2LmP9wZk4RtY`, `login k3j9x7q2m8w4z6b1`, `ping -Xq7VxLmPwZkRtYbN`), `post_message {"channel":"q7Vx2LmP9wZk4RtYc3Jd8NfB"}`,
+			`call_api {"path":"/hooks/q7Vx2LmP9wZk4RtY/send"}`, `delete_note {"handle":"q7Vx2LmP9wZk4RtY"}`,
+			`run {"command":["login","q7Vx2LmP9wZk4RtY"],"env":{"MODE":"q7Vx2LmP9wZk4RtY"}}`),
+		asks:      append(shellCalls(`deploy other`), `post_message {"channel":"other"}`, `call_api {"path":"/other"}`, `delete_note {"handle":"other"}`),
+		unwritten: []string{"q7Vx", "k3j9"}, warning: "still asks",
+	}, {
+		name: "IDs are no secrets",
+		recorded: []string{`delete_note {"noteId":"3f2b8c1e-7a4d-4e9b-b6f0-5c8d2e1a9f37"}`, `pay {"to":"0x52908400098527886E0F7030069857D2E4169EE7"}`,
+			`pay {"to":"MT84MALT011000012345MTLCAST001S"}`, `pay {"to":"acct_1Nv0FGQ9RKHgCVdK"}`, `read_file {"path":"/work/k8s/e2e/utf8_test.go"}`},
+		asks: []string{`delete_note {"noteId":"4f2b8c1e-7a4d-4e9b-b6f0-5c8d2e1a9f37"}`, `pay {"to":"acct_2Nv0FGQ9RKHgCVdK"}`},
+	}, {
+		name:     "a name that cannot be written does not stand for every file",
+		recorded: shellCalls(`ls`, `rm "my notes.txt"`), asks: shellCalls(`rm main.go`), warning: "still asks",
+	}, {
 		name: "a usual recipient is known to the other tools, but not to one that destroys",
 		recorded: []string{`post_message {"channel":"till"}`, `post_message {"channel":"till"}`, `post_message {"channel":"once"}`,
 			`add_topic {"channel":"shop"}`, `delete_messages {"channel":"spam"}`},
@@ -363,6 +385,26 @@ func TestRefusalsListNoLearntValue(t *testing.T) {
 			if err == nil || strings.Contains(err.Error(), "private") {
 				t.Errorf("with %s = %v: %v", key, value, err)
 			}
+		}
+	}
+}
+
+func TestRandomTextsAreTakenForTokens(t *testing.T) {
+	const digits, small, capitals = "0123456789", "abcdefghijklmnopqrstuvwxyz", "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	r := rand.New(rand.NewPCG(1, 2))
+	for _, alphabet := range []string{digits + "abcdef", digits + small, capitals + "234567", small + capitals, digits + small + capitals + "-_"} {
+		missed := 0
+		for range 1000 {
+			token := make([]byte, 32)
+			for i := range token {
+				token[i] = alphabet[r.IntN(len(alphabet))]
+			}
+			if !holdsToken(string(token)) {
+				missed++
+			}
+		}
+		if missed > 10 {
+			t.Errorf("missed %d of 1000 tokens from %s", missed, alphabet)
 		}
 	}
 }

@@ -111,9 +111,3 @@ func isProse(text string) bool {
 	plain := slices.DeleteFunc(words, func(word string) bool { return unicode.IsUpper([]rune(word)[0]) })
 	return unspaced > 6 || count > 5 || count > 2 && len(plain) > 1 || count > 1 && strings.ContainsAny(text, "!?:;,=(){}\"")
 }
-
-// holdsSecret reports whether a value has a secret or a card's number in it, or had one before it was recorded.
-func holdsSecret(v any) bool {
-	found, err := (detect.Secrets | detect.Cards).Within(v, nil)
-	return found || err != nil || detect.HoldsMask(v)
-}

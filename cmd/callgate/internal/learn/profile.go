@@ -69,7 +69,7 @@ func (p *profile) member(parent *argument, name string, s schema.Schema, at visi
 		parent.isMap = true
 		return nil
 	}
-	if ignored || len(p.arguments) == maxArguments || at.depth == maxDepth || len(name) > maxKey || isProse(name) || holdsSecret(name) {
+	if ignored || len(p.arguments) == maxArguments || at.depth == maxDepth || len(name) > maxKey || isProse(name) || holdsSecret(name) || holdsToken(name) {
 		return nil
 	}
 	a := newArgument(name, parent.path+step, roleOf(name))

@@ -99,7 +99,7 @@ func (p *profile) lesson(known familiar) (l lesson) {
 			}
 			continue
 		}
-		if a.unjudged+a.unwritable > 0 || a.surplus > 0 && !a.hasOnlyKnownDomains() || p.hasTwin(a) {
+		if a.unjudged+a.unwritable+a.tokens > 0 || a.surplus > 0 && !a.hasOnlyKnownDomains() || p.hasTwin(a) {
 			l.unmet = append(l.unmet, a.path)
 		}
 		if a.calls < p.calls {
@@ -139,6 +139,8 @@ func (p *profile) rule(a *argument) []scaffold.Condition {
 	case a.role == amountRole && p.changes && a.uses[asNumber]+a.uses[asDigits] > 0:
 		wanted = a.surplus == 0
 	case !exact, a.role == incidentalRole:
+	case a.tokens > 0: // no rule can admit those, so one would ask about recorded calls
+		wanted = p.careful && p.category != risk.Financial
 	case a.uses[asHost]+a.uses[asFolder] > 0:
 		wanted = true
 	case a.uses[asNumber] > 0:
@@ -186,7 +188,7 @@ func (p *profile) actsOn(a *argument) bool {
 // matters reports whether a reader should know that an argument has no rule.
 func (p *profile) matters(a *argument) bool {
 	switch {
-	case p.steers(a), p.changes && a.role == secretRole && p.actsOn(a):
+	case p.steers(a), p.changes && (a.role == secretRole && p.actsOn(a) || a.role == targetRole && a.tokens > 0):
 		return true
 	case !p.careful, a.values["#true"] != nil, a.role == incidentalRole, a.role == textRole, a.role == secretRole:
 		return false
@@ -260,7 +262,7 @@ func (p *profile) askAboutText(l *lesson, free []*argument, known set) {
 	var sent []scaffold.Condition
 	hosts, alwaysSent := maps.Clone(known), false
 	for _, a := range free {
-		if !a.linksUnsure && a.unjudged == 0 && a.role != incidentalRole && a.unwritable > 0 && len(a.members) == 0 && !p.hasTwin(a) {
+		if !a.linksUnsure && a.unjudged == 0 && a.role != incidentalRole && a.unwritable+a.tokens > 0 && len(a.members) == 0 && !p.hasTwin(a) {
 			paths, sent = append(paths, a.path), append(sent, scaffold.IsSent(a.path))
 			alwaysSent = alwaysSent || a.calls == p.calls
 			maps.Copy(hosts, a.links)
