@@ -315,6 +315,53 @@ func TestAnOmittedArgumentMayBeAnything(t *testing.T) {
 	}
 }
 
+func TestAnOmittedArgumentIsUnknownToHelpersToo(t *testing.T) {
+	const schema = `{"properties": {"amount": {"type": "number"}, "bcc": {"type": "array"}, "force": {"type": "boolean"}}}`
+	const no = "\nallow := true\ndeny contains \"no\" if "
+	for rules, want := range map[string]string{
+		`big if input.args.amount > 100` + no + `big`:                                             ambiguous,
+		`big if input.args.amount > 100` + "\nallow if not big":                                   ambiguous,
+		"default allow := true\n" + `allow := false if input.args.amount > 100`:                   ambiguous,
+		`big(limit) if input.args.amount > limit` + no + `big(100)`:                               ambiguous,
+		`big(a) if a.amount > 100` + no + `big(input.args)`:                                       ambiguous,
+		`big(n) if n > 100` + no + `big(input.args.amount)`:                                       denied,
+		`amount := input.args.amount` + no + `amount > 100`:                                       ambiguous,
+		`cents := c if { n := input.args.amount; c := n * 100 }` + no + `cents > 10000`:           ambiguous,
+		`found contains m if { m > 100; m = input.args.amount }` + no + `count(found) > 0`:        ambiguous,
+		`tier := 0 if input.x else := 2 if input.args.amount > 100` + no + `tier == 2`:            ambiguous,
+		`size["big"] := true if input.args.amount > 100` + no + `size.big`:                        ambiguous,
+		`by[k] := 1 if { k := input.args.amount }` + no + `by[500]`:                               ambiguous,
+		`big := [n | n := input.args.amount; n > 100]` + no + `big != []`:                         ambiguous,
+		`import input.args` + no + `args.amount > 100`:                                            denied,
+		`sent := input.args` + no + `sent.amount > 100`:                                           denied,
+		no + `{ a := input.args; a.amount > 100 }`:                                                denied,
+		`big if { input.args.amount; input.args.amount > 100 }` + no + `big`:                      allowed,
+		`big if object.get(input.args, "amount", 0) > 100` + no + `big`:                           allowed,
+		`big if { input.tool == "another"; input.args.amount > 100 }` + no + `big`:                allowed,
+		`unused if input.args.amount < 1` + no + `{ input.args.amount; input.args.amount > 100 }`: allowed,
+	} {
+		t.Run(rules, func(t *testing.T) {
+			policy := parse(t, rules, nil)
+			judge(t, policy, schema, map[string]string{`{}`: want, `{"amount": 5}`: allowed})
+			if d, _ := policy.Evaluate(t.Context(), callgate.Call{Tool: "t", Args: decode(t, `{"amount": 500}`)}); d.Outcome != callgate.Denied && !strings.Contains(rules, "another") {
+				t.Errorf("500 is %s", d.Outcome)
+			}
+		})
+	}
+	// An omitted list is empty and an omitted flag is off, and allow need not know more than it asks.
+	for _, rules := range []string{
+		`bcc := input.args.bcc` + no + `{ some a in bcc; a != "me" }`,
+		`leaks(list) if { some a in list; a != "me" }` + no + `leaks(input.args.bcc)`,
+		`forced if input.args.force == true` + no + `forced`,
+		"allow if input.args.amount < 100\n" + `allow if input.tool == "t"`,
+	} {
+		judge(t, parse(t, rules, nil), schema, map[string]string{`{}`: allowed})
+	}
+	limited := parse(t, `allow := true
+		limits contains {"counter": "c", "window": "hour", "max": 9, "increment": input.args.amount}`, nil)
+	judge(t, limited, schema, map[string]string{`{}`: ambiguous, `{"amount": 5}`: allowed})
+}
+
 func TestCommands(t *testing.T) {
 	const denied = "data.callgate.deny"
 	judge(t, denying(t, `not callgate.command_in(input.args.command, ["git status", {"run": "cat", "under": ["src"]}])`), `{"properties": {"command": {}}}`, map[string]string{

@@ -29,7 +29,7 @@ func capabilitiesWith(allowed []string) (*ast.Capabilities, error) {
 	c.Builtins = slices.DeleteFunc(c.Builtins, func(b *ast.Builtin) bool {
 		return slices.Contains(outsideBuiltins, b.Name) && !slices.Contains(allowed, b.Name)
 	})
-	for _, b := range commandBuiltins {
+	for _, b := range ownBuiltins {
 		c.Builtins = append(c.Builtins, b.Decl)
 	}
 	if !slices.Contains(allowed, ast.HTTPSend.Name) && !slices.Contains(allowed, ast.NetLookupIPAddr.Name) {

@@ -13,8 +13,9 @@ import (
 	"github.com/callgate/callgate/internal/core/shell"
 )
 
-// commandBuiltins give Rego the reading of shell commands that policy.json has.
-var commandBuiltins = []*topdown.Builtin{
+// ownBuiltins are callgate's. Those for authors give Rego the reading of shell commands that policy.json has.
+var ownBuiltins = []*topdown.Builtin{
+	undecided,
 	{Decl: &ast.Builtin{Name: "callgate.command_in", Decl: types.NewFunction(types.Args(types.A, types.A), types.B)}, Func: commandIn},
 	{Decl: &ast.Builtin{Name: "callgate.commands", Decl: types.NewFunction(types.Args(types.A), types.NewArray(nil, types.NewArray(nil, types.S)))}, Func: commands},
 }

@@ -34,8 +34,7 @@ func compile(name string, files []file, options *Options) (*Policy, error) {
 		return nil, err
 	}
 	p := &Policy{name: opts.Name, digest: src.digest(pkg.Path), prefix: pkg.Path.String() + ".", timeout: opts.Timeout}
-	p.compared = coverOmitted(src.modules, pkg)
-	if p.engine, err = newEngine(name, src, &opts); err != nil {
+	if p.engine, err = newEngine(name, src, &opts, p.coverOmitted); err != nil {
 		return nil, err
 	}
 	if err := checkEntry(name, p.engine.compiler, pkg); err != nil {
@@ -55,7 +54,7 @@ func compile(name string, files []file, options *Options) (*Policy, error) {
 	return p, nil
 }
 
-func newEngine(name string, src *source, opts *Options) (*engine, error) {
+func newEngine(name string, src *source, opts *Options, coverOmitted ast.CompilerStage) (*engine, error) {
 	capabilities, err := capabilitiesWith(opts.AllowBuiltins)
 	if err != nil {
 		return nil, err
@@ -76,6 +75,7 @@ func newEngine(name string, src *source, opts *Options) (*engine, error) {
 		WithCapabilities(capabilities).
 		WithEnablePrintStatements(opts.Logger != nil).
 		WithPathConflictsCheck(storage.NonEmpty(ctx, e.store, e.txn)).
+		WithStageAfterID(ast.StageResolveRefs, ast.CompilerStageDefinition{Name: "CoverOmitted", Stage: coverOmitted}).
 		WithStageAfterID(ast.StageCheckDeprecatedBuiltins, ast.CompilerStageDefinition{Name: "StandIns", Stage: useStandIns}).
 		SetErrorLimit(100)
 	allowReplacedEmpties(e.compiler)

@@ -17,10 +17,11 @@ import (
 
 // A version is one way to read a call. The rules must pass each.
 type version struct {
-	name    string // of the tool or the prompt, or the resource's URI
-	args    map[string]any
-	memory  map[string]any // nil if the policy declares none
-	omitted map[string]any // see leftToHandler
+	name   string // of the tool or the prompt, or the resource's URI
+	args   map[string]any
+	memory map[string]any // nil if the policy declares none
+
+	omitted, unknown map[string]any // see leftToHandler
 
 	// loose marks a URI as some servers would read it. It can be refused, but need not be allowed.
 	loose bool
@@ -41,7 +42,8 @@ func (p *Policy) versions(call *eval.Call, c *args.Reading) (versions []version,
 		return nil, eval.Ambiguous(err.Error())
 	}
 	for _, sent := range append([]map[string]any{c.Args}, c.Others...) {
-		versions = append(versions, version{name: call.Name, args: sent, omitted: leftToHandler(p.compared, sent, c.Schema)})
+		omitted, unknown := leftToHandler(p.compared, sent, c.Schema)
+		versions = append(versions, version{name: call.Name, args: sent, omitted: omitted, unknown: unknown})
 	}
 	return versions, denial
 }

@@ -88,6 +88,8 @@ func (in *input) setVersion(target callgate.Target, v version) error {
 	if v.omitted != nil || in.document.Get(keyOmitted) != nil {
 		term, _ = in.object(v.omitted, 0)
 		in.document.Insert(keyOmitted, term)
+		term, _ = in.object(v.unknown, 0)
+		in.document.Insert(keyUnknown, term)
 	}
 	if target == callgate.TargetResource {
 		in.document.Insert(nameKeys[target], ast.StringTerm(v.name))

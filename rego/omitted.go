@@ -1,49 +1,117 @@
 package rego
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/topdown"
+	"github.com/open-policy-agent/opa/v1/types"
 
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/eval"
+	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/schema"
 )
 
 // To Rego, `ask ... if input.args.amount > 100` says nothing when the amount is
 // omitted, although the handler may then pick any. So such a rule gets a copy
 // without that comparison, which applies only when the argument is left to the handler.
+// A copy of deny or ask fires. Any other rule might count for the call or against it,
+// so its copy has no value, and puts the whole evaluation in doubt.
 
-// keyOmitted is where the input lists those arguments. OPA's index skips the copies for other calls.
-var keyOmitted = ast.StringTerm("callgate_omitted")
+// The input lists those arguments under these keys, so that OPA's index skips the copies for other calls.
+// The second leaves out flags and lists, which are only off and empty.
+var keyOmitted, keyUnknown = ast.StringTerm("callgate_omitted"), ast.StringTerm("callgate_unknown")
+
+// undecided is the built-in that ends the copy of a helper. It is always undefined.
+var undecided = &topdown.Builtin{
+	Decl: &ast.Builtin{Name: "callgate.undecided", Decl: types.NewFunction(types.Args(types.S), types.A)},
+	Func: func(b topdown.BuiltinContext, operands []*ast.Term, _ func(*ast.Term) error) error {
+		run := b.Cancel.(*evaluation)
+		run.doubt = cmp.Or(run.doubt, "the policy needs a value for "+strings.Trim(operands[0].String(), `"`))
+		return nil
+	},
+}
 
 // maxCompared bounds the arguments of one rule for which each combination gets a copy.
 const maxCompared = 4
 
-// coverOmitted adds the copies to a package's deny and ask rules, and returns the arguments that they compare.
-func coverOmitted(modules map[string]*ast.Module, pkg *ast.Package) map[string]*args.Path {
-	compared := map[string]*args.Path{}
-	for _, module := range modules {
+var argsRef = ast.InputRootRef.Append(keyArgs)
+
+// coverOmitted is a stage of the compiler, once imports are resolved. It adds the copies, and notes the arguments that they compare.
+func (p *Policy) coverOmitted(c *ast.Compiler) *ast.Error {
+	p.compared = map[string]*args.Path{}
+	var aliases []ast.Ref // the rules that stand for all of the arguments
+	passesArguments := false
+	for _, module := range c.Modules {
+		ast.WalkRefs(module, func(ref ast.Ref) bool {
+			passesArguments = passesArguments || ref.Equal(argsRef)
+			return false
+		})
 		for _, rule := range module.Rules {
-			name := rule.Head.Ref().String()
-			if !module.Package.Equal(pkg) || name != ruleDeny && name != ruleAsk || rule.Head.RuleKind() != ast.MultiValue {
-				continue
+			if len(rule.Head.Args) == 0 && rule.Head.Value.Equal(ast.NewTerm(argsRef)) {
+				aliases = append(aliases, module.Package.Path.Extend(rule.Head.Ref()))
 			}
-			var paths []string
-			for _, path := range argumentsIn(rule.Body) {
-				if !slices.Contains(paths, path.Text) && without(rule, []string{path.Text}) != nil {
-					paths, compared[path.Text] = append(paths, path.Text), path
-				}
+		}
+	}
+	for _, module := range c.Modules {
+		for _, first := range module.Rules {
+			name := strings.TrimPrefix(module.Package.Path.Extend(first.Head.Ref()).String(), p.prefix)
+			if name == ruleAllow && first.Else == nil && first.Head.Value.Equal(ast.BooleanTerm(true)) {
+				continue // undefined, it already refuses
 			}
-			for _, omitted := range combinations(paths) {
-				if copied := without(rule, omitted); copied != nil {
-					module.Rules = append(module.Rules, copied)
+			fires := (name == ruleDeny || name == ruleAsk) && first.Head.RuleKind() == ast.MultiValue
+			for rule := first; rule != nil; rule = rule.Else {
+				plain := spelledOut(rule, aliases...)
+				module.Rules = append(module.Rules, p.copiesOf(plain, fires)...)
+				for _, parameter := range rule.Head.Args { // a function may be given all of the arguments
+					if passesArguments && isVar(parameter) && !parameter.Value.(ast.Var).IsWildcard() {
+						given := spelledOut(plain, ast.Ref{parameter})
+						given.Body.Append(ast.Equal.Expr(parameter.Copy(), ast.NewTerm(argsRef.Copy())).SetLocation(rule.Location))
+						module.Rules = append(module.Rules, p.copiesOf(given, false)...)
+					}
 				}
 			}
 		}
 	}
-	return compared
+	return nil
+}
+
+// spelledOut returns a rule by itself, with input.args in place of some aliases, and of the variables that it assigns that to.
+func spelledOut(rule *ast.Rule, aliases ...ast.Ref) *ast.Rule {
+	rule = rule.Copy()
+	rule.Else = nil
+	for _, expr := range rule.Body {
+		if (expr.IsAssignment() || expr.IsEquality()) && isVar(expr.Operand(0)) && expr.Operand(1).Equal(ast.NewTerm(argsRef)) {
+			aliases = append(slices.Clip(aliases), ast.Ref{expr.Operand(0)})
+		}
+	}
+	ast.WalkTerms(rule, func(term *ast.Term) bool {
+		for _, alias := range aliases {
+			if ref, _ := term.Value.(ast.Ref); len(ref) > len(alias) && ref.HasPrefix(alias) {
+				term.Value = argsRef.Copy().Concat(ref[len(alias):])
+			}
+		}
+		return false
+	})
+	return rule
+}
+
+func (p *Policy) copiesOf(rule *ast.Rule, fires bool) (copies []*ast.Rule) {
+	var paths []string
+	for _, path := range argumentsIn(rule) {
+		if !slices.Contains(paths, path.Text) && without(rule, []string{path.Text}, fires) != nil {
+			paths, p.compared[path.Text] = append(paths, path.Text), path
+		}
+	}
+	for _, omitted := range combinations(paths) {
+		if copied := without(rule, omitted, fires); copied != nil {
+			copies = append(copies, copied)
+		}
+	}
+	return copies
 }
 
 // combinations returns each choice of some paths. Of many paths it returns only each one, and all.
@@ -63,7 +131,7 @@ func combinations(paths []string) (choices [][]string) {
 // argumentsIn returns the arguments that a part of a rule names by constant keys.
 func argumentsIn(node any) (paths []*args.Path) {
 	ast.WalkRefs(node, func(ref ast.Ref) bool {
-		if len(ref) > 2 && ref.HasPrefix(ast.InputRootRef.Append(keyArgs)) && ref.IsGround() {
+		if len(ref) > 2 && ref.HasPrefix(argsRef) && ref.IsGround() {
 			text := "args"
 			for _, step := range ref[2:] {
 				text += "[" + step.String() + "]"
@@ -77,33 +145,69 @@ func argumentsIn(node any) (paths []*args.Path) {
 	return paths
 }
 
-// without returns a copy of a rule for calls that omit some arguments, or nil if the rule cannot fire for those.
-func without(rule *ast.Rule, omitted []string) *ast.Rule {
-	copied := rule.Copy()
-	advice := "Send " + strings.Join(omitted, " and ") + " explicitly."
-	if message, isWritten := rule.Head.Key.Value.(ast.String); isWritten {
-		advice = eval.Sentence(string(message)) + advice
+// without returns a copy of a rule for calls that omit some arguments, or nil if the rule cannot hold for those.
+func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
+	unknown := ast.NewVarSet() // the variables that come from those arguments
+	varsIn := func(node any) ast.VarSet {
+		visitor := ast.NewVarVisitor().WithParams(ast.VarVisitorParams{SkipRefCallHead: true})
+		visitor.Walk(node)
+		return visitor.Vars().Diff(ast.ReservedVars)
 	}
-	copied.Module, copied.Head.Key, copied.Body = rule.Module, ast.StringTerm(advice).SetLocation(rule.Location), nil
-	for _, path := range omitted {
-		isOmitted := ast.RefTerm(ast.NewTerm(ast.InputRootDocument.Value), keyOmitted, ast.StringTerm(path))
-		copied.Body.Append(ast.Equality.Expr(isOmitted, ast.BooleanTerm(true)).SetLocation(rule.Location))
+	depends := func(node any) bool {
+		return len(varsIn(node).Intersect(unknown)) > 0 ||
+			slices.ContainsFunc(argumentsIn(node), func(path *args.Path) bool { return slices.Contains(omitted, path.Text) })
 	}
-	known, unknown := ast.NewVarSet(), ast.NewVarSet() // the variables that do not, and do, come from those arguments
+	for _, expr := range rule.Body { // "=" may bind a variable after its use
+		if expr.IsEquality() && depends(expr) && isVar(expr.Operand(0)) {
+			unknown.Update(varsIn(expr.Operand(0)))
+		}
+	}
+	var kept []*ast.Expr
+	key, known := keyOmitted, varsIn(rule.Head.Args)
+	unknown = unknown.Diff(known)
 	for _, expr := range rule.Body {
-		vars := expr.Vars(ast.VarVisitorParams{SkipRefCallHead: true}).Diff(ast.ReservedVars)
-		isOmitted := func(path *args.Path) bool { return slices.Contains(omitted, path.Text) }
 		switch declared, _ := expr.Terms.(*ast.SomeDecl); {
 		case declared != nil && isVar(declared.Symbols[0]):
 			// A declaration is optional, and an error if its variable goes unused.
-		case !slices.ContainsFunc(argumentsIn(expr), isOmitted) && len(vars.Intersect(unknown)) == 0:
-			copied.Body.Append(expr.Copy())
-			known.Update(vars)
+		case !depends(expr):
+			kept = append(kept, expr.Copy())
+			known.Update(varsIn(expr))
 		case !mayHold(expr):
 			return nil
 		default:
-			unknown.Update(vars.Diff(known))
+			unknown.Update(varsIn(expr).Diff(known))
+			if !expr.Negated && expr.Operator().HasPrefix(ast.DefaultRootRef) {
+				key = keyUnknown
+			}
 		}
+	}
+
+	copied, names := rule.Copy(), strings.Join(omitted, " and ")
+	if fires {
+		if !depends(rule.Body) {
+			key = keyUnknown // only its message needs the argument
+		}
+		advice := "Send " + names + " explicitly."
+		if message, isWritten := rule.Head.Key.Value.(ast.String); isWritten {
+			advice = eval.Sentence(string(message)) + advice
+		}
+		copied.Head.Key = ast.StringTerm(advice).SetLocation(rule.Location)
+	} else {
+		none := ast.Var("callgate_none") // takes the place of what the head would have got from those arguments
+		kept = append(kept, undecided.Decl.Expr(ast.StringTerm(names), ast.NewTerm(none)))
+		for _, term := range append(ast.Ref{copied.Head.Key, copied.Head.Value}, copied.Head.Reference[1:]...) {
+			if term != nil && depends(term) {
+				term.Value, key = none, keyUnknown
+			}
+		}
+	}
+	copied.Body = nil
+	for _, path := range omitted {
+		isOmitted := ast.RefTerm(ast.NewTerm(ast.InputRootDocument.Value), key.Copy(), ast.StringTerm(path)) // the compiler writes to terms
+		kept = slices.Insert(kept, 0, ast.Equality.Expr(isOmitted, ast.BooleanTerm(true)))
+	}
+	for _, expr := range kept {
+		copied.Body.Append(expr.SetLocation(cmp.Or(expr.Location, rule.Location)))
 	}
 	return copied
 }
@@ -126,22 +230,29 @@ func mayHold(expr *ast.Expr) bool {
 		return !expr.Negated && !slices.ContainsFunc(operands, func(t *ast.Term) bool { return t.Value == ast.Boolean(true) })
 	case expr.Negated: // `not startswith(input.args.path, "/srv")` is undefined without a path
 		return true
+	case strings.HasPrefix(operator, "data."): // a function of the policy's own
+		return true
 	case operator == ast.Member.Name:
 		return len(argumentsIn(operands[1])) == 0
 	}
 	return slices.Contains([]string{"lt", "lte", "gt", "gte", "neq", "assign"}, operator) && !strings.Contains(expr.String(), "count(")
 }
 
-// leftToHandler returns those of the compared arguments for which the handler picks a value, or nil.
-func leftToHandler(compared map[string]*args.Path, sent map[string]any, s schema.Schema) (omitted map[string]any) {
+// leftToHandler returns the values for keyOmitted and keyUnknown, or nil if the handler picks none of the compared arguments.
+func leftToHandler(compared map[string]*args.Path, sent map[string]any, s schema.Schema) (omitted, unknown map[string]any) {
 	in := args.Input{Reading: args.Reading{Args: sent, Schema: s}}
 	for text, path := range compared {
-		if path.LeftToHandler(&in) {
-			if omitted == nil {
-				omitted = map[string]any{}
-			}
-			omitted[text] = true
+		if !path.LeftToHandler(&in) {
+			continue
 		}
+		if omitted == nil {
+			omitted, unknown = map[string]any{}, map[string]any{}
+		}
+		own := s
+		for _, step := range path.Steps {
+			own = own.Property(step.Key)
+		}
+		omitted[text], unknown[text] = true, !own.NamesKind(jsonval.List) && !own.NamesKind(jsonval.Bool)
 	}
-	return omitted
+	return omitted, unknown
 }

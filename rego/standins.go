@@ -27,7 +27,7 @@ var standIns = func() map[string]*topdown.Builtin {
 	for _, b := range []*ast.Builtin{ast.StartsWith, ast.EndsWith, ast.AnyPrefixMatch, ast.AnySuffixMatch, ast.GlobMatch} {
 		add(b, topdown.GetBuiltin(b.Name))
 	}
-	for _, b := range commandBuiltins {
+	for _, b := range ownBuiltins {
 		all[b.Decl.Name] = b
 	}
 	return all
