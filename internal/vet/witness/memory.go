@@ -238,8 +238,8 @@ func (q question) writings(last draft, first *gap) (steps []Step) {
 			if w.From != nil {
 				d = merge(putAt(w.From, value), d)
 			}
-			// The grant is the same, unless a rule needs another.
-			step := w.step(merge(d, draft{"grant": last["grant"]}))
+			// The grant and the time are the same, unless a rule needs others.
+			step := w.step(merge(d, draft{"grant": last["grant"], "at": last["at"]}))
 			if key := string(jsonval.Encode(step)); !seen[key] && (i == 0 || w.From != nil) {
 				seen[key], steps = true, append(steps, step)
 			}

@@ -140,6 +140,7 @@ type difference map[Direction]string
 
 var (
 	ran     = difference{Looser: "now runs", Stricter: "no longer runs"}
+	agreed  = difference{Looser: "now runs if approved", Stricter: "can no longer be approved"}
 	unasked = difference{Looser: "now runs without approval", Stricter: "now needs approval"}
 	shown   = difference{Looser: "now shows more of its result", Stricter: "now shows less of its result"}
 )
@@ -171,6 +172,8 @@ func (c *comparison) try(steps []Step, marker string) *trial {
 			t.difference, step.Shows = shown, []string{marker}
 		case marker != "":
 			t.difference, step.Hides = shown, []string{marker}
+		case !base.Ran && next.Asked:
+			t.difference = agreed
 		case !base.Ran:
 			t.difference = ran
 		case base.Asked && !next.Asked:
