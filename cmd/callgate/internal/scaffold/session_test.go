@@ -89,6 +89,9 @@ func TestEachDestructiveCallAsksAlsoAsTheFirst(t *testing.T) {
 		git_clean {"force": true}
 		git_checkout {"target": "main", "force": true}
 		write_file {"path": "/work/app/.git/config", "content": ""}
+		write_file {"path": "/work/app/.vscode/mcp.callgate.json", "content": ""}
+		write_file {"path": ".gemini/settings.json", "content": ""}
+		write_file {"path": "opencode.jsonc", "content": ""}
 		write_file {"path": ".callgate/shell.policy.json", "content": ""}
 		move_file {"source": "a", "destination": ".git/hooks/pre-commit"}
 		run_command {"command": "ls; rm -r src"}

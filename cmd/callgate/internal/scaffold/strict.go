@@ -202,7 +202,8 @@ func (r *Rules) askAboutForce(roles risk.Roles) {
 const forcingOption = `(^|\s)['"]?(--(f(o(r(c\S*)?)?)?(\s|$)|ha|de(l|\s|$)|mi(r|\s|$)|pru|purge)|-[A-Za-z]*[fdD]|[+:]\S)`
 
 // settings decide what runs: git's, which could turn "git status" into any program, the policies of other servers, and a client's list of servers.
-var settings = []string{".git", ".callgate", "mcp.json", ".mcp.json"}
+var settings = []string{".git", ".callgate", "*.callgate.json*", "mcp.json", ".mcp.json", "mcp_config.json",
+	"claude_desktop_config.json", ".claude.json", ".claude", ".gemini", ".zed", ".amp", "opencode.json*"}
 
 func (r *Rules) askAboutSettings(files []toollist.Argument) {
 	matches := Condition{Op: "glob", Value: settings}
