@@ -47,12 +47,16 @@ func (f *initFlags) initClient(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	c := &clientSetup{cmd: cmd, flags: f, Guarded: []string{}, Left: []string{}, Written: []string{}}
+	for _, s := range servers {
+		if s.DryRun && !s.Disabled {
+			c.Left = append(c.Left, failure(cmd, s.Name, errors.New("its proxy has --dry-run, so it refuses nothing")).Server)
+		}
+	}
 	scan, err := f.source.listAll(cmd, slices.DeleteFunc(servers, func(s toolfetch.Server) bool { return s.Proxied }))
 	if err != nil {
 		return err
 	}
-
-	c := &clientSetup{cmd: cmd, flags: f, Guarded: []string{}, Left: []string{}, Written: []string{}}
 	for _, failed := range scan.failed {
 		c.Left = append(c.Left, failed.Server)
 	}
@@ -67,11 +71,10 @@ func (f *initFlags) initClient(cmd *cobra.Command) error {
 	if err := c.writeCopy(wrappings); err != nil {
 		return err
 	}
-	if len(c.Written) == 0 {
-		c.printf("", "nothing to change")
-	}
 	if len(c.Left) > 0 {
-		c.printf(termtext.Red, "NOT guarded: %s", strings.Join(c.Left, ", "))
+		c.printf(termtext.Red, "NOT guarded: %s. No policy applies to their calls; mend or remove those entries.", strings.Join(c.Left, ", "))
+	} else if len(c.Written) == 0 {
+		c.printf("", "nothing to change")
 	}
 	if err := f.format.print(cmd, c, c.text.String()); err != nil || len(c.Left) == 0 {
 		return err

@@ -73,7 +73,7 @@ func parseProxy(args []string) (p toolfetch.Proxy, _ error) {
 	}
 	text := func(name string) string { return flags.Lookup(name).Value.String() }
 	headers := flags.Lookup("header").Value.(pflag.SliceValue).GetSlice()
-	return toolfetch.Proxy{Command: flags.Args(), URL: text("url"), Headers: headers, Pin: text("pin"), Server: text("server")}, nil
+	return toolfetch.Proxy{Command: flags.Args(), URL: text("url"), Headers: headers, Pin: text("pin"), Server: text("server"), DryRun: text("dry-run") == "true"}, nil
 }
 
 // listAll lists the servers once the user has agreed, and names each on stderr.

@@ -16,7 +16,8 @@ import (
 	"github.com/callgate/callgate/internal/test/fakeserver"
 )
 
-// "serve-http" sets $URL to the fake server, which wants the bearer token "letmein".
+// "serve-http" sets $URL to the fake server, which wants the bearer token "letmein",
+// and $SSE_URL to one that speaks only the older transport.
 func cmdServeHTTP(ts *testscript.TestScript, _ bool, _ []string) {
 	handler := server.NewStreamableHTTPServer(fakeserver.New())
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -28,6 +29,9 @@ func cmdServeHTTP(ts *testscript.TestScript, _ bool, _ []string) {
 	}))
 	ts.Defer(web.Close)
 	ts.Setenv("URL", web.URL+"/mcp")
+	old := httptest.NewServer(server.NewSSEServer(fakeserver.New(), server.WithUseFullURLForMessageEndpoint(false)))
+	ts.Defer(old.Close)
+	ts.Setenv("SSE_URL", old.URL+"/sse")
 }
 
 // A watcher holds a connection from each fake server, which ends when its process does.

@@ -43,6 +43,7 @@ type Server struct {
 
 	// Proxied says that the entry starts "callgate proxy", and that this is the server behind it.
 	Proxied       bool
+	DryRun        bool   // that proxy enforces nothing
 	Pin, PinnedAs string // the path of the server's pin, and its name there
 
 	written  *written // nil unless the server comes from a configuration

@@ -14,6 +14,7 @@ type Proxy struct {
 	URL         string
 	Headers     []string // each "NAME: VALUE"
 	Pin, Server string
+	DryRun      bool
 }
 
 // Behind returns the server that an entry which starts "callgate proxy" stands in front of.
@@ -23,7 +24,7 @@ func (s Server) Behind(parse func(args []string) (Proxy, error)) Server {
 	if err == nil && (len(p.Command) == 0) == (p.URL == "") {
 		err = errors.New("callgate proxy needs either a command or --url")
 	}
-	s.Proxied, s.Pin, s.PinnedAs = true, within(s.Dir, p.Pin), p.Server
+	s.Proxied, s.DryRun, s.Pin, s.PinnedAs = true, p.DryRun, within(s.Dir, p.Pin), p.Server
 	if s.unusable = cmp.Or(s.unusable, err); s.unusable != nil {
 		return s
 	}
