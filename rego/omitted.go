@@ -59,12 +59,15 @@ func (p *Policy) coverOmitted(c *ast.Compiler) *ast.Error {
 	for _, module := range c.Modules {
 		for _, first := range module.Rules {
 			name := strings.TrimPrefix(module.Package.Path.Extend(first.Head.Ref()).String(), p.prefix)
-			if name == ruleAllow && first.Else == nil && first.Head.Value.Equal(ast.BooleanTerm(true)) {
-				continue // undefined, it already refuses
-			}
 			fires := (name == ruleDeny || name == ruleAsk) && first.Head.RuleKind() == ast.MultiValue
 			for rule := first; rule != nil; rule = rule.Else {
 				plain := spelledOut(rule, aliases...)
+				if !fires {
+					p.demandCompared(rule, plain.Body)
+				}
+				if name == ruleAllow && first.Else == nil && rule.Head.Value.Equal(ast.BooleanTerm(true)) {
+					continue // undefined, it already refuses
+				}
 				module.Rules = append(module.Rules, p.copiesOf(plain, fires)...)
 				for _, parameter := range rule.Head.Args { // a function may be given all of the arguments
 					if passesArguments && isVar(parameter) && !parameter.Value.(ast.Var).IsWildcard() {
@@ -77,6 +80,24 @@ func (p *Policy) coverOmitted(c *ast.Compiler) *ast.Error {
 		}
 	}
 	return nil
+}
+
+// demandCompared makes a rule with `not input.args.env == "live"` undefined if env is unknown, as it would be with "!=".
+func (p *Policy) demandCompared(rule *ast.Rule, body ast.Body) {
+	for _, expr := range body {
+		if !expr.Negated || !comparesEqual(expr) {
+			continue
+		}
+		for _, path := range argumentsIn(expr) {
+			p.compared[path.Text] = path
+			rule.Body.Append(isListed(keyUnknown, path.Text).Complement().SetLocation(expr.Location))
+		}
+	}
+}
+
+func isListed(key *ast.Term, path string) *ast.Expr {
+	listed := ast.RefTerm(ast.NewTerm(ast.InputRootDocument.Value), key.Copy(), ast.StringTerm(path)) // the compiler writes to terms
+	return ast.Equality.Expr(listed, ast.BooleanTerm(true))
 }
 
 // spelledOut returns a rule by itself, with input.args in place of some aliases, and of the variables that it assigns that to.
@@ -169,9 +190,19 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 		switch declared, _ := expr.Terms.(*ast.SomeDecl); {
 		case declared != nil && isVar(declared.Symbols[0]):
 			// A declaration is optional, and an error if its variable goes unused.
+		case strings.Contains(expr.String(), "rego.metadata."): // a copy has none
+			unknown.Update(varsIn(expr).Diff(known))
 		case !depends(expr):
 			kept = append(kept, expr.Copy())
 			known.Update(varsIn(expr))
+		case expr.Negated && comparesEqual(expr):
+			if fires {
+				return nil // it is true by itself, and so needs no copy
+			}
+			key = keyUnknown
+		case isLookup(expr, depends):
+			key = keyUnknown
+			unknown.Update(varsIn(expr).Diff(known))
 		case !mayHold(expr):
 			return nil
 		default:
@@ -203,8 +234,7 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 	}
 	copied.Body = nil
 	for _, path := range omitted {
-		isOmitted := ast.RefTerm(ast.NewTerm(ast.InputRootDocument.Value), key.Copy(), ast.StringTerm(path)) // the compiler writes to terms
-		kept = slices.Insert(kept, 0, ast.Equality.Expr(isOmitted, ast.BooleanTerm(true)))
+		kept = slices.Insert(kept, 0, isListed(key, path))
 	}
 	for _, expr := range kept {
 		copied.Body.Append(expr.SetLocation(cmp.Or(expr.Location, rule.Location)))
@@ -217,6 +247,22 @@ func isVar(term *ast.Term) bool {
 	return is
 }
 
+// isLookup reports whether an expression is like blocked[input.args.env], for some keys.
+func isLookup(expr *ast.Expr, isKey func(any) bool) bool {
+	term, _ := expr.Terms.(*ast.Term)
+	if term == nil {
+		return false
+	}
+	ref, _ := term.Value.(ast.Ref)
+	return slices.ContainsFunc(ref, func(step *ast.Term) bool { return step != ref[0] && isKey(step) })
+}
+
+// comparesEqual reports whether an expression tests for a value, other than a flag that is on.
+func comparesEqual(expr *ast.Expr) bool {
+	return expr.IsCall() && expr.With == nil && (expr.IsEquality() || expr.Operator().Equal(ast.Equal.Ref())) &&
+		!slices.ContainsFunc(expr.Operands(), func(t *ast.Term) bool { return t.Value == ast.Boolean(true) })
+}
+
 // mayHold reports whether an expression could be true for the value that a handler picks.
 // As in policy.json, an omitted flag is off, and an omitted list or text is empty.
 func mayHold(expr *ast.Expr) bool {
@@ -226,8 +272,7 @@ func mayHold(expr *ast.Expr) bool {
 	operator, operands := expr.Operator().String(), expr.Operands()
 	switch {
 	case operator == "equal", operator == "eq":
-		// Negated, it is true by itself, and so needs no copy.
-		return !expr.Negated && !slices.ContainsFunc(operands, func(t *ast.Term) bool { return t.Value == ast.Boolean(true) })
+		return comparesEqual(expr)
 	case expr.Negated: // `not startswith(input.args.path, "/srv")` is undefined without a path
 		return true
 	case strings.HasPrefix(operator, "data."): // a function of the policy's own
