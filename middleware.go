@@ -158,10 +158,11 @@ func (in *installation) toolMiddleware(next server.ToolHandlerFunc) server.ToolH
 func (g *Guard) serveTool(ctx context.Context, tool *mcpgo.Tool, req *mcp.CallToolRequest, givePass bool, next server.ToolHandlerFunc) (result *mcp.CallToolResult, err error) {
 	p := &req.Params
 	asTask := mcpgo.RunsAsTask(tool, p)
+	request := mcpgo.ToolRequest(ctx, tool, p)
 	if asTask {
-		mcpgo.AwaitOwner(ctx, p.Task)
+		mcpgo.EnterTask(ctx, &request, p.Task, g.grantOf)
 	}
-	reply, refusal := g.Serve(ctx, toolCall(p), mcpgo.ToolRequest(ctx, tool, p, g.grantOf), func(ctx context.Context, a adapter.Admission) adapter.Result {
+	reply, refusal := g.Serve(ctx, toolCall(p), request, func(ctx context.Context, a adapter.Admission) adapter.Result {
 		mcpgo.Admit(&a, p)
 		ctx, flush := g.redacting(ctx, &a)
 		defer flush()
@@ -292,7 +293,7 @@ func (in *installation) preview(ctx context.Context, s mcpgo.Subject, req adapte
 
 func (in *installation) reportNotFound(ctx context.Context, params *mcp.CallToolParams) {
 	g := in.guard
-	g.ReportNotFound(ctx, toolCall(params), mcpgo.ToolRequest(ctx, g.tools.Lookup(ctx, in.Server, params.Name), params, g.grantOf))
+	g.ReportNotFound(ctx, toolCall(params), mcpgo.ToolRequest(ctx, g.tools.Lookup(ctx, in.Server, params.Name), params))
 }
 
 func (in *installation) endSession(ctx context.Context, session string) {

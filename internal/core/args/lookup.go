@@ -32,7 +32,7 @@ type Input struct {
 // Version returns the input with just one version of the arguments.
 func (in *Input) Version(args map[string]any) Input {
 	version := *in
-	version.Args, version.Others, version.plainKeys = args, nil, nil
+	version.Args, version.Others, version.slots = args, nil, nil
 	return version
 }
 
@@ -82,29 +82,10 @@ func (p *Path) Collect(in *Input, f func(jsonval.Value)) {
 // Value returns the value that a path without a star names.
 func (p *Path) Value(in *Input) (value jsonval.Value) {
 	if v := p.Plain(in); v != nil {
-		return *v
+		return jsonval.Of(v)
 	}
 	p.Visit(in, func(v jsonval.Value) { value = v })
 	return value
-}
-
-// Plain returns the path's value if reading the arguments has already found it, and else nil.
-// Such a value was sent, and is beyond doubt. p may be nil.
-func (p *Path) Plain(in *Input) *jsonval.Value {
-	if keys := in.plainKeys; keys != nil && p != nil {
-		for i := range keys {
-			if keys[i] == p.key && in.plain[i].Kind != jsonval.Unknown {
-				return &in.plain[i]
-			}
-		}
-	}
-	return nil
-}
-
-// smallInteger returns v if it is a float64 that holds a small integer. No getter reads that otherwise.
-func smallInteger(v any) (float64, bool) {
-	f, ok := v.(float64)
-	return f, ok && f == float64(int32(f))
 }
 
 func (p *Path) start(in *Input, args map[string]any) jsonval.Value {

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/schema"
 )
 
@@ -14,22 +13,18 @@ type objectCheck struct {
 	at      *view
 	own     *Place
 	depth   int
-	plain   *[plainCount]jsonval.Value // nil unless this is the top, and a plain value needs no other check
-	given   int                        // how many of the members that are read have a value
+	given   int // how many of the members that are read have a value
 	doubted map[string]any
 }
 
 // object returns the object, or a copy of it if it has doubts to mark. It narrows the view's schema.
-func (c *checker) object(sent map[string]any, at *view, depth int, plain *[plainCount]jsonval.Value) (object map[string]any, marked bool) {
+func (c *checker) object(sent map[string]any, at *view, depth int) (object map[string]any, marked bool) {
 	o := objectCheck{at: at, own: at.own(), depth: depth}
-	if !at.whole && c.reads.Doubt == nil {
-		o.plain = plain
-	}
 	if len(at.schema) > 1 {
 		at.schema = c.narrow(sent, at)
 	}
 	for key, member := range sent {
-		if !o.settles(key, member) && c.err == nil {
+		if c.err == nil {
 			c.member(&o, key, member)
 		}
 	}
@@ -42,34 +37,6 @@ func (c *checker) object(sent map[string]any, at *view, depth int, plain *[plain
 	object = maps.Clone(sent)
 	maps.Copy(object, o.doubted)
 	return object, true
-}
-
-// settles reports that a top-level argument needs no check: no rule reads it or one like it, or it is plain, and then it is kept.
-func (o *objectCheck) settles(key string, member any) bool {
-	if o.plain == nil || o.own.buckets == nil || !hasASCIIEnds(key) {
-		return false
-	}
-	near := o.own.buckets[bucket(key)]
-	if len(near) != 1 {
-		return len(near) == 0
-	}
-	place := near[0]
-	if place.step.Key != key || uint(place.index) >= plainCount {
-		return false
-	}
-	var v jsonval.Value
-	if text, ok := member.(string); ok {
-		v.Kind, v.Text = jsonval.String, text
-	} else if v.Float, ok = smallInteger(member); ok {
-		v.Kind = jsonval.Number
-	}
-	if v.Kind == jsonval.Unknown || o.at.schema != nil && !o.at.schema.Property(key).IsOnly(v.Kind) {
-		return false
-	}
-	kept := &o.plain[place.index]
-	kept.Kind, kept.Text, kept.Float = v.Kind, v.Text, v.Float
-	o.given++
-	return true
 }
 
 func (c *checker) member(o *objectCheck, key string, member any) {

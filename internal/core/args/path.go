@@ -49,7 +49,9 @@ type Path struct {
 	Root  Root
 	Steps []Step
 
-	key unique.Handle[string] // set if the path is just args.key
+	// These are set if the path is just args.key.
+	key    unique.Handle[string]
+	bucket byte
 }
 
 // Step is one move into an object or a list.
@@ -106,7 +108,7 @@ func ParsePath(text string) (*Path, error) {
 	case p.From(FromMemory) && len(p.Steps) > 1:
 		return nil, errors.New("a memory has no parts")
 	case p.From(FromArgs) && len(p.Steps) == 1:
-		p.key = unique.Make(p.Steps[0].Key)
+		p.key, p.bucket = unique.Make(p.Steps[0].Key), foldedBucket(p.Steps[0].Key)
 	}
 	return p, nil
 }

@@ -5,7 +5,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"unique"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/schema"
@@ -39,13 +38,9 @@ type Reading struct {
 	// Schema describes the arguments. It is nil if the tool gives none.
 	Schema schema.Schema
 
-	// plain holds the first few top-level arguments that are read, if they are strings or
-	// small integers and beyond doubt, so that no rule looks them up again. The rest are Unknown.
-	plain     [plainCount]jsonval.Value
-	plainKeys *[plainCount]unique.Handle[string]
+	plain [plainCount]any
+	slots *[buckets]slot // nil if none was kept
 }
-
-const plainCount = 4
 
 // OfURI returns the reading of a resource's one argument, with a version for each spelling.
 func OfURI(spellings []string) Reading {
@@ -87,9 +82,8 @@ func (r *Reading) Clone() Reading {
 // neither args nor the schema, and allocates only if it finds a doubt or a default.
 func (r *Reads) Read(into *Reading, args map[string]any, s schema.Schema) error {
 	c := checker{reads: r}
-	if r.any {
-		into.plainKeys = &r.firstKeys
-		args, _ = c.object(args, r.top(s), 0, &into.plain)
+	if r.any && !r.keepPlain(into, args, s) {
+		args, _ = c.object(args, r.top(s), 0)
 	}
 	into.Sent, into.Args, into.Doubt, into.Schema = args, args, c.doubt, s
 	if c.err != nil || !c.gaps {
@@ -101,7 +95,7 @@ func (r *Reads) Read(into *Reading, args map[string]any, s schema.Schema) error 
 // Check is [Reads.Read] for rules that take the arguments as they were sent. It returns only [Reading.Doubt].
 func (r *Reads) Check(args map[string]any, s schema.Schema) (doubt string, err error) {
 	c := checker{reads: r}
-	c.object(args, r.top(s), 0, nil)
+	c.object(args, r.top(s), 0)
 	return c.doubt, c.err
 }
 
@@ -131,7 +125,7 @@ func (c *checker) value(sent any, at view, depth int) (_ any, marked bool) {
 	case depth >= MaxDepth:
 		c.err = ErrTooDeep
 	case v.Kind == jsonval.Object && (at.whole || at.own().members != nil):
-		if object, marked := c.object(v.Object(), &at, depth, nil); marked {
+		if object, marked := c.object(v.Object(), &at, depth); marked {
 			return object, true
 		}
 	case v.Kind == jsonval.List && (at.whole || at.own().items != nil):

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
-	"unique"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/schema"
@@ -16,7 +15,7 @@ type Reads struct {
 	root Place
 	any  bool
 
-	firstKeys [plainCount]unique.Handle[string] // of the root's members
+	slots *[buckets]slot // of the root's members
 
 	// words are the keys that the rules may name inside a value that they read whole.
 	// Of those, they surely look up keys.
@@ -70,9 +69,10 @@ func (r *Reads) AddPath(p *Path, use Use) {
 // Add notes that a rule reads the value at the end of the steps, and returns its place.
 func (r *Reads) Add(steps []Step, use Use) *Place {
 	r.any, r.root.path = true, "args"
+	known := len(r.root.members)
 	place := r.root.add(steps, use)
-	for i, member := range r.root.members[:min(len(r.root.members), plainCount)] {
-		r.firstKeys[i] = unique.Make(member.step.Key)
+	if len(r.root.members) > known {
+		r.fillSlots()
 	}
 	return place
 }

@@ -22,6 +22,10 @@ type compiled struct {
 	want    jsonval.Value
 	detect  detect.Set
 
+	// These, if set, answer as test does for a plain argument, in fewer steps.
+	onText   textTest
+	onNumber func(float64) jsonval.Truth
+
 	ignoresDefaults bool
 	doubtsOmitted   bool // it is unknown where the handler picks the value
 }
@@ -33,7 +37,7 @@ type textTest = func(string) jsonval.Truth
 
 // Compile prepares a condition that has no Any. Its error says what is wrong with Value.
 func (c *Condition) Compile() (err error) {
-	c.want = jsonval.Of(c.Value)
+	c.compiled = compiled{want: jsonval.Of(c.Value)}
 	if c.From == nil {
 		if err := checkValue(c.Op, c.want); err != nil {
 			return err
@@ -43,15 +47,16 @@ func (c *Condition) Compile() (err error) {
 	if c.inverts = c.Not != negative; c.Not || negative {
 		c.missing = jsonval.Maybe
 	}
-	var onText textTest
 	switch c.Op {
 	case "eq", "neq":
-		c.test = jsonval.Equal
+		if c.test = jsonval.Equal; c.want.Kind == jsonval.String {
+			c.onText = oneOf(texts(c.want))
+		}
 	case "lt", "lte", "gt", "gte":
-		c.test = ordered(c.Op)
+		c.test, c.onNumber = ordered(c.Op, c.want)
 	case "in", "not_in":
 		if c.test = inList; len(c.want.List()) > 0 {
-			c.test = indexed(c.want.List())
+			c.test, c.onText = indexed(c.want.List()), oneOf(texts(c.want))
 		}
 	case "contains":
 		c.test = contains
@@ -60,20 +65,21 @@ func (c *Condition) Compile() (err error) {
 	case "exists":
 		c.inverts, c.ignoresDefaults = c.Not == (c.Value == true), true
 		c.missing, c.test = jsonval.Is(c.inverts), func(_, _ jsonval.Value) jsonval.Truth { return jsonval.True }
+		c.onText = func(string) jsonval.Truth { return jsonval.True }
 	case "detect":
 		c.detect, err = Detectors(c.Value)
 	case "command_in":
 		c.Commands, err = shell.Compile(c.Value, under)
 	case "regex":
-		onText, err = matches(c.want.Text)
+		c.onText, err = matches(c.want.Text)
 	case "under":
-		onText, err = under(texts(c.want))
+		c.onText, err = under(texts(c.want))
 	case "glob":
-		onText, err = glob(texts(c.want))
+		c.onText, err = glob(texts(c.want))
 	case "host_in", "links_in":
-		onText, err = onHosts(c.Op, texts(c.want))
+		c.onText, err = onHosts(c.Op, texts(c.want))
 	}
-	if onText != nil {
+	if onText := c.onText; c.test == nil && onText != nil {
 		c.test = func(got, _ jsonval.Value) jsonval.Truth {
 			if got.Kind != jsonval.String {
 				return jsonval.Maybe

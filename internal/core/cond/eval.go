@@ -15,8 +15,11 @@ func All(conditions []Condition, in *args.Input, permits bool) jsonval.Truth {
 	answer := jsonval.True
 	for i := 0; i < len(conditions) && answer != jsonval.False; i++ {
 		c := &conditions[i]
-		if got := c.Path.Plain(in); got != nil && c.test != nil && c.From == nil {
-			answer = min(answer, c.signed(c.test(*got, c.want)))
+		got := c.Path.Plain(in)
+		if text, ok := got.(string); ok && c.onText != nil {
+			answer = min(answer, c.signed(c.onText(text)))
+		} else if n, ok := got.(float64); ok && c.onNumber != nil {
+			answer = min(answer, c.signed(c.onNumber(n)))
 		} else {
 			answer = min(answer, c.Eval(in, permits))
 		}
@@ -87,7 +90,7 @@ func (c *Condition) visit(in *args.Input, f func(*args.Path, jsonval.Value)) (fo
 		arguments = in.Sent
 	}
 	if got := c.Path.Plain(in); got != nil {
-		f(c.Path, *got)
+		f(c.Path, jsonval.Of(got))
 		return true
 	}
 	if c.Path != nil {

@@ -25,33 +25,45 @@ func indexed(list []any) test {
 		kind  jsonval.Kind
 		float float64
 	}
-	var texts []string
+	var words []string
 	var kinds [jsonval.Object + 1]bool
 	groups := map[group][]jsonval.Value{}
 	for _, element := range list {
 		v := jsonval.Of(element)
 		kinds[v.Kind] = true
 		if g := (group{v.Kind, v.Float}); v.Kind == jsonval.String {
-			texts = append(texts, v.Text)
+			words = append(words, v.Text)
 		} else if len(groups[g]) == 0 || !isPlain(v) || !isPlain(groups[g][0]) {
 			groups[g] = append(groups[g], v)
 		}
 	}
-	slices.Sort(texts)
+	isWord := oneOf(words)
 	return func(got, _ jsonval.Value) (answer jsonval.Truth) {
 		switch {
 		case !kinds[got.Kind]:
 			return jsonval.Maybe
-		case got.Kind == jsonval.String && len(texts) <= 8:
-			return jsonval.Is(slices.Contains(texts, got.Text))
 		case got.Kind == jsonval.String:
-			_, found := slices.BinarySearch(texts, got.Text)
-			return jsonval.Is(found)
+			return isWord(got.Text)
 		}
 		for _, candidate := range groups[group{got.Kind, got.Float}] {
 			answer = max(answer, jsonval.Equal(got, candidate))
 		}
 		return answer
+	}
+}
+
+// oneOf returns a test for these texts, or nil if there are none. It may sort them.
+func oneOf(texts []string) textTest {
+	switch {
+	case len(texts) == 0:
+		return nil
+	case len(texts) <= 8:
+		return func(text string) jsonval.Truth { return jsonval.Is(slices.Contains(texts, text)) }
+	}
+	slices.Sort(texts)
+	return func(text string) jsonval.Truth {
+		_, found := slices.BinarySearch(texts, text)
+		return jsonval.Is(found)
 	}
 }
 

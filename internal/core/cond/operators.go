@@ -1,6 +1,7 @@
 package cond
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -46,10 +47,13 @@ func (c *Condition) signed(t jsonval.Truth) jsonval.Truth {
 	return t
 }
 
-// ordered returns the test of lt, lte, gt or gte.
-func ordered(op string) test {
+// ordered returns the test of lt, lte, gt or gte, and one for floats if a float holds the bound.
+func ordered(op string, bound jsonval.Value) (_ test, onFloat func(float64) jsonval.Truth) {
 	less, equal, greater := jsonval.Is(op[0] == 'l'), jsonval.Is(strings.HasSuffix(op, "e")), jsonval.Is(op[0] == 'g')
 	answers := [...]jsonval.Truth{less, equal, greater}
+	if n := bound.Float; bound.Kind == jsonval.Number && bound.Text == "" {
+		onFloat = func(got float64) jsonval.Truth { return answers[cmp.Compare(got, n)+1] }
+	}
 	return func(got, want jsonval.Value) jsonval.Truth {
 		if got.Kind == jsonval.Number && want.Kind == jsonval.Number {
 			if order, known := jsonval.Compare(got, want); known {
@@ -57,7 +61,7 @@ func ordered(op string) test {
 			}
 		}
 		return jsonval.Maybe
-	}
+	}, onFloat
 }
 
 func contains(got, want jsonval.Value) jsonval.Truth {

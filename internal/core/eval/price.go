@@ -40,8 +40,8 @@ func (t *Terms) Applies(in *args.Input) bool {
 
 // CostOf returns the sum at CostFrom, in millionths. It fails unless that is the same valid amount in every version of the arguments.
 func (t *Terms) CostOf(in *args.Input) (sum int64, valid bool) {
-	if v := t.CostFrom.Plain(in); v != nil { // a string, or a small integer
-		return int64(v.Float) * amount.Unit, v.Kind == jsonval.Number && v.Float >= 0
+	if n, ok := t.CostFrom.Plain(in).(float64); ok {
+		return int64(n) * amount.Unit, n >= 0
 	}
 	valid = true
 	t.CostFrom.Visit(in, func(v jsonval.Value) {

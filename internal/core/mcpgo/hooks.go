@@ -238,7 +238,7 @@ func keepPrivate(ctx context.Context, result mcp.CacheHintSetter) {
 // refuseInWords judges a subscription or a completion ahead of before, since only this hook can say why it is refused.
 func (h *Hooks) refuseInWords(ctx context.Context, _, message any) error {
 	raw, _ := message.(json.RawMessage)
-	if h.DryRun || !bytes.Contains(raw, []byte("subscri")) && !bytes.Contains(raw, []byte("completion")) {
+	if h.DryRun || !mayNeedWords(raw) {
 		return nil
 	}
 	var request any
@@ -254,6 +254,16 @@ func (h *Hooks) refuseInWords(ctx context.Context, _, message any) error {
 	}
 	_ = json.Unmarshal(raw, request) // If that fails, mcp-go refuses the request itself.
 	return h.judge(ctx, request, true)
+}
+
+// mayNeedWords spares most requests the search for their method. It looks for words after a slash, since few letters are as rare.
+func mayNeedWords(raw []byte) bool {
+	for {
+		_, raw, _ = bytes.Cut(raw, []byte("/"))
+		if raw == nil || bytes.HasPrefix(raw, []byte("subscribe")) || bytes.HasPrefix(raw, []byte("listen")) || bytes.HasPrefix(raw, []byte("complete")) {
+			return raw != nil
+		}
+	}
 }
 
 // judge returns the refusal of a subscription or a completion, or nil. If quiet, it reports only a refusal.

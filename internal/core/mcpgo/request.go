@@ -41,23 +41,12 @@ func NewRequest(ctx context.Context, meta *mcp.Meta, trip *mcp.MultiRoundTripPar
 }
 
 // ToolRequest is [NewRequest] for tools/call. The tool may be nil.
-func ToolRequest(ctx context.Context, tool *Tool, params *mcp.CallToolParams, grantOf func(context.Context) (string, error)) adapter.Request {
+func ToolRequest(ctx context.Context, tool *Tool, params *mcp.CallToolParams) adapter.Request {
 	req := NewRequest(ctx, params.Meta, &params.MultiRoundTripParams)
 	if tool != nil {
 		req.Tool = tool.Tool
 	}
-	if task := params.Task; task != nil {
-		// Inside a task, mcp-go turns input_required into an empty success.
-		req.AskInReply = false
-		if req.Ask != nil && RunsAsTask(tool, params) {
-			req.Ask = func(ctx context.Context, q adapter.Question) (adapter.Answer, error) {
-				if grant, _ := grantOf(ctx); grant != "" && isOpenToOthers(server.ClientSessionFromContext(ctx)) {
-					return adapter.Answer{}, errOpenSession
-				}
-				return askWith(ctx, q, relatedTask(ctx, task))
-			}
-		}
-	}
+	req.AskInReply = req.AskInReply && params.Task == nil // Inside a task, mcp-go turns input_required into an empty success.
 	return req
 }
 

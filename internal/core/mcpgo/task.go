@@ -10,6 +10,8 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/callgate/callgate/adapter"
 )
 
 // RunsAsTask reports whether mcp-go runs a call as a task. The tool may be nil.
@@ -57,11 +59,21 @@ func relatedTask(ctx context.Context, task *mcp.TaskParams) *mcp.Meta {
 	}
 }
 
-// AwaitOwner waits until the grant of a request's task is noted, or else a quick task's last status would reach nobody.
-func AwaitOwner(ctx context.Context, task *mcp.TaskParams) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second) // A handler that is no task may have passed its request on.
+// EnterTask adjusts a request that runs as a task. It waits until the task's grant
+// is noted, or else the last status of a quick task would reach nobody.
+func EnterTask(ctx context.Context, req *adapter.Request, task *mcp.TaskParams, grantOf func(context.Context) (string, error)) {
+	briefly, cancel := context.WithTimeout(ctx, time.Second) // A handler that is no task may have passed its request on.
 	defer cancel()
-	relatedTask(ctx, task)
+	relatedTask(briefly, task)
+	if req.Ask == nil {
+		return
+	}
+	req.Ask = func(ctx context.Context, q adapter.Question) (adapter.Answer, error) {
+		if grant, _ := grantOf(ctx); grant != "" && isOpenToOthers(server.ClientSessionFromContext(ctx)) {
+			return adapter.Answer{}, errOpenSession
+		}
+		return askWith(ctx, q, relatedTask(ctx, task))
+	}
 }
 
 // noteTask notes a new task's id, and the grant that started it. mcp-go keeps tasks
