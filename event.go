@@ -172,7 +172,7 @@ func (r *request) log(ctx context.Context) {
 	switch refusal := r.refusal; {
 	case refusal == nil:
 	case refusal.Outcome == Denied && refusal.labels != nil && g.labelHints.AllowN(c.Time, 1):
-		reset := fmt.Sprintf("callgate reset --policy FILE --store URL --server %q --grant %q", c.Server, clip(c.Caller.Grant))
+		reset := fmt.Sprintf("callgate reset --policy FILE --store URL [--grants FILE] --server %q --grant %q", c.Server, clip(c.Caller.Grant))
 		write(slog.LevelInfo, "a label denied a call", "labels", refusal.labels, "clear_with", reset)
 	case refusal.err == nil:
 	case ctx.Err() != nil && errors.Is(refusal.err, context.Canceled): // a client that gave up is no fault of the server's

@@ -27,8 +27,13 @@ func (suggesting) CompletePromptArgument(context.Context, string, mcp.CompleteAr
 	return &mcp.Completion{Values: []string{staffID}}, nil
 }
 
+func (suggesting) CompleteResourceArgument(context.Context, string, mcp.CompleteArgument, mcp.CompleteContext) (*mcp.Completion, error) {
+	return &mcp.Completion{Values: []string{"hr", staffID}, Total: 2}, nil
+}
+
 func library(install server.ServerOption) *server.MCPServer {
-	s := server.NewMCPServer("test", "1", server.WithResourceCapabilities(true, true), server.WithCompletions(), server.WithPromptCompletionProvider(suggesting{}), install)
+	s := server.NewMCPServer("test", "1", server.WithResourceCapabilities(true, true), server.WithCompletions(),
+		server.WithPromptCompletionProvider(suggesting{}), server.WithResourceCompletionProvider(suggesting{}), install)
 	read := func(_ context.Context, req mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
 		return []mcp.ResourceContents{mcp.TextResourceContents{URI: req.Params.URI, MIMEType: "text/plain", Text: "by " + staffID}}, nil
 	}
@@ -93,6 +98,15 @@ func TestATemplatesCompletionIsJudgedWithTheArgumentsGivenSoFar(t *testing.T) {
 	}
 	wantReply(t, complete("sales"), "values", "error")
 	wantReply(t, complete("hr"), "denied", "values")
+}
+
+func TestACompletionSuggestsNoDeniedResource(t *testing.T) {
+	c := inProcess(t, library(callgate.New(parse(t, libraryPolicy), nil).Install), nil)
+	complete := func(template string) string {
+		return send(t, c, "completion/complete", `{"ref": {"type": "ref/resource", "uri": "`+template+`"}, "argument": {"name": "team", "value": ""}}`)
+	}
+	wantReply(t, complete("doc://open/{team}/{name}"), `"values":["[redacted]"]`, "total")
+	wantReply(t, complete("doc://open/sales/{team}"), `"values":["hr","[redacted]"] "total":2`, "error")
 }
 
 func TestADryRunReportsACompletionOnce(t *testing.T) {
