@@ -129,7 +129,7 @@ func (db *database) load(c *claim, earlier []claim) (err error) {
 	}
 	db.query(db.selectRow, func() {
 		c.stored, c.expiry = true, db.selectRow.ColumnInt64(1)
-		if c.Counter, err = counter.Decode(string(c.kind), db.selectRow.ColumnRawBlob(0)); err != nil {
+		if c.Counter, err = db.codec.Decode(string(c.kind), db.selectRow.ColumnRawBlob(0)); err != nil {
 			err = fmt.Errorf("row %s: %w", c.name, err)
 		}
 	}, c.name)
@@ -143,14 +143,13 @@ func (db *database) save(c *claim) {
 	if c.kind == store.Distinct {
 		return // it has saved itself
 	}
-	db.state = counter.Append(db.state[:0], c.Counter)
-	expiry := c.Expiry()
+	state, expiry := db.codec.Encode(c.Counter), c.Expiry()
 	if c.stored && expiry <= c.expiry {
-		db.exec(db.updateState, c.name, db.state)
+		db.exec(db.updateState, c.name, state)
 		return
 	}
 	// Rounding the expiry up lets most calls leave the index alone. A sweep needs the window.
-	db.exec(db.replaceRow, c.name, db.state, (expiry+minute-1)/minute*minute+seconds(c.Window))
+	db.exec(db.replaceRow, c.name, state, (expiry+minute-1)/minute*minute+seconds(c.Window))
 }
 
 func seconds(window time.Duration) int64 { return int64(window / time.Second) }

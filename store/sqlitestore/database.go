@@ -8,6 +8,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
+	"github.com/callgate/callgate/internal/core/counter"
 	"github.com/callgate/callgate/store/internal/values"
 )
 
@@ -26,7 +27,7 @@ type database struct {
 	err error
 
 	lastSweep int64 // when a sweep last left nothing behind
-	state     []byte
+	codec     counter.Codec
 }
 
 // prepare compiles each text into the statement that its key points to.

@@ -21,7 +21,7 @@ const (
 //
 // Times are Unix microseconds. A key is [store.Key.String], which shows no grant or argument.
 const schema = `
--- The state is that of counter.Append. The expiry is when the counter is as good
+-- The state is that of a counter.Codec. The expiry is when the counter is as good
 -- as new, rounded up to a minute, plus the number of seconds in its window (old
 -- rows lack that). The row may be deleted one minute later.
 CREATE TABLE IF NOT EXISTS counters (

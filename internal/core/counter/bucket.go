@@ -107,14 +107,14 @@ func (b *bucket) Expiry() int64 {
 	return b.last + timeToRefill(b.debt(b.last), b.limiter.Limit())
 }
 
-// words returns last, slowUntil and the burst; then, as the bits of doubles, the
+// appendWords adds last, slowUntil and the burst; then, as the bits of doubles, the
 // refill a second, the debt, and heldBack if there is one.
-func (b *bucket) words() []int64 {
+func (b *bucket) appendWords(w []int64) []int64 {
 	if b.limiter == nil {
-		return []int64{b.last}
+		return append(w, b.last)
 	}
 	bits := func(f float64) int64 { return int64(math.Float64bits(f)) }
-	w := []int64{b.last, b.slowUntil, int64(b.limiter.Burst()), bits(float64(b.limiter.Limit())), bits(b.debt(b.last))}
+	w = append(w, b.last, b.slowUntil, int64(b.limiter.Burst()), bits(float64(b.limiter.Limit())), bits(b.debt(b.last)))
 	if b.heldBack > 0 {
 		w = append(w, bits(float64(b.heldBack)))
 	}

@@ -25,9 +25,9 @@ func (r *concurrent) Give(c *Charge) {
 	}
 }
 
-// words returns the time of the last charge, then each call's ID in two halves, its expiry and its cost.
-func (r *concurrent) words() []int64 {
-	w := []int64{r.last}
+// appendWords adds the time of the last charge, then each call's ID in two halves, its expiry and its cost.
+func (r *concurrent) appendWords(w []int64) []int64 {
+	w = append(w, r.last)
 	for i, id := range r.ids {
 		w = append(w, int64(binary.BigEndian.Uint64(id[:8])), int64(binary.BigEndian.Uint64(id[8:])), r.parts[i].expiry, r.parts[i].spent)
 	}

@@ -7,35 +7,41 @@ import (
 
 // encodable is every kind of counter but a [Set], which is too large to store in one piece.
 type encodable interface {
-	// words returns the state as numbers, and setWords restores it.
-	words() []int64
+	// appendWords adds the state as numbers, and setWords restores it. Neither keeps the slice.
+	appendWords([]int64) []int64
 	setWords([]int64) bool
 }
 
-// Append adds the counter's state to b, as signed varints. The bytes are stored
-// in SQLite files, so their meaning must not change.
-func Append(b []byte, c Counter) []byte {
-	for _, w := range c.(encodable).words() {
-		b = binary.AppendVarint(b, w)
-	}
-	return b
+// A Codec turns a counter's state into signed varints, and back. The bytes are stored in
+// SQLite files, so their meaning must not change. It is not safe for concurrent use.
+type Codec struct {
+	words []int64
+	state []byte
 }
 
-// Decode returns the counter whose state [Append] wrote.
-func Decode(kind string, state []byte) (Counter, error) {
+// Encode returns a counter's state, which is valid until the next call.
+func (e *Codec) Encode(c Counter) []byte {
+	e.words = c.(encodable).appendWords(e.words[:0])
+	state := e.state[:0]
+	for _, w := range e.words {
+		state = binary.AppendVarint(state, w)
+	}
+	e.state = state
+	return state
+}
+
+// Decode returns the counter that has a state.
+func (e *Codec) Decode(kind string, state []byte) (Counter, error) {
 	c, err := New(kind, 0)
 	if err != nil {
 		return nil, err
 	}
-	words := make([]int64, 0, 8)
-	for {
-		w, size := binary.Varint(state)
-		if size <= 0 {
-			break
-		}
+	words := e.words[:0]
+	for w, size := binary.Varint(state); size > 0; w, size = binary.Varint(state) {
 		words, state = append(words, w), state[size:]
 	}
-	if e, ok := c.(encodable); !ok || len(state) > 0 || !e.setWords(words) {
+	e.words = words
+	if empty, ok := c.(encodable); !ok || len(state) > 0 || !empty.setWords(words) {
 		return nil, fmt.Errorf("the state of a %s counter is damaged", kind)
 	}
 	return c, nil

@@ -74,8 +74,8 @@ func (f *fixed) Spent(now int64) (spent, until int64) {
 
 func (f *fixed) Expiry() int64 { return f.end }
 
-// words returns the window's end and the amount spent.
-func (f *fixed) words() []int64 { return []int64{f.end, f.spent} }
+// appendWords adds the window's end and the amount spent.
+func (f *fixed) appendWords(w []int64) []int64 { return append(w, f.end, f.spent) }
 
 func (f *fixed) setWords(w []int64) bool {
 	if len(w) != 2 {

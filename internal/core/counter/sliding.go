@@ -41,9 +41,9 @@ func (s *sliding) Give(c *Charge) {
 	}
 }
 
-// words returns the time of the last charge, then each part's expiry and amount.
-func (s *sliding) words() []int64 {
-	w := append(make([]int64, 0, 1+2*len(s.parts)), s.last)
+// appendWords adds the time of the last charge, then each part's expiry and amount.
+func (s *sliding) appendWords(w []int64) []int64 {
+	w = append(w, s.last)
 	for _, p := range s.parts {
 		w = append(w, p.expiry, p.spent)
 	}
