@@ -8,7 +8,7 @@ import (
 
 // Roles sorts a tool's arguments by what they let a call do. A string is a path as a policy writes it.
 type Roles struct {
-	Forces   []toollist.Argument // flags such as force and delete
+	Forces   []toollist.Argument // flags such as force, amend and delete, and the files that a checkout overwrites
 	Refspecs []string            // of a push, where a leading + forces and a leading : deletes
 	Options  []string            // command-line options, among which --force may stand
 	DryRun   string              // the flag with which the call changes nothing
@@ -24,13 +24,14 @@ type Roles struct {
 }
 
 var (
-	forcing     = set(`force forced hard`)
+	forcing     = set(`force forced hard amend`)
 	deleting    = set(`delete remove purge destroy`)
 	notAnOrder  = set(`include exclude show list skip no without ignore keep is has can only prevent`) // include_delete_markers
 	harmless    = set(`refresh reload cache output new line lines`)                                    // force_refresh
 	refNames    = set(`branch ref refs refspec refspecs`)
 	optionLists = set(`flags options opts args arguments`)
 	otherPaths  = set(`dir directory source sources destination src dest dst`)
+	pathspecs   = set(`paths file files pathspec pathspecs`) // not path, which is often the repository
 	onDisk      = set(`file files directory folder`)
 
 	shellCommands = set(`command cmd argv`)
@@ -59,6 +60,8 @@ func RolesOf(t toollist.Tool) (r Roles) {
 			r.Options = append(r.Options, a.Path)
 		case pushes && refNames[last]:
 			r.Refspecs = append(r.Refspecs, a.Path)
+		case changes && pathspecs[last] && slices.Contains(s.name, "checkout"):
+			r.Forces = append(r.Forces, a)
 		case s.category != Read && (pathNames[last] || otherPaths[last]):
 			r.Files, r.WritesFiles = append(r.Files, a), changes && s.named(onDisk)
 		case a.Required && shellCommands[last] && r.Command == "" && s.powers().Has(RunsCode) && !s.says(otherShells):

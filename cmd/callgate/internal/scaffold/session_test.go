@@ -88,6 +88,8 @@ func TestEachDestructiveCallAsksAlsoAsTheFirst(t *testing.T) {
 		git_reset {"mode": "hard"}
 		git_clean {"force": true}
 		git_checkout {"target": "main", "force": true}
+		git_checkout {"target": "HEAD", "paths": ["src/cart.js"]}
+		git_commit {"message": "Round totals", "amend": true}
 		write_file {"path": "/work/app/.git/config", "content": ""}
 		write_file {"path": "/work/app/.vscode/mcp.callgate.json", "content": ""}
 		write_file {"path": ".gemini/settings.json", "content": ""}
@@ -100,7 +102,8 @@ func TestEachDestructiveCallAsksAlsoAsTheFirst(t *testing.T) {
 		run_command {"command": "ls", "env": {"PATH": "."}}
 		run_command {"command": "ls", "shell": "./mine"}
 		prompt run_command rm -r src`)...)
-	run(t, coding(t), step{`git_push {"branch": "main", "force": false}`, callgate.Allowed}, step{"prompt run_command ls", callgate.Allowed})
+	run(t, coding(t), step{`git_push {"branch": "main", "force": false}`, callgate.Allowed}, step{"prompt run_command ls", callgate.Allowed},
+		step{`git_checkout {"path": "/work/app", "target": "main"}`, callgate.Allowed})
 }
 
 func TestOnlyALoopMeetsALimit(t *testing.T) {

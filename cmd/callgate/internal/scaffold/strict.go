@@ -190,7 +190,7 @@ func (r *Rules) askAboutForce(roles risk.Roles) {
 		forced = append(forced, Condition{Path: path, Op: "regex", Value: "^[+:]"})
 	}
 	if len(forced) > 0 {
-		r.ask("This call forces or deletes something.", AnyOf(forced...))
+		r.ask("This call forces, overwrites or deletes something.", AnyOf(forced...))
 	}
 	for _, path := range roles.Options {
 		r.ask("An option may force or delete something.", IsSent(path), Condition{Paths: []string{path}, Op: "regex", Value: forcingOption})
