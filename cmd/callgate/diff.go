@@ -24,6 +24,8 @@ func newDiff() *cobra.Command {
 		Long: `Compare two JSON policies: show what the new one admits that the old one did
 not, and the reverse, each with calls that show it. It exits 1 if anything is
 looser or undecided. So exit 0 means that NEW admits nothing that OLD did not.
+In JSON, each of the "changes" has its direction, rule, file, line, summary and
+test. A rule that is no looser, but may be stricter, is under "may_be_stricter".
 
 Or show what changed between two saved tool lists: tools, descriptions,
 annotations, parameters and risk, and between two scans also resources, prompts

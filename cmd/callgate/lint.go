@@ -18,6 +18,8 @@ func newLint() *cobra.Command {
 exist, operators that do not fit, rules that never fire or never pass or that a
 call can slip past, commands that hand over more than they seem to, dangerous
 tools with no rule, and memory that is misused. Any finding exits 1.
+In JSON, each of the "findings" has its file, line, column, check, rule, tools
+and message.
 
 A guarded server does not list its hidden tools, so start it without its policy.
 

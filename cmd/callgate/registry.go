@@ -24,7 +24,12 @@ func newRegistry() *cobra.Command {
 		Use:   "registry add|list|serve",
 		Short: "Keep a record of the servers that you use",
 		Long: `Keep a record of the servers that you use: each tool's risk, a grade, scores for
-the descriptions, and a changelog. The record is a folder of JSON, fit to commit.`,
+the descriptions, and a changelog. The record is a folder of JSON, fit to commit.
+
+"add" takes a snapshot, such as callgate-registry/notes/0002.json, if anything
+changed, and prints the changes. A snapshot is a saved scan with a "name", a "time"
+and the "changes". It holds what the server listed, with secrets masked, and is
+never rewritten. To forget a server, delete its folder.`,
 		Example: `  callgate registry add notes -- ./my-server
   callgate registry add --config .vscode/mcp.json
   callgate registry list
@@ -162,7 +167,12 @@ func newRegistryServe(dir *registry.Registry) *cobra.Command {
 		Use:   "serve",
 		Short: "Answer an agent's questions from the record, as a read-only MCP server",
 		Long: `Answer an agent's questions from the record, as a read-only MCP server on stdin
-and stdout. It starts no command and connects to nothing.`,
+and stdout. It starts no command and connects to nothing. Its tools are
+check_mcp_server, check_mcp_stack, check_tool, search_registry and
+get_change_events.
+
+A recorded description may itself be an attack, so the answers mark a server's
+text as data. That lowers the risk, and does not remove it.`,
 		Args: wantArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// A client starts its servers in a directory of its own choice, so a relative path often leads nowhere.

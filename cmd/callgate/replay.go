@@ -25,9 +25,11 @@ func newReplay() *cobra.Command {
 		Long: `Play the calls that proxy --record wrote against a policy, with the recorded
 clock, callers, answers and results, and show those that get another outcome, are
 no longer asked about, or are redacted differently, grouped by rule. Any change
-exits 1. Nothing runs, and no store is touched.
+exits 1. Nothing runs, and no store is touched. The text shows five calls for each
+rule; in JSON, "changed" has them all.
 
-A RECORDING may be gzipped, or - for stdin. Several are merged by time.
+A RECORDING may be gzipped, or - for stdin. Several are merged by time and
+share one store, so a label that one server set can count on another.
 ` + policyHelp,
 		Example: `  callgate replay candidate.json calls.jsonl
   callgate replay --format json candidate.json calls.jsonl calls.jsonl.1.gz

@@ -15,7 +15,11 @@ func newReport() *cobra.Command {
 		Short: "Sum up an audit log",
 		Long: `Sum up audit logs: calls by outcome, server, tool, grant, rule and cause, the
 handlers that failed, the peak rate of each tool, and a chart over time. A log may
-be gzipped, or - for stdin. Lines that are not audit records are counted and skipped.`,
+be gzipped, or - for stdin. Lines that are not audit records are counted and skipped.
+
+The logs may come in any order. A call of several round trips counts once, and
+dry runs get a section of their own. Totals are exact. A table of over 10,000 rows
+loses the least busy ones, and the report says so.`,
 		Example: `  callgate report audit.jsonl
   callgate report --format json audit.jsonl.1.gz audit.jsonl
   grep '"grant":"alice"' audit.jsonl | callgate report -`,

@@ -22,6 +22,16 @@ func newScan() *cobra.Command {
 each tool's risk, name the ways by which data could leave, and grade the server
 from A to F. No tool is called.
 
+A server's grade is the worst that applies:
+  F   has flagged text
+  D   runs arbitrary code, has all three steps of a leak, or marks a tool that
+      destroys or pays as read-only
+  C   destroys, pays, installs, merges, deploys or reads credentials, or its
+      descriptions score below 2 of 5 on average
+  B   changes things, sends data out or has unclear tools, or its descriptions
+      score below 3
+  A   none of these
+
 All of it is a heuristic over names, descriptions, parameters and annotations.
 
 ` + sourceHelp + configHelp,

@@ -22,7 +22,9 @@ A test file names its policy, JSON or Rego, by a path from itself:
   ]}]}
 
 --mutate makes small changes to a JSON policy, such as dropping a rule or moving
-a bound. For each that no test notices it prints a test that would, and exits 1.`,
+a bound. For each that no test notices it prints a test that would, and exits 1.
+In JSON, "mutants" counts the changes, and each of the "survivors" has its rule,
+change and test.`,
 		Example: `  callgate test policy_test.json
   callgate test --cover tests/*.json
   callgate test --mutate policy_test.json`,

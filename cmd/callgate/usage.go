@@ -20,6 +20,10 @@ const usageHelp = `Give the proxy's own --policy, --grants and --store, and its 
 -- COMMAND. The audit log has the server's name as "server", and a session's ID
 as "session".
 
+Without --grants, a grant's own policy is left out, and so are its limits. With
+--store, spell the path of a policy that has no "name" as the proxy does, since
+its remembered values are stored under that spelling.
+
 A limit with "per" has a counter for each value, and a Rego policy names its
 limits call by call. To reach those, give a TOOL and its ARGS_JSON, which is a
 JSON object, @FILE, or - for stdin.
@@ -100,7 +104,8 @@ func newReset() *cobra.Command {
 	cmd.Short = "Clear a grant's counters and labels"
 	cmd.Long = `Clear a grant's own counters, and forget its labels and remembered values, in
 all of its sessions or the one of --session. With a TOOL, clear only the counters
-of that call. A used approval stays used.
+of that call. A used approval stays used. What is cleared no longer counts
+toward the grant's bound in the store.
 
 ` + usageHelp + policyHelp
 	cmd.Example = `  callgate reset --policy policy.json --dry-run -- ./my-server

@@ -127,7 +127,7 @@ type Reason struct {
 	Names  []string `json:"names,omitempty"` // of what it applies to
 }
 
-// grade applies the rules that docs/vetting.md lists, the worst first.
+// grade applies the rules that "callgate help scan" lists, the worst first.
 func (a Assessment) grade(server string) Grade {
 	g := Grade{Server: server}
 	for _, t := range a.Tools {
