@@ -3,6 +3,16 @@
 //
 // It only translates. Decisions, limits, approval and events are the guard's,
 // and are the same as on mcp-go.
+//
+// # What is particular to this SDK
+//
+//   - Progress, logs, sampling and elicitation are redacted, however they are sent.
+//   - The SDK does not recover from a handler's panic, so add middleware that does.
+//   - A call whose arguments fail a typed tool's schema is charged, as one that failed.
+//   - The SDK's v1.8 rounds an integer above 2^53 for a typed handler. So deny_if and
+//     approve_if fire if two integers round to the same float.
+//   - If a hidden tool has an x-mcp-header parameter, the SDK's check of that header
+//     shows that the tool exists. The tool does not run.
 package gosdk
 
 import (
@@ -16,17 +26,23 @@ import (
 )
 
 // Install guards all of a server's tools, resources and prompts, those added later
-// too, and leaves out of its lists what the caller may not see. A custom method
-// follows the policy's default.
+// too, and leaves out of its lists what the caller may not see. A custom method,
+// such as skills/get, follows the policy's default.
 //
 // Call it before the server starts to serve, and before adding other receiving
 // middleware. The SDK lets the guard learn of a tool only through tools/list,
 // so middleware that was added earlier sees such a request before each call,
-// and a tool that it leaves out cannot be called.
+// and a tool that it leaves out cannot be called. Such middleware must keep the
+// list's order, and must not change a call. The guard asks only for the page that
+// has the tool, so with thousands of tools a smaller PageSize makes calls cheaper.
 //
 // Unless [callgate.WithCaller] has stored a caller, it is the one whose token
 // the SDK's auth.RequireBearerToken verified. The grant is the token's UserID,
 // without which calls are refused. The claims are its Extra, and "scopes".
+//
+// To identify the caller by another header, call [callgate.WithCaller] in receiving
+// middleware, from req.GetExtra().Header. HTTP middleware will not do: the SDK gives
+// every request of a session the context of the first one, whoever sends it.
 func Install(g *callgate.Guard, s *mcp.Server) {
 	in := &installation{guard: g, announced: &announced{}}
 	s.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {

@@ -15,7 +15,7 @@ import (
 	"github.com/callgate/callgate/internal/test/testenv"
 )
 
-// These pin what docs/guard.md says that the SDK does out of the guard's reach.
+// These pin what the package's comment says that the SDK does out of the guard's reach.
 
 // The SDK's v1.8 rounds such an integer for a typed handler, and v1.9 does not.
 func TestATypedHandlerGetsALargeIntegerAsTheSDKGivesIt(t *testing.T) {

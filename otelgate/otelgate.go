@@ -2,8 +2,36 @@
 // attributes of the request's span. It uses the attribute names of the MCP
 // semantic conventions, and its own, under "callgate.", for the decision.
 //
-// Nothing that a client makes up can add a series. A tool that the server does
-// not have is counted as "_OTHER", and grants, sessions and URIs are only on spans.
+// # Metrics
+//
+//	callgate.requests          requests judged; to count calls, leave out the outcome "pending"
+//	callgate.guard.duration    seconds to judge, with any wait for approval
+//	callgate.handler.duration  seconds in the handler
+//	callgate.charged           cost charged, by counter
+//	callgate.refunded          cost given back, by counter
+//	callgate.redactions        parts of results that were replaced or removed
+//	callgate.labels            requests that set each label
+//
+// The attributes from the conventions are mcp.method.name, gen_ai.operation.name,
+// gen_ai.tool.name, gen_ai.prompt.name and error.type. The last is what the client got:
+// a JSON-RPC code, "tool_error", "interrupted" or "panic". A hidden tool is no error.
+//
+// The guard's own attributes are server, dry_run, outcome, rule, approved, failed_open
+// and label, each after "callgate.". A charge also has callgate.counter.name, and
+// beside it kind, window, scope and zone.
+//
+// Nothing that a client makes up can add a series. A tool that the server does not
+// have is counted as "_OTHER", and so is any name after the first 1,000. Grants,
+// sessions and URIs are only on spans, and arguments are on neither.
+//
+// # Spans
+//
+// The package starts no span, so one must start before the guard runs. On mcp-go,
+// server.WithTracer does that. On the official SDK, add middleware that does.
+//
+// The span also gets the call's id, its caller and the policy's digest. A guard in a
+// dry run writes callgate.dry_run.outcome and so on, so it can share a span with the
+// guard that enforces.
 package otelgate
 
 import (

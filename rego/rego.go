@@ -65,6 +65,11 @@ type Options struct {
 // Load compiles a .rego file, a directory of modules and data files, or a
 // bundle (.tar.gz). Its error lists the faults, one a line, as
 // file:line:column: what is wrong. The options may be nil.
+//
+// From a directory it loads every .rego file, and each JSON or YAML file as data at
+// the path of its directory. It skips names that start with a dot, and data files
+// whose names end in _test. A directory with a .manifest is a bundle. A bundle's
+// signatures are not verified. A file may have 8 MiB, and a whole policy 64 MiB.
 func Load(path string, opts *Options) (*Policy, error) {
 	tree := tree{stat: os.Stat, list: os.ReadDir, join: filepath.Join}
 	tree.open = func(path string) (fs.File, error) { return os.Open(path) }

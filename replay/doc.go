@@ -11,6 +11,19 @@
 //
 // A recording holds users' data: arguments, claims and results. Only what the detectors
 // "secrets" and "cards" find, and what the policy itself redacts, is taken out.
+//
+// # How a replay can differ from real life
+//
+//   - Counters and memory start empty, and lack the labels that Go code set.
+//   - The agent makes the recorded calls, even after a new refusal.
+//   - A call that needs a yes now, and got none then, is unapproved.
+//   - A call that was refused then has no result, so nothing is remembered from it.
+//   - One made-up value stands for all secrets. A change in a call that was redacted
+//     or cut is marked [Change.Inexact].
+//   - A result is recorded as the client got it. So dropping a redaction shows which
+//     calls change, but not what they would have shown.
+//   - Calls overlap as they did, but those that raced for a limit may swap outcomes.
+//   - Calls that the policy did not decide, such as errors, are skipped.
 package replay
 
 import (
