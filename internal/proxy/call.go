@@ -51,7 +51,7 @@ func (r *relay) startCall(x *exchange) {
 		cancel(cancellation{notice})
 		c.settled.waitAtMost(turnTimeout) // The next call may need this one's concurrency slot.
 	}
-	r.spawn(func() {
+	r.workers.spawn(func() {
 		defer r.calls.Done()
 		defer cancel(nil)
 		response := c.serve(ctx, ahead)
@@ -66,28 +66,6 @@ func (r *relay) startCall(x *exchange) {
 		}
 		c.reply(response)
 	})
-}
-
-// spawn runs f on the relay's worker if there is one and it is free, and otherwise on a new goroutine.
-func (r *relay) spawn(f func()) {
-	select {
-	case r.worker <- f:
-	default:
-		go f()
-	}
-}
-
-// work is the worker. Reusing it saves growing a new goroutine's stack for each
-// call, which takes about a tenth of the proxy's time on stdio.
-func (r *relay) work() {
-	for {
-		select {
-		case f := <-r.worker:
-			f()
-		case <-r.ctx.Done():
-			return
-		}
-	}
 }
 
 // endTurn lets the next call go ahead.

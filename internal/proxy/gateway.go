@@ -55,7 +55,8 @@ type Gateway struct {
 	*Config
 	GatewayOptions
 
-	unread *backlog
+	unread  *backlog
+	workers *workers
 
 	draining, stopped context.Context
 	drain, stop       context.CancelFunc
@@ -70,6 +71,7 @@ func NewGateway(c *Config, opts GatewayOptions) *Gateway {
 	gw := &Gateway{Config: c, GatewayOptions: opts, unread: newBacklog(nil, maxGatewayBacklog, grantStallTimeout)}
 	gw.draining, gw.drain = context.WithCancel(context.Background())
 	gw.stopped, gw.stop = context.WithCancel(context.Background())
+	gw.workers = newWorkers(gw.stopped)
 	return gw
 }
 

@@ -97,6 +97,7 @@ func (gw *Gateway) open(g *Grant, shared bool) (*httpSession, error) {
 		s.id, patience = newSessionID(), writeTimeout
 	}
 	s.r = newRelay(g.ctx, g.guard, gw.Config, s.id)
+	s.r.workers = gw.workers
 	if g.unread == nil {
 		g.unread = newBacklog(gw.unread, maxGrantBacklog, grantStallTimeout)
 	}

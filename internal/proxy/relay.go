@@ -47,7 +47,7 @@ type relay struct {
 	unread  *backlog    // what has come from the server and has yet to reach the client
 	unsent  *backlog    // the calls that have yet to reach the server
 
-	worker    chan func() // nil unless the client is on stdio
+	workers   *workers
 	calls     sync.WaitGroup
 	judging   sync.WaitGroup        // the calls that may yet be sent to the server
 	lastReply atomic.Pointer[latch] // opens when the server's latest answer to a call has reached the client
@@ -65,7 +65,7 @@ type relay struct {
 	announcer
 }
 
-// newRelay returns a relay. The caller must set its stdout or its web, and then call connect.
+// newRelay returns a relay. The caller must set its workers, and its stdout or its web, and then call connect.
 func newRelay(ctx context.Context, guard *callgate.Guard, c *Config, session string) *relay {
 	r := &relay{
 		Config: c, guard: guard, session: session, stray: os.Stderr, cursors: newCursorSeal(c.Options.TicketKey),

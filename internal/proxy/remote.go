@@ -114,7 +114,7 @@ func (c *remote) start(m *message, cause *exchange) {
 	c.posts[key] = p
 	c.mu.Unlock()
 
-	go func() {
+	c.r.workers.spawn(func() {
 		defer c.forget(key, p)
 		var err error
 		if isHandshake {
@@ -136,7 +136,7 @@ func (c *remote) start(m *message, cause *exchange) {
 			notice, _ := parse(newCancellation(m.id, "The server took too long."))
 			c.sendCancellation(notice, p)
 		}
-	}()
+	})
 }
 
 func (c *remote) forget(key string, p *post) {

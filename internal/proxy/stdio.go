@@ -36,14 +36,13 @@ func newSessionID() string { return "proxy-" + rand.Text() }
 
 func newStdioRelay(ctx context.Context, guard *callgate.Guard, c *Config, out io.Writer) (*relay, error) {
 	r := newRelay(ctx, guard, c, newSessionID())
+	r.workers = newWorkers(r.ctx)
 	r.stdout = &stdout{lineWriter: lineWriter{out: bufio.NewWriterSize(out, bufferSize)}, r: r}
 	return r, r.connect()
 }
 
 // serveLines runs the relay. It does not wait for the client's input to end.
 func (r *relay) serveLines(in io.Reader) error {
-	r.worker = make(chan func())
-	go r.work()
 	go r.readClient(bufio.NewReaderSize(in, bufferSize))
 	return r.run()
 }
