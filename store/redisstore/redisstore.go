@@ -137,7 +137,7 @@ func (s *Store) attempt(ctx context.Context, operation func(together bool) error
 	}
 	together := s.oneServer.Load()
 	err := operation(together)
-	if together && redis.HasErrorPrefix(err, "CROSSSLOT") {
+	if together && err != nil && redis.HasErrorPrefix(err, "CROSSSLOT") {
 		s.oneServer.Store(false)
 		err = operation(false)
 	}

@@ -29,23 +29,17 @@ local packed, number = ARGV[1], ARGV[2]
 local answers, cursor, base, wrote = '', 1, 0, false
 local changes = {false, false, false, false, false, false} -- for each charge its state, its expiry and its key's life
 
+-- One read serves all of the reservations. Lua can pass on no more than 8,000 values at once.
+local stored, written = call('MGET', unpack(KEYS, 1, math.min(#KEYS, 7000))), {}
+for i = #stored + 1, #KEYS do stored[i] = call('MGET', KEYS[i])[1] end
+
+-- If the note has this number, go-redis is repeating a command whose reply was lost.
+local note = number and stored[#KEYS]
+if note and read('<d', note) >= read('<d', number) then return note:sub(9) end
+
 while cursor <= #packed do
   local count, bound, probe = read('<ddB', packed, cursor)
   cursor = cursor + HEADER_SIZE
-
-  -- The first read also gets the note. If that has this number, go-redis is
-  -- repeating a command whose reply was lost.
-  local states
-  if base == 0 and number then
-    local displaced = KEYS[count + 1]
-    KEYS[count + 1] = KEYS[#KEYS]
-    states = call('MGET', unpack(KEYS, 1, count + 1))
-    KEYS[count + 1] = displaced
-    local note = states[count + 1]
-    if note and read('<d', note) >= read('<d', number) then return note:sub(9) end
-  else
-    states = call('MGET', unpack(KEYS, base + 1, base + count))
-  end
 
   local longest, slowest, times, failure, added, sessions, ahead = 0, 0, nil, nil, 0, 0, nil
   local start, asked = cursor, nil
@@ -55,7 +49,8 @@ while cursor <= #packed do
 
     -- Each branch sets either fitsAt, or the new state and when it expires. A key that
     -- lives long enough already is only overwritten, which is much cheaper for Redis.
-    local key, old, now, fitsAt, state, expiry = KEYS[base + i], states[i], time, nil, nil, nil
+    local key, now, fitsAt, state, expiry = KEYS[base + i], time, nil, nil, nil
+    local old = written[key] or stored[base + i]
     local isNew, livesLongEnough = not old, false
     if chosen == SESSION then sessions = sessions + 1 end
 
@@ -191,6 +186,7 @@ while cursor <= #packed do
         put(key, state[1], state[2])
         tidy(key, state[3], asked)
       end
+      if cursor <= #packed then written[key] = state end
       local chosen = grantSet and packed:byte(start + (i - 1) * CHARGE_SIZE + CHOSEN_AT) or 0
       if chosen > 0 then list(grantSet, key, expiry, asked) end
       if chosen == SESSION then

@@ -44,8 +44,7 @@ const (
 	// chargesPerScript keeps a script, during which Redis serves nobody else, near a millisecond.
 	chargesPerScript = 128
 
-	// maxCharges keeps a reservation's keys below the 8,000 values that Lua can pass to MGET.
-	// With more the script would fail, and take the other calls in its batch with it.
+	// maxCharges bounds the time for which one call can keep Redis from all others.
 	maxCharges = 7990
 
 	// releaseNoteLife is how long release.lua knows that a charge was given back.

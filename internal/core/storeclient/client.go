@@ -45,21 +45,22 @@ func (s *Client) Reserve(ctx context.Context, r store.Reservation) (store.Receip
 	if s.memory != nil {
 		return s.memory.Reserve(ctx, r)
 	}
-	return s.reserveElsewhere(context.WithoutCancel(ctx), clone(&r))
-}
-
-func (s *Client) reserveElsewhere(ctx context.Context, own store.Reservation) (store.Receipt, error) {
-	receipt, err := s.reserveOnce(ctx, own)
-	if err == nil && !receipt.Admitted && receipt.Index >= 0 && receipt.Index < len(own.Charges) {
+	ctx = context.WithoutCancel(ctx)
+	receipt, err := s.reserveOnce(ctx, r)
+	if err == nil && !receipt.Admitted && receipt.Index >= 0 && receipt.Index < len(r.Charges) {
 		// The slots in the way may be those that an outage kept us from freeing.
-		if k := own.Charges[receipt.Index].Key; k.Kind == store.Concurrent && s.retry(ctx, func(c store.Charge) bool { return c.Key == k }) {
-			return s.reserveOnce(ctx, own)
+		if k := r.Charges[receipt.Index].Key; k.Kind == store.Concurrent && s.retry(ctx, func(c store.Charge) bool { return c.Key == k }) {
+			return s.reserveOnce(ctx, r)
 		}
 	}
 	return receipt, err
 }
 
 func (s *Client) reserveOnce(ctx context.Context, r store.Reservation) (store.Receipt, error) {
+	run := directly
+	if !punctual.Is(s.store) {
+		run, r = contain.Within[store.Receipt], clone(&r) // the store may go on after the wait
+	}
 	h := &s.health
 	crowdsBefore := h.crowds.Load()
 	load := s.addLoad(len(r.Charges))
@@ -70,10 +71,6 @@ func (s *Client) reserveOnce(ctx context.Context, r store.Reservation) (store.Re
 			s.freeLater(r) // the store may have made the charges before it failed
 		}
 		return receipt, err
-	}
-	run := contain.Within[store.Receipt]
-	if punctual.Is(s.store) {
-		run = directly
 	}
 	receipt, err := run(ctx, s.limit, "the store", reserve, func(late store.Receipt) {
 		h.lateAnswers.Add(1)
