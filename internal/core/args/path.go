@@ -108,7 +108,7 @@ func ParsePath(text string) (*Path, error) {
 	case p.From(FromMemory) && len(p.Steps) > 1:
 		return nil, errors.New("a memory has no parts")
 	case p.From(FromArgs) && len(p.Steps) == 1:
-		p.key, p.bucket = unique.Make(p.Steps[0].Key), foldedBucket(p.Steps[0].Key)
+		p.key, p.bucket = unique.Make(p.Steps[0].Key), Bucket(p.Steps[0].Key)
 	}
 	return p, nil
 }

@@ -133,7 +133,7 @@ func (p *Place) child(step Step) *Place {
 		p.buckets = new([buckets][]*Place)
 	}
 	child.index = len(p.members)
-	p.members, p.buckets[foldedBucket(step.Key)] = append(p.members, child), append(siblings, child)
+	p.members, p.buckets[Bucket(step.Key)] = append(p.members, child), append(siblings, child)
 	return child
 }
 
@@ -178,7 +178,7 @@ func (p *Place) near(key string) []*Place {
 	if p.buckets == nil {
 		return nil
 	}
-	return p.buckets[foldedBucket(key)]
+	return p.buckets[Bucket(key)]
 }
 
 // bucket hashes a key's first and last byte, without the bit that says their case.
@@ -186,8 +186,9 @@ func bucket(key string) byte { return (key[0] + 3*key[len(key)-1]) % buckets }
 
 func hasASCIIEnds(key string) bool { return key != "" && key[0]|key[len(key)-1] < utf8.RuneSelf }
 
-// foldedBucket is [bucket] for any key. Folding is slow, and needed only outside ASCII, since "ſ" folds to "s".
-func foldedBucket(key string) byte {
+// Bucket returns a number below 32 that keys share if they differ only by case.
+// Folding is slow, and needed only outside ASCII, since "ſ" folds to "s".
+func Bucket(key string) byte {
 	if !hasASCIIEnds(key) {
 		key = string(jsonval.Fold(nil, key))
 	}

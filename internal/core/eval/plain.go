@@ -5,8 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/jsonval"
@@ -95,9 +93,11 @@ func (p *plainer) list(sent []any, s schema.Schema, depth int) (list []any, chan
 }
 
 func (p *plainer) object(sent map[string]any, s schema.Schema, depth int) (object map[string]any, changed bool) {
-	object, keys := sent, make([]string, 0, 8)
+	object = sent
+	var buckets, shared uint32 // sets of the keys' buckets
 	for key, member := range sent {
-		keys = append(keys, key)
+		bucket := uint32(1) << args.Bucket(key)
+		buckets, shared = buckets|bucket, shared|buckets&bucket
 		if _, isText := member.(string); isText {
 			continue
 		}
@@ -108,41 +108,26 @@ func (p *plainer) object(sent map[string]any, s schema.Schema, depth int) (objec
 			object[key] = plain
 		}
 	}
-	if (depth == 0 || !isMap(s)) && clash(keys, s) { // a map, such as an environment, keeps both
+	if shared != 0 && (depth == 0 || !isMap(s)) && clash(sent, shared, s) { // a map, such as an environment, keeps both
 		p.err = errors.New("two keys differ only by letter case")
 	}
 	return object, changed
 }
 
-// clash reports whether a handler that binds a struct would take two of an object's keys for one.
-func clash(keys []string, s schema.Schema) bool {
-	alike := func(a, b string) bool {
-		return strings.EqualFold(a, b) && (!s.Declares(a) || !s.Declares(b)) // a struct that has both keeps both
-	}
-	if len(keys) <= 8 {
-		for i, key := range keys {
-			for _, other := range keys[:i] {
-				if !startsApart(key, other) && alike(key, other) {
-					return true
-				}
-			}
+// clash reports whether a handler that binds a struct would take two keys in these buckets for one.
+func clash(object map[string]any, buckets uint32, s schema.Schema) bool {
+	seen := map[string]string{}
+	for key := range object {
+		if buckets>>args.Bucket(key)&1 == 0 {
+			continue
 		}
-		return false
-	}
-	seen := make(map[string]string, len(keys))
-	for _, key := range keys {
 		folded := string(jsonval.Fold(nil, key))
-		if other, found := seen[folded]; found && alike(key, other) {
+		if other, found := seen[folded]; found && (!s.Declares(key) || !s.Declares(other)) { // a struct that has both keeps both
 			return true
 		}
 		seen[folded] = key
 	}
 	return false
-}
-
-// startsApart reports whether two keys start with different ASCII letters, which is quicker than folding them.
-func startsApart(a, b string) bool {
-	return a != "" && b != "" && a[0]|b[0] < utf8.RuneSelf && a[0]|0x20 != b[0]|0x20
 }
 
 func isMap(s schema.Schema) bool {
