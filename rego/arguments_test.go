@@ -370,6 +370,28 @@ func TestAnOmittedArgumentIsUnknownToHelpersToo(t *testing.T) {
 	judge(t, limited, schema, map[string]string{`{}`: ambiguous, `{"amount": 5}`: allowed})
 }
 
+func TestOtherWaysToWriteAboutAnOmittedArgument(t *testing.T) {
+	const schema = `{"properties": {"order": {"properties": {"total": {"type": "number"}}}}}`
+	const no = "\nallow := true\ndeny contains \"no\" if "
+	for rules, want := range map[string]string{
+		no + `{ order := input.args.order; order.total > 100 }`:                         denied,
+		no + `{ request := input; request.args.order.total > 100 }`:                     denied,
+		`order := input.args.order` + no + `order.total > 100`:                          denied,
+		`discount(n) := n` + no + `input.args.order.total > discount(100)`:              denied,
+		no + `input.args.order.total > 100 * count(input.tool)`:                         denied,
+		"default big := false\n" + `big := input.args.order.total > 100` + no + `big`:   ambiguous,
+		"default total := 0\n" + `total := input.args.order.total` + no + `total > 100`: allowed,
+		no + `{ input.args.order.total != null; input.args.order.total > 100 }`:         allowed,
+		no + `{ order := input.args.order; order.total; order.total > 100 }`:            allowed,
+	} {
+		t.Run(rules, func(t *testing.T) {
+			judge(t, parse(t, rules, nil), schema, map[string]string{
+				`{}`: want, `{"order": {}}`: want, `{"order": {"total": 5}}`: allowed, `{"order": {"total": 500}}`: denied,
+			})
+		})
+	}
+}
+
 func TestCommands(t *testing.T) {
 	const denied = "data.callgate.deny"
 	judge(t, denying(t, `not callgate.command_in(input.args.command, ["git status", {"run": "cat", "under": ["src"]}])`), `{"properties": {"command": {}}}`, map[string]string{

@@ -43,7 +43,7 @@ var argsRef = ast.InputRootRef.Append(keyArgs)
 // coverOmitted is a stage of the compiler, once imports are resolved. It adds the copies, and notes the arguments that they compare.
 func (p *Policy) coverOmitted(c *ast.Compiler) *ast.Error {
 	p.compared = map[string]*args.Path{}
-	var aliases []ast.Ref // the rules that stand for all of the arguments
+	var aliases []alias
 	passesArguments := false
 	for _, module := range c.Modules {
 		ast.WalkRefs(module, func(ref ast.Ref) bool {
@@ -51,8 +51,8 @@ func (p *Policy) coverOmitted(c *ast.Compiler) *ast.Error {
 			return false
 		})
 		for _, rule := range module.Rules {
-			if len(rule.Head.Args) == 0 && rule.Head.Value.Equal(ast.NewTerm(argsRef)) {
-				aliases = append(aliases, module.Package.Path.Extend(rule.Head.Ref()))
+			if part := partOfInput(rule.Head.Value); part != nil && len(rule.Head.Args) == 0 && !givesDefault(rule) {
+				aliases = append(aliases, alias{module.Package.Path.Extend(rule.Head.Ref()), part})
 			}
 		}
 	}
@@ -60,7 +60,7 @@ func (p *Policy) coverOmitted(c *ast.Compiler) *ast.Error {
 		for _, first := range module.Rules {
 			name := strings.TrimPrefix(module.Package.Path.Extend(first.Head.Ref()).String(), p.prefix)
 			fires := (name == ruleDeny || name == ruleAsk) && first.Head.RuleKind() == ast.MultiValue
-			for rule := first; rule != nil; rule = rule.Else {
+			for rule := first; rule != nil && !givesDefault(first); rule = rule.Else {
 				plain := spelledOut(rule, aliases...)
 				if !fires {
 					p.demandCompared(rule, plain.Body)
@@ -71,7 +71,7 @@ func (p *Policy) coverOmitted(c *ast.Compiler) *ast.Error {
 				module.Rules = append(module.Rules, p.copiesOf(plain, fires)...)
 				for _, parameter := range rule.Head.Args { // a function may be given all of the arguments
 					if passesArguments && isVar(parameter) && !parameter.Value.(ast.Var).IsWildcard() {
-						given := spelledOut(plain, ast.Ref{parameter})
+						given := spelledOut(plain, alias{ast.Ref{parameter}, argsRef})
 						given.Body.Append(ast.Equal.Expr(parameter.Copy(), ast.NewTerm(argsRef.Copy())).SetLocation(rule.Location))
 						module.Rules = append(module.Rules, p.copiesOf(given, false)...)
 					}
@@ -100,19 +100,38 @@ func isListed(key *ast.Term, path string) *ast.Expr {
 	return ast.Equality.Expr(listed, ast.BooleanTerm(true))
 }
 
-// spelledOut returns a rule by itself, with input.args in place of some aliases, and of the variables that it assigns that to.
-func spelledOut(rule *ast.Rule, aliases ...ast.Ref) *ast.Rule {
+// givesDefault reports whether a rule is like `amount := input.args.amount`, beside `default amount := 0`.
+func givesDefault(rule *ast.Rule) bool {
+	return partOfInput(rule.Head.Value) != nil && rule.Else == nil && rule.Body.Equal(ast.NewBody(ast.NewExpr(ast.BooleanTerm(true)))) &&
+		slices.ContainsFunc(rule.Module.Rules, func(r *ast.Rule) bool { return r.Default && r.Head.Ref().Equal(rule.Head.Ref()) })
+}
+
+// An alias is a rule or a variable that stands for a part of the input.
+type alias struct{ name, part ast.Ref }
+
+// partOfInput returns a term's value if it is the input, or a part of it by constant keys.
+func partOfInput(term *ast.Term) ast.Ref {
+	if term != nil {
+		if ref, _ := term.Value.(ast.Ref); ref.HasPrefix(ast.InputRootRef) && ref.IsGround() {
+			return ref
+		}
+	}
+	return nil
+}
+
+// spelledOut returns a rule by itself, with `input.args.order.total` for `order.total` if order is one of the aliases or its own.
+func spelledOut(rule *ast.Rule, aliases ...alias) *ast.Rule {
 	rule = rule.Copy()
 	rule.Else = nil
 	for _, expr := range rule.Body {
-		if (expr.IsAssignment() || expr.IsEquality()) && isVar(expr.Operand(0)) && expr.Operand(1).Equal(ast.NewTerm(argsRef)) {
-			aliases = append(slices.Clip(aliases), ast.Ref{expr.Operand(0)})
+		if part := partOfInput(expr.Operand(1)); part != nil && (expr.IsAssignment() || expr.IsEquality()) && isVar(expr.Operand(0)) {
+			aliases = append(slices.Clip(aliases), alias{ast.Ref{expr.Operand(0)}, part})
 		}
 	}
 	ast.WalkTerms(rule, func(term *ast.Term) bool {
-		for _, alias := range aliases {
-			if ref, _ := term.Value.(ast.Ref); len(ref) > len(alias) && ref.HasPrefix(alias) {
-				term.Value = argsRef.Copy().Concat(ref[len(alias):])
+		for _, a := range aliases {
+			if ref, _ := term.Value.(ast.Ref); len(ref) > len(a.name) && ref.HasPrefix(a.name) {
+				term.Value = a.part.Copy().Concat(ref[len(a.name):])
 			}
 		}
 		return false
@@ -203,7 +222,7 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 		case isLookup(expr, depends):
 			key = keyUnknown
 			unknown.Update(varsIn(expr).Diff(known))
-		case !mayHold(expr):
+		case !mayHold(expr, depends):
 			return nil
 		default:
 			unknown.Update(varsIn(expr).Diff(known))
@@ -265,7 +284,7 @@ func comparesEqual(expr *ast.Expr) bool {
 
 // mayHold reports whether an expression could be true for the value that a handler picks.
 // As in policy.json, an omitted flag is off, and an omitted list or text is empty.
-func mayHold(expr *ast.Expr) bool {
+func mayHold(expr *ast.Expr, depends func(any) bool) bool {
 	if !expr.IsCall() || expr.With != nil {
 		return false
 	}
@@ -275,12 +294,20 @@ func mayHold(expr *ast.Expr) bool {
 		return comparesEqual(expr)
 	case expr.Negated: // `not startswith(input.args.path, "/srv")` is undefined without a path
 		return true
+	case operator == "neq" && operands[1].Equal(ast.NullTerm()): // it asks whether the argument was sent
+		return false
 	case strings.HasPrefix(operator, "data."): // a function of the policy's own
 		return true
 	case operator == ast.Member.Name:
 		return len(argumentsIn(operands[1])) == 0
 	}
-	return slices.Contains([]string{"lt", "lte", "gt", "gte", "neq", "assign"}, operator) && !strings.Contains(expr.String(), "count(")
+	holds := slices.Contains([]string{"lt", "lte", "gt", "gte", "neq", "assign"}, operator)
+	ast.WalkTerms(expr, func(term *ast.Term) bool {
+		call, _ := term.Value.(ast.Call)
+		holds = holds && (call == nil || !call[0].Equal(ast.NewTerm(ast.Count.Ref())) || !depends(term))
+		return false
+	})
+	return holds
 }
 
 // leftToHandler returns the values for keyOmitted and keyUnknown, or nil if the handler picks none of the compared arguments.
