@@ -327,6 +327,42 @@ func TestATasksStatusGoesOnlyToItsGrant(t *testing.T) {
 	wantReply(t, <-toBob, "next", "task payroll")
 }
 
+// A client that has no stream of its own hears only what comes before the result.
+func TestANotificationForASessionsIDComesBeforeTheResult(t *testing.T) {
+	var s *server.MCPServer
+	s = taskServer(callgate.New(allowAll(t), nil), func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		if req.Params.Task != nil {
+			return mcp.NewToolResultText("done"), nil
+		}
+		err := s.SendNotificationToSpecificClient(server.ClientSessionFromContext(ctx).SessionID(), "notifications/message", map[string]any{"data": "working"})
+		if req.GetBool("fail", false) {
+			return nil, errors.New("done")
+		}
+		return mcp.NewToolResultText("done"), err
+	})
+	web := newSite(t, s)
+	web.begin("bob").startTask("t") // From now on each session has a stand-in.
+	for i := range 20 {
+		v := web.begin("alice")
+		reply := v.send("tools/call", fmt.Sprintf(`{"name": "t", "arguments": {"fail": %t}}`, i%2 == 0))
+		wantReply(t, reply, "working done", "")
+	}
+}
+
+func TestARedactedNotificationKeepsItsMeta(t *testing.T) {
+	hooks, heard := &server.Hooks{}, make(listener, 1)
+	hooks.AddOnUnregisterSession(func(_ context.Context, session server.ClientSession) {
+		n := mcp.JSONRPCNotification{Notification: mcp.Notification{Method: mcp.MethodNotificationToolsListChanged}}
+		n.Params.Meta, n.Params.AdditionalFields = map[string]any{mcp.MetaKeySubscriptionID: 7}, map[string]any{"by": staffID}
+		session.NotificationChannel() <- n
+	})
+	s := server.NewMCPServer("test", "1", server.WithHooks(hooks), callgate.New(parse(t, redactEverywhere), nil).Install)
+	must(t, s.RegisterSession(t.Context(), heard))
+	s.UnregisterSession(t.Context(), heard.SessionID())
+	text, _ := json.Marshal(<-heard)
+	wantRedacted(t, string(text), `subscriptionId":7`)
+}
+
 func TestAHandlerWhoseResultIsRedactedCanStillAsk(t *testing.T) {
 	s := server.NewMCPServer("test", "1", callgate.New(policyFor(t, redactIDs), nil).Install)
 	s.AddTool(mcp.NewTool("t"), func(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) {

@@ -48,6 +48,7 @@ type Hooks struct {
 	peers           sync.Map     // a session's id → *peer
 	met             atomic.Int64 // counts them
 	covering        sync.Mutex
+	hasCovered      atomic.Bool
 	firstTask       sync.Once
 	grantsHaveTasks atomic.Bool
 }
@@ -118,6 +119,7 @@ func (h *Hooks) before(ctx context.Context, _ any, _ mcp.MCPMethod, request any)
 
 // after takes notes.
 func (h *Hooks) after(ctx context.Context, _ any, _ mcp.MCPMethod, request, result any) {
+	h.flush(ctx)
 	if req, isList := request.(*mcp.ListToolsRequest); isList {
 		h.toolLists.Delete(req)
 	}
@@ -165,6 +167,7 @@ func edit[Request, Result any](h *Hooks, f func(context.Context, Request, Result
 }
 
 func (h *Hooks) failed(ctx context.Context, _ any, _ mcp.MCPMethod, request any, err error) {
+	h.flush(ctx)
 	switch req := request.(type) {
 	case *mcp.ListToolsRequest:
 		h.toolLists.Delete(req)

@@ -30,13 +30,7 @@ func Redacting(ctx context.Context, redact Redactor) (_ context.Context, flush f
 	r := &requests{or[elicitation](session), or[sampling](session), func(params string) (string, error) {
 		return redact(ctx, idOf(session), params)
 	}}
-	return s.WithContext(ctx, newStandIn(o, r, r)), func() {
-		o.flush()
-		// Then what it has sent to the session's id.
-		for o := outboxOf(entryOf(registryOf(s), original(session))); o != nil; o = outboxOf(o.session) {
-			o.flush()
-		}
-	}
+	return s.WithContext(ctx, newStandIn(o, r, r)), o.flush
 }
 
 // A Redactor is the guard's method Redact.

@@ -73,6 +73,7 @@ func (h *Hooks) cover(p *peer) {
 	if shared := h.grantsHaveTasks.Load() && p.session.SessionID() != "stdio"; h.DryRun || !shared && !h.Redacts(*p.ctx.Load(), idOf(p.session)) {
 		return
 	}
+	h.hasCovered.Store(true)
 	h.covering.Lock()
 	defer h.covering.Unlock()
 	for !p.covered {
@@ -82,6 +83,18 @@ func (h *Hooks) cover(p *peer) {
 		}
 		o := &outbox{session: entry, send: func(n mcp.JSONRPCNotification) { h.pass(*p.ctx.Load(), entry, n) }}
 		p.covered = h.registry.CompareAndSwap(entry.SessionID(), entry, newStandIn(o, or[elicitation](entry), or[sampling](entry)))
+	}
+}
+
+// flush sends on what a request's handler has sent to its session's id, so that it comes before the response.
+func (h *Hooks) flush(ctx context.Context) {
+	if !h.hasCovered.Load() {
+		return
+	}
+	if session := server.ClientSessionFromContext(ctx); session != nil {
+		for o := outboxOf(entryOf(h.registry, session)); o != nil; o = outboxOf(o.session) {
+			o.flush()
+		}
 	}
 }
 
@@ -96,7 +109,9 @@ func (h *Hooks) pass(ctx context.Context, to server.ClientSession, n mcp.JSONRPC
 		if !ok {
 			return
 		}
-		n.Params = mcp.NotificationParams{AdditionalFields: params}
+		meta, _ := params["_meta"].(map[string]any) // mcp-go would leave it out of the other fields
+		delete(params, "_meta")
+		n.Params = mcp.NotificationParams{Meta: meta, AdditionalFields: params}
 	}
 	select {
 	case to.NotificationChannel() <- n:
