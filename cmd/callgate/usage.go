@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/cmd/callgate/internal/storeurl"
+	"github.com/callgate/callgate/internal/core/eval"
+	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/vet/auditlog"
 )
 
@@ -20,9 +23,9 @@ const usageHelp = `Give the proxy's own --policy, --grants and --store, and its 
 -- COMMAND. The audit log has the server's name as "server", and a session's ID
 as "session".
 
-Without --grants, a grant's own policy is left out, and so are its limits. With
---store, spell the path of a policy that has no "name" as the proxy does, since
-its remembered values are stored under that spelling.
+Without --grants, a grant's own policy is left out, and so are its limits. If the
+proxy has --store, and reaches a policy that has no "name" through ".." or a link,
+spell that path as it does: the remembered values are stored under its spelling.
 
 A limit with "per" has a counter for each value, and a Rego policy names its
 limits call by call. To reach those, give a TOOL and its ARGS_JSON, which is a
@@ -201,7 +204,30 @@ func (f *usageFlags) readCaller(cmd *cobra.Command) (callgate.Evaluator, error) 
 		}
 	}
 	policies, err := set.of(caller.Grant)
-	return allOf(policies...), err
+	return allOf(append(policies, respelt(policies)...)...), err
+}
+
+// respelt returns the JSON policies that have no name again, under each other spelling
+// of their paths that a proxy may have been given, and may have remembered values under.
+func respelt(policies []callgate.Evaluator) (others []callgate.Evaluator) {
+	for _, policy := range policies {
+		about := eval.AboutOf(policy)
+		if about.Name != "" || about.Memory == nil || isRego(about.Source) {
+			continue
+		}
+		src, _ := syntax.Read(about.Source) // It has just been loaded.
+		names := strings.Split(absolute(about.Source), string(filepath.Separator))
+		for i := range names {
+			tail := strings.Join(names[i:], string(filepath.Separator))
+			for _, path := range []string{tail, "." + string(filepath.Separator) + tail} {
+				isTaken := func(p callgate.Evaluator) bool { return eval.AboutOf(p).Source == path }
+				if other, err := callgate.Parse(path, src); err == nil && !slices.ContainsFunc(slices.Concat(policies, others), isTaken) {
+					others = append(others, other)
+				}
+			}
+		}
+	}
+	return others
 }
 
 func (f *usageFlags) readCall(cmd *cobra.Command, args []string) error {
