@@ -381,6 +381,9 @@ func TestOtherWaysToWriteAboutAnOmittedArgument(t *testing.T) {
 		no + `input.args.order.total > 100 * count(input.tool)`:                         denied,
 		"default big := false\n" + `big := input.args.order.total > 100` + no + `big`:   ambiguous,
 		"default total := 0\n" + `total := input.args.order.total` + no + `total > 100`: allowed,
+		no + `{ 100 < y; input.args.order.total = y }`:                                  ambiguous,
+		no + `{ 100 < z; z = y; y = input.args.order.total }`:                           ambiguous,
+		no + `{ plus(input.args.order.total, 1, y); y > 100 }`:                          denied,
 		no + `{ input.args.order.total != null; input.args.order.total > 100 }`:         allowed,
 		no + `{ order := input.args.order; order.total; order.total > 100 }`:            allowed,
 	} {

@@ -35,7 +35,11 @@ func compile(name string, files []file, options *Options) (*Policy, error) {
 	}
 	p := &Policy{name: opts.Name, digest: src.digest(pkg.Path), prefix: pkg.Path.String() + ".", timeout: opts.Timeout}
 	if p.engine, err = newEngine(name, src, &opts, p.coverOmitted); err != nil {
-		return nil, err
+		// The fault may lie in a copy that coverOmitted made, and a sound policy must still load.
+		p.needsCompared = true
+		if p.engine, err = newEngine(name, src, &opts, func(*ast.Compiler) *ast.Error { return nil }); err != nil {
+			return nil, err
+		}
 	}
 	if err := checkEntry(name, p.engine.compiler, pkg); err != nil {
 		return nil, err

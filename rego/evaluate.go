@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
@@ -43,6 +44,9 @@ func (p *Policy) versions(call *eval.Call, c *args.Reading) (versions []version,
 	}
 	for _, sent := range append([]map[string]any{c.Args}, c.Others...) {
 		omitted, unknown := leftToHandler(p.compared, sent, c.Schema)
+		if p.needsCompared && omitted != nil {
+			return nil, eval.Ambiguous(needsValue + strings.Join(slices.Sorted(maps.Keys(omitted)), " and "))
+		}
 		versions = append(versions, version{name: call.Name, args: sent, omitted: omitted, unknown: unknown})
 	}
 	return versions, denial

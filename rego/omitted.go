@@ -25,12 +25,14 @@ import (
 // The second leaves out flags and lists, which are only off and empty.
 var keyOmitted, keyUnknown = ast.StringTerm("callgate_omitted"), ast.StringTerm("callgate_unknown")
 
+const needsValue = "the policy needs a value for "
+
 // undecided is the built-in that ends the copy of a helper. It is always undefined.
 var undecided = &topdown.Builtin{
 	Decl: &ast.Builtin{Name: "callgate.undecided", Decl: types.NewFunction(types.Args(types.S), types.A)},
 	Func: func(b topdown.BuiltinContext, operands []*ast.Term, _ func(*ast.Term) error) error {
 		run := b.Cancel.(*evaluation)
-		run.doubt = cmp.Or(run.doubt, "the policy needs a value for "+strings.Trim(operands[0].String(), `"`))
+		run.doubt = cmp.Or(run.doubt, needsValue+strings.Trim(operands[0].String(), `"`))
 		return nil
 	},
 }
@@ -302,6 +304,9 @@ func mayHold(expr *ast.Expr, depends func(any) bool) bool {
 		return len(argumentsIn(operands[1])) == 0
 	}
 	holds := slices.Contains([]string{"lt", "lte", "gt", "gte", "neq", "assign"}, operator)
+	if builtin := ast.BuiltinMap[operator]; builtin != nil && builtin != ast.Count && len(operands) > builtin.Decl.Arity() {
+		holds = true // `plus(x, 1, y)` is `y := x + 1`
+	}
 	ast.WalkTerms(expr, func(term *ast.Term) bool {
 		call, _ := term.Value.(ast.Call)
 		holds = holds && (call == nil || !call[0].Equal(ast.NewTerm(ast.Count.Ref())) || !depends(term))

@@ -33,13 +33,14 @@ type Policy struct {
 	prefix       string // of its rules' full names
 	timeout      time.Duration
 
-	engine       *engine
-	hide, decide query
-	reads        *reads
-	compared     map[string]*args.Path // see coverOmitted
-	memory       []*memory.Declaration
-	redacts      bool
-	lasting      bool // the rules read neither memory, nor the time, nor anything outside
+	engine        *engine
+	hide, decide  query
+	reads         *reads
+	compared      map[string]*args.Path // see coverOmitted
+	needsCompared bool                  // there are no such copies, so a call that omits one of these is denied
+	memory        []*memory.Declaration
+	redacts       bool
+	lasting       bool // the rules read neither memory, nor the time, nor anything outside
 
 	limits  cache[callgate.Limit]
 	effects cache[*eval.Rules]
