@@ -176,7 +176,6 @@ type chargeTerms struct {
 
 // price turns the decision's limits into one charge for each counter, or refuses a call that cannot be charged.
 func (r *request) price() *Refusal {
-	var seen map[store.Charge]int // see mergeLast
 	for i := range r.decision.Limits {
 		l := &r.decision.Limits[i]
 		n := len(r.charges)
@@ -194,7 +193,7 @@ func (r *request) price() *Refusal {
 		case r.shared.Memory.Volatile && l.isLasting():
 			return r.call.fail("", memory.ErrNoStore)
 		case n > 0:
-			r.mergeLast(&seen)
+			r.mergeLast()
 		}
 	}
 	for i := range r.charges {
@@ -254,7 +253,7 @@ func (r *request) dropLast() {
 }
 
 // mergeLast folds the last charge into an earlier one for the same counter and value, and keeps the stricter of each term.
-func (r *request) mergeLast(seen *map[store.Charge]int) {
+func (r *request) mergeLast() {
 	const few = 16 // these are searched, and the rest are indexed
 	n := len(r.charges) - 1
 	last, first := &r.charges[n], n
@@ -265,11 +264,11 @@ func (r *request) mergeLast(seen *map[store.Charge]int) {
 	}
 	if first >= few {
 		identity := store.Charge{Key: last.Key, Value: last.Value}
-		if *seen == nil {
-			*seen = map[store.Charge]int{}
+		if r.index == nil {
+			r.index = map[store.Charge]int{}
 		}
-		first = cmp.Or((*seen)[identity], n)
-		(*seen)[identity] = first
+		first = cmp.Or(r.index[identity], n)
+		r.index[identity] = first
 	}
 	if first == n {
 		return

@@ -58,8 +58,9 @@ type request struct {
 	// These keep their room from one request to the next.
 	shared  eval.Guard
 	effects eval.Bound
-	charges []store.Charge // one for each counter that the call meets
-	terms   []chargeTerms  // of each charge
+	charges []store.Charge       // one for each counter that the call meets
+	terms   []chargeTerms        // of each charge
+	index   map[store.Charge]int // of the charges past the first few; see mergeLast
 }
 
 // progress is the part of a request that starts from zero.
@@ -215,6 +216,7 @@ func (r *request) undecide() {
 	r.shared.Reset()
 	r.effects.Reset()
 	r.charges, r.terms = r.charges[:0], r.terms[:0]
+	clear(r.index)
 }
 
 // decideAgain is for a call that has waited, while the policy, memory and the time may have changed.

@@ -41,6 +41,9 @@ func ParseDecimal(text string) (d Decimal, ok bool) {
 // IsInteger reports whether d has no fraction.
 func (d Decimal) IsInteger() bool { return len(d.digits) <= d.point }
 
+// OverflowsFloat reports whether d is far beyond the range of a float64.
+func (d Decimal) OverflowsFloat() bool { return d.point > 309 }
+
 // Compare orders d and other as [cmp.Compare] does.
 func (d Decimal) Compare(other Decimal) int {
 	if order := cmp.Compare(d.sign(), other.sign()); order != 0 {

@@ -22,9 +22,11 @@ type slot struct {
 }
 
 func (r *Reads) fillSlots() {
-	r.slots = new([buckets]slot)
+	if r.slots == nil {
+		r.slots = new([buckets]slot)
+	}
 	for i, places := range r.root.buckets {
-		if r.slots[i].isRead = len(places) > 0; len(places) == 1 && places[0].index < plainCount {
+		if r.slots[i] = (slot{isRead: len(places) > 0}); len(places) == 1 && places[0].index < plainCount {
 			key := places[0].step.Key
 			r.slots[i] = slot{key, unique.Make(key), uint8(places[0].index), true} //nolint:gosec // it is below plainCount
 		}

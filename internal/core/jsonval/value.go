@@ -92,17 +92,18 @@ func Of(v any) Value {
 func OfObject(members map[string]any) Value { return Value{Kind: Object, ref: members} }
 
 func ofNumber(text string) Value {
-	f, err := strconv.ParseFloat(text, 64)
-	if err != nil {
+	v := Value{Kind: Number}
+	if !survivesFloat(text) {
+		if d, ok := amount.ParseDecimal(text); !ok || d.OverflowsFloat() { // ParseFloat's error would copy all of the digits
+			return Value{}
+		}
+		v.Text = text
+	}
+	var err error
+	if v.Float, err = strconv.ParseFloat(text, 64); err != nil {
 		return Value{}
 	}
-	if survivesFloat(text) {
-		return Value{Kind: Number, Float: f}
-	}
-	if _, ok := amount.ParseDecimal(text); !ok {
-		return Value{}
-	}
-	return Value{Kind: Number, Float: f, Text: text}
+	return v
 }
 
 // survivesFloat reports whether a number is so short that a float64 surely tells it from every other such number.

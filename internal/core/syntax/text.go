@@ -71,6 +71,9 @@ func Standard(name string, src []byte) ([]byte, error) {
 // Text returns a copy of src in UTF-8, without a byte-order mark, with lines that end in LF.
 func Text(src []byte) []byte {
 	src, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), src) // it replaces what it cannot decode, so it never fails
+	if !bytes.Contains(src, []byte("\r")) {
+		return src
+	}
 	src = bytes.ReplaceAll(src, []byte("\r\n"), []byte("\n"))
 	// A lone CR ends a line in an editor, so it must end a comment here.
 	return bytes.ReplaceAll(src, []byte("\r"), []byte("\n"))
