@@ -57,9 +57,11 @@ func TestManyLimitsAreEachChargedOnce(t *testing.T) {
 	for i := range 80 {
 		limits = append(limits, callgate.Limit{Counter: "c", PerValue: strconv.Itoa(i % 40), Window: time.Hour, Max: callgate.Unit})
 	}
-	f := newFixture(limitedBy(limits...), callgate.Options{})
-	if wantDo(t, f, callT, callgate.Allowed); len(f.events[0].Charged) != 40 {
-		t.Errorf("%d charges", len(f.events[0].Charged))
+	for first := range 5 { // each call has them in other places than the one before
+		f := newFixture(limitedBy(limits[first:]...), callgate.Options{})
+		if wantDo(t, f, callT, callgate.Allowed); len(f.events[0].Charged) != 40 {
+			t.Errorf("%d charges", len(f.events[0].Charged))
+		}
 	}
 }
 
