@@ -292,6 +292,18 @@ func TestASessionIsLeftAloneWithoutNeed(t *testing.T) {
 	}
 }
 
+func TestABorrowerDoesNotLiftASessionsRedactions(t *testing.T) {
+	byGrant := callgate.ByGrant(map[string]callgate.Evaluator{"alice": parse(t, redactEverywhere), "bob": allowAll(t)})
+	s := server.NewMCPServer("test", "1", callgate.New(byGrant, nil).Install)
+	s.AddTool(mcp.NewTool("t"), func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		s.SendNotificationToAllClients("notifications/message", map[string]any{"data": "about " + staffID})
+		return mcp.NewToolResultText("done"), nil
+	})
+	alice := newSite(t, s).begin("alice")
+	visitor{alice.site, "bob", alice.session}.send("tools/list", `{}`)
+	wantRedacted(t, alice.send("tools/call", `{"name": "t"}`), "about")
+}
+
 func TestAStreamThatOnlyListensIsRedacted(t *testing.T) {
 	s := server.NewMCPServer("test", "1", callgate.New(parse(t, redactEverywhere), nil).Install)
 	v := visitor{newSite(t, s), "alice", "mcp-session-550e8400-e29b-41d4-a716-446655440000"}

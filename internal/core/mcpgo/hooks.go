@@ -59,7 +59,9 @@ func (h *Hooks) Add() {
 	hooks := h.addToServer()
 	// These may run at any moment, so they cannot be added while the server serves. No decision needs them.
 	hooks.AddOnRequestInitialization(h.refuseInWords)
-	hooks.AddOnRegisterSession(func(ctx context.Context, session server.ClientSession) { h.meet(ctx, session, false) })
+	hooks.AddOnRegisterSession(func(ctx context.Context, session server.ClientSession) {
+		h.meet(ctx, session, overHTTP(session) && beganHere(session)) // The next request with its id may be a stranger's.
+	})
 	hooks.AddOnUnregisterSession(h.unregistered)
 	watch(h)
 }
@@ -206,11 +208,15 @@ func (h *Hooks) unregistered(ctx context.Context, session server.ClientSession) 
 	if p, ok := h.peers.Load(session.SessionID()); ok && p.(*peer).session == original(session) {
 		h.peers.CompareAndDelete(session.SessionID(), p)
 	}
-	versioned, _ := session.(server.SessionWithProtocolVersion)
-	beganHere := versioned != nil && versioned.ProtocolVersion() != ""
-	if !overHTTP(session) || beganHere && ctx.Value(http.ServerContextKey) != nil {
+	if !overHTTP(session) || beganHere(session) && ctx.Value(http.ServerContextKey) != nil {
 		h.EndSession(context.WithoutCancel(ctx), idOf(session))
 	}
+}
+
+// beganHere reports whether this server has answered the session's initialize.
+func beganHere(session server.ClientSession) bool {
+	versioned, _ := session.(server.SessionWithProtocolVersion)
+	return versioned != nil && versioned.ProtocolVersion() != ""
 }
 
 func keepVisible[T any](ctx context.Context, h *Hooks, list mcp.CacheHintSetter, items *[]T, target string, name func(T) string) {

@@ -38,7 +38,7 @@ func entryOf(registry *sync.Map, session server.ClientSession) server.ClientSess
 	return nil
 }
 
-// meet notes whose a session is, when it is registered and again at its first request.
+// meet notes whose a session is, when it is registered and, unless a request did that, again at its first request.
 func (h *Hooks) meet(ctx context.Context, session server.ClientSession, isRequest bool) {
 	value, _ := h.peers.Load(session.SessionID())
 	p, _ := value.(*peer)
