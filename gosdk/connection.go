@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -97,38 +98,38 @@ type ownQuestion struct{}
 // send is the middleware for all that the server sends on its own.
 func (in *installation) send(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (_ mcp.Result, err error) {
-		switch params := req.GetParams().(type) {
-		case *mcp.ProgressNotificationParams:
-			req, err = redact(ctx, in, req, params)
-		case *mcp.LoggingMessageParams: //nolint:staticcheck // deprecated, but servers still log
-			req, err = redact(ctx, in, req, params)
-		case *mcp.CreateMessageParams: //nolint:staticcheck // and still sample
-			req, err = redact(ctx, in, req, params)
-		case *mcp.CreateMessageWithToolsParams: //nolint:staticcheck // the same
-			req, err = redact(ctx, in, req, params)
-		case *mcp.ElicitParams:
-			if ctx.Value(ownQuestion{}) == nil {
-				req, err = redact(ctx, in, req, params)
-			}
+		params := req.GetParams()
+		if params == nil || reflect.ValueOf(params).IsNil() {
+			return next(ctx, method, req)
+		}
+		switch p := params.(type) {
 		case *mcp.SubscriptionsAcknowledgedParams: // A modern client needs no handshake.
-			lists := orZero(params).Notifications
-			in.announced.note(lists.ToolsListChanged, lists.ResourcesListChanged, lists.PromptsListChanged)
+			in.announced.note(p.Notifications.ToolsListChanged, p.Notifications.ResourcesListChanged, p.Notifications.PromptsListChanged)
+			params = in.redactMeta(ctx, req, params)
+		case *mcp.ResourceUpdatedNotificationParams, *mcp.ElicitationCompleteParams, *mcp.PingParams,
+			*mcp.ToolListChangedParams, *mcp.ResourceListChangedParams, *mcp.PromptListChangedParams:
+			params = in.redactMeta(ctx, req, params)
+		default:
+			if ctx.Value(ownQuestion{}) == nil {
+				params, err = in.redact(ctx, req, params)
+			}
 		}
 		if err != nil {
 			return nil, err
+		}
+		if params != req.GetParams() {
+			req = shallowCopy(req)
+			reflect.ValueOf(req).Elem().FieldByName("Params").Set(reflect.ValueOf(params))
 		}
 		return next(ctx, method, req)
 	}
 }
 
-// redact returns a notification or a request as the policy lets it go out.
-func redact[T any, P interface {
-	*T
-	mcp.Params
-}](ctx context.Context, in *installation, req mcp.Request, params P) (mcp.Request, error) {
+// redact returns the params of a notification or a request as the policy lets them go out. It changes only a copy.
+func (in *installation) redact(ctx context.Context, req mcp.Request, params mcp.Params) (mcp.Params, error) {
 	encoded, err := json.Marshal(params)
-	if err != nil || params == nil {
-		return req, err
+	if err != nil {
+		return nil, err
 	}
 	c, text := in.connectionOf(req), string(encoded)
 	for _, sender := range c.senders(ctx) {
@@ -137,9 +138,27 @@ func redact[T any, P interface {
 		}
 	}
 	if text == string(encoded) {
-		return req, nil
+		return params, nil
 	}
-	changed := &mcp.ServerRequest[P]{Params: new(T), Extra: req.GetExtra()}
-	changed.Session, _ = req.GetSession().(*mcp.ServerSession)
-	return changed, decodeExactly(text, changed.Params)
+	changed := reflect.New(reflect.TypeOf(params).Elem()).Interface().(mcp.Params)
+	return changed, decodeExactly(text, changed)
+}
+
+// redactMeta is for a message that only names something which the client knows, such as a resource that it
+// watches. That name and the subscription's id must arrive as they are. The rest of _meta is redacted, or left out if that fails.
+func (in *installation) redactMeta(ctx context.Context, req mcp.Request, params mcp.Params) mcp.Params {
+	rest := maps.Clone(params.GetMeta())
+	if delete(rest, mcp.MetaKeySubscriptionID); len(rest) == 0 {
+		return params
+	}
+	meta := mcp.Meta{}
+	if redacted, err := in.redact(ctx, req, &mcp.PingParams{Meta: rest}); err == nil { // a ping has nothing but _meta
+		maps.Copy(meta, redacted.GetMeta())
+	}
+	if id, ok := params.GetMeta()[mcp.MetaKeySubscriptionID]; ok {
+		meta[mcp.MetaKeySubscriptionID] = id
+	}
+	params = shallowCopy(params)
+	params.SetMeta(meta)
+	return params
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -13,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/gosdk"
 )
 
 //nolint:staticcheck // logging is deprecated, but servers still log
@@ -68,6 +70,79 @@ func TestAHandlersRequestsAreRedactedButNotTheGuardsQuestion(t *testing.T) {
 	call(t, u.ClientSession, "t", `{"who": "`+employeeID+`"}`, callgate.Allowed)
 	if sent := u.received(); strings.Count(sent, "about [redacted]") != 3 || strings.Count(sent, employeeID) != 1 {
 		t.Errorf("want a whole question and three redacted requests in %s", sent)
+	}
+}
+
+// watched returns a server and a user who has subscribed to its resource, whose URI is one that the policy redacts.
+func watched(t *testing.T, policy callgate.Evaluator, version string) (s *mcp.Server, u *user, uri string) {
+	s = mcp.NewServer(implementation, &mcp.ServerOptions{
+		SubscribeHandler:   func(context.Context, *mcp.SubscribeRequest) error { return nil },
+		UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
+	})
+	gosdk.Install(callgate.New(policy, nil), s)
+	uri = "staff://all/" + employeeID
+	s.AddResource(&mcp.Resource{Name: "staff", URI: uri}, nil)
+	u = newUser(t, s, version, mcp.ClientOptions{})
+	must(t, u.Subscribe(t.Context(), &mcp.SubscribeParams{URI: uri}))
+	synctest.Wait()
+	return s, u, uri
+}
+
+func TestAnUpdateIsRedactedButStillNamesItsResourceAndSubscription(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, version string) {
+		for redactions, want := range map[string]string{
+			`{"regex": "[0-9]+"}`:  `"by":"EMP-[redacted]"`, // this would match the subscription's id too
+			`{"regex": "nothing"}`: `"by":"` + employeeID,
+		} {
+			synctest.Test(t, func(t *testing.T) {
+				s, u, uri := watched(t, parse(t, `"default": "allow", "all_tools": {"result": {"redact": [`+redactions+`]}}`), version)
+				subscription := regexp.MustCompile(`subscriptionId":\d+`).FindString(u.received())
+				update := &mcp.ResourceUpdatedNotificationParams{URI: uri, Meta: mcp.Meta{"by": employeeID}}
+				must(t, s.ResourceUpdated(t.Context(), update))
+				synctest.Wait()
+				wantText(t, u.received(), want, `"uri":"`+uri, subscription)
+				if update.Meta["by"] != employeeID || (subscription != "") != (version == modern) {
+					t.Errorf("the server's own value is now %v, and the subscription is %q", update, subscription)
+				}
+			})
+		}
+	})
+}
+
+// A failsOnNotices allows everything, but cannot say what to redact outside a call.
+type failsOnNotices struct{ callgate.Evaluator }
+
+func (f failsOnNotices) Evaluate(ctx context.Context, call callgate.Call) (callgate.Decision, error) {
+	if call.Target == callgate.TargetMethod {
+		return callgate.Decision{}, errors.New("out of order")
+	}
+	return f.Evaluator.Evaluate(ctx, call)
+}
+
+func TestAnUpdateLosesAMetaThatCannotBeRedacted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, u, uri := watched(t, failsOnNotices{parse(t, `"default": "allow"`)}, modern)
+		u.received()
+		must(t, s.ResourceUpdated(t.Context(), &mcp.ResourceUpdatedNotificationParams{URI: uri, Meta: mcp.Meta{"by": "alice"}}))
+		synctest.Wait()
+		wantText(t, u.received(), uri, "subscriptionId", "!alice")
+	})
+}
+
+//nolint:staticcheck // roots are deprecated, but servers still ask for them
+func TestTheMetaOfEveryOtherMessageIsRedacted(t *testing.T) {
+	s := guarded(callgate.New(parse(t, `"default": "allow", "tools": {"t": {`+redactIDs+`}}`), nil))
+	s.AddTool(&mcp.Tool{Name: "t", InputSchema: json.RawMessage(`{"type": "object"}`)}, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		meta := mcp.Meta{"by": employeeID}
+		_, listed := req.Session.ListRoots(ctx, &mcp.ListRootsParams{Meta: meta})
+		completed := req.Session.NotifyElicitationComplete(ctx, &mcp.ElicitationCompleteParams{Meta: meta, ElicitationID: "e1"})
+		must(t, errors.Join(listed, completed, req.Session.Ping(ctx, &mcp.PingParams{Meta: meta}), req.Session.Ping(ctx, nil)))
+		return textResult("done"), nil
+	})
+	u := newUser(t, s, legacy, mcp.ClientOptions{})
+	call(t, u.ClientSession, "t", `{}`, callgate.Allowed)
+	if sent := u.received(); strings.Count(sent, `"by":"[redacted]"`) != 3 || !strings.Contains(sent, `"elicitationId":"e1"`) {
+		t.Errorf("want three redacted messages in %s", sent)
 	}
 }
 

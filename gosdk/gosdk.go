@@ -7,6 +7,8 @@
 // # What is particular to this SDK
 //
 //   - Progress, logs, sampling and elicitation are redacted, however they are sent.
+//     So is the _meta of any other notification or request. The URI of an updated
+//     resource stays as it is, since the client has subscribed to it.
 //   - The SDK does not recover from a handler's panic, so add middleware that does.
 //   - A call whose arguments fail a typed tool's schema is charged, as one that failed.
 //   - The SDK's v1.8 rounds an integer above 2^53 for a typed handler. So deny_if and

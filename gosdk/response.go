@@ -100,11 +100,12 @@ func (r *response) amend(reply adapter.Reply) (mcp.Result, error) {
 
 var errUnsendable = &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "callgate: the call ran, but its result could not be sent as the policy changed it"}
 
-func shallowCopy(result mcp.Result) mcp.Result {
-	original := reflect.ValueOf(result).Elem()
+// shallowCopy copies the struct that an interface's value points to.
+func shallowCopy[Interface any](pointer Interface) Interface {
+	original := reflect.ValueOf(pointer).Elem()
 	copied := reflect.New(original.Type())
 	copied.Elem().Set(original)
-	return copied.Interface().(mcp.Result)
+	return copied.Interface().(Interface)
 }
 
 // onTheWire returns the JSON-RPC error that the SDK sends for err. An error
