@@ -292,6 +292,31 @@ func TestASessionIsLeftAloneWithoutNeed(t *testing.T) {
 	}
 }
 
+// An incomparable is a session on which == panics.
+type incomparable struct {
+	listener
+	_ []string
+}
+
+func TestASessionThatCannotBeComparedIsRedacted(t *testing.T) {
+	for _, first := range []callgate.Evaluator{parse(t, redactEverywhere), allowAll(t)} {
+		g, session := callgate.New(first, nil), incomparable{listener: make(listener, 10)}
+		s := server.NewMCPServer("test", "1", g.Install)
+		for range 2 {
+			must(t, s.RegisterSession(t.Context(), session))
+			g.SetEvaluator(parse(t, redactEverywhere))
+			s.HandleMessage(s.WithContext(t.Context(), session), []byte(`{"jsonrpc": "2.0", "id": 1, "method": "ping"}`))
+			s.SendNotificationToAllClients("notifications/message", map[string]any{"data": "about " + staffID})
+			n := <-session.listener
+			for n.Method != "notifications/message" {
+				n = <-session.listener
+			}
+			wantRedacted(t, fmt.Sprint(n.Params), "about")
+			s.UnregisterSession(t.Context(), session.SessionID())
+		}
+	}
+}
+
 func TestABorrowerDoesNotLiftASessionsRedactions(t *testing.T) {
 	byGrant := callgate.ByGrant(map[string]callgate.Evaluator{"alice": parse(t, redactEverywhere), "bob": allowAll(t)})
 	s := server.NewMCPServer("test", "1", callgate.New(byGrant, nil).Install)

@@ -45,23 +45,25 @@ type Hooks struct {
 	taskOwners sync.Map // a task's id → the grant that started it
 
 	registry        *sync.Map    // the server's sessions
+	lacksRegistry   bool         // they were not found, so registry is only a copy that the hooks keep
 	peers           sync.Map     // a session's id → *peer
 	met             atomic.Int64 // counts them
 	covering        sync.Mutex
 	hasCovered      atomic.Bool
+	firstCutOff     sync.Once
 	firstTask       sync.Once
 	grantsHaveTasks atomic.Bool
 }
 
 // Add adds the hooks to the server's own, and sees to it that a later WithHooks does not lose them.
 func (h *Hooks) Add() {
-	h.registry = registryOf(h.Server)
+	if h.registry = registryOf(h.Server); !knowsRegistry() {
+		h.registry, h.lacksRegistry = new(sync.Map), true
+	}
 	hooks := h.addToServer()
 	// These may run at any moment, so they cannot be added while the server serves. No decision needs them.
 	hooks.AddOnRequestInitialization(h.refuseInWords)
-	hooks.AddOnRegisterSession(func(ctx context.Context, session server.ClientSession) {
-		h.meet(ctx, session, overHTTP(session) && beganHere(session)) // The next request with its id may be a stranger's.
-	})
+	hooks.AddOnRegisterSession(h.registered)
 	hooks.AddOnUnregisterSession(h.unregistered)
 	watch(h)
 }
@@ -205,8 +207,14 @@ func (h *Hooks) AnnounceChange() {
 // unregistered ends a session. An HTTP session ends only by its client's DELETE. mcp-go also unregisters one when it
 // is idle, when the server shuts down, and when a stream closes that it did not know the session of. But it still accepts the id.
 func (h *Hooks) unregistered(ctx context.Context, session server.ClientSession) {
-	if p, ok := h.peers.Load(session.SessionID()); ok && p.(*peer).session == original(session) {
+	if p, ok := h.peers.Load(session.SessionID()); ok && sameSession(p.(*peer).session, original(session)) {
 		h.peers.CompareAndDelete(session.SessionID(), p)
+	}
+	if h.lacksRegistry {
+		h.registry.Delete(session.SessionID())
+	}
+	if ctx.Value(stillOpen{}) != nil {
+		return
 	}
 	if !overHTTP(session) || beganHere(session) && ctx.Value(http.ServerContextKey) != nil {
 		h.EndSession(context.WithoutCancel(ctx), idOf(session))

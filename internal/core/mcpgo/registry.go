@@ -2,6 +2,7 @@ package mcpgo
 
 import (
 	"context"
+	"log/slog"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 
 // mcp-go sends a notification for a session's id, or for all clients, straight to the
 // session in its registry. Where the guard must see those, it puts a stand-in there.
+// If a later mcp-go keeps its sessions another way, the guard unregisters such a session instead.
 
 // A peer is a session that mcp-go has registered.
 type peer struct {
@@ -21,29 +23,83 @@ type peer struct {
 	covered bool                            // the registry has a stand-in; guarded by Hooks.covering
 }
 
-// registryOf returns the server's sessions by their ids, or an empty map if it keeps them another way.
+// registryField is the private field in which the server keeps its sessions. Only tests change it.
+var registryField = "sessions"
+
+// registryOf returns the server's sessions by their ids, or nil if it keeps them another way.
 func registryOf(s *server.MCPServer) *sync.Map {
-	if field := privateField(s, "sessions"); field.IsValid() && field.Type() == reflect.TypeFor[sync.Map]() {
+	if field := privateField(s, registryField); field.IsValid() && field.Type() == reflect.TypeFor[sync.Map]() {
 		return (*sync.Map)(field.Addr().UnsafePointer())
 	}
-	return new(sync.Map)
+	return nil
+}
+
+// knowsRegistry reports whether this version of mcp-go puts a new session where registryOf looks.
+func knowsRegistry() bool {
+	s, session := server.NewMCPServer("", ""), server.NewInProcessSession("probe", nil)
+	registry := registryOf(s)
+	return registry != nil && s.RegisterSession(context.Background(), session) == nil && entryOf(registry, session) != nil
 }
 
 // entryOf returns what the registry has for a session: itself, a stand-in, or nil.
 func entryOf(registry *sync.Map, session server.ClientSession) server.ClientSession {
 	value, _ := registry.Load(session.SessionID())
-	if entry, ok := value.(server.ClientSession); ok && reflect.ValueOf(session).Comparable() && original(entry) == session {
+	if entry, ok := value.(server.ClientSession); ok && sameSession(original(entry), session) {
 		return entry
 	}
 	return nil
+}
+
+// sameSession is a == b. Where that would panic, it compares the channels for their notifications.
+func sameSession(a, b server.ClientSession) bool {
+	if isComparable(a) || reflect.TypeOf(a) != reflect.TypeOf(b) {
+		return a == b
+	}
+	return a.NotificationChannel() == b.NotificationChannel()
+}
+
+func isComparable(session server.ClientSession) bool {
+	v := reflect.ValueOf(session)
+	return v.Kind() == reflect.Pointer || v.Comparable()
+}
+
+// replace is CompareAndSwap for an entry that may not be comparable.
+func replace(registry *sync.Map, entry, standIn server.ClientSession) bool {
+	id := entry.SessionID()
+	if isComparable(entry) {
+		return registry.CompareAndSwap(id, entry, standIn)
+	}
+	previous, loaded := registry.Swap(id, standIn)
+	if !loaded { // The session has just ended.
+		registry.CompareAndDelete(id, standIn)
+		return false
+	}
+	if !sameSession(entry, previous.(server.ClientSession)) { // And another has taken its id.
+		registry.CompareAndSwap(id, standIn, previous)
+		return false
+	}
+	return true
+}
+
+// registered notes a session that mcp-go has just registered.
+func (h *Hooks) registered(ctx context.Context, session server.ClientSession) {
+	if h.lacksRegistry {
+		h.registry.Store(session.SessionID(), session)
+	}
+	h.meet(ctx, session, overHTTP(session) && beganHere(session)) // The next request with its id may be a stranger's.
 }
 
 // meet notes whose a session is, when it is registered and, unless a request did that, again at its first request.
 func (h *Hooks) meet(ctx context.Context, session server.ClientSession, isRequest bool) {
 	value, _ := h.peers.Load(session.SessionID())
 	p, _ := value.(*peer)
-	switch known := p != nil && p.session == session; {
-	case known && p.spoke.Load(), !known && entryOf(h.registry, session) == nil:
+	switch known := p != nil && sameSession(p.session, session); {
+	case known && p.spoke.Load():
+		return
+	case !known && entryOf(h.registry, session) == nil:
+		if h.lacksRegistry && h.needsStandIn(ctx, session) { // A later WithHooks loses the hook that tells of a new session.
+			h.cutOff(ctx, session)
+		}
 		return
 	case !known:
 		p = &peer{session: session}
@@ -68,9 +124,19 @@ func (h *Hooks) reviewPeers(cover bool) {
 	}
 }
 
-// cover registers a stand-in, if the caller's policy redacts log lines or the session could hear of another grant's task.
+// needsStandIn reports whether the caller's policy redacts log lines, or the session could hear of another grant's task.
+func (h *Hooks) needsStandIn(ctx context.Context, session server.ClientSession) bool {
+	shared := h.grantsHaveTasks.Load() && session.SessionID() != "stdio"
+	return !h.DryRun && (shared || h.Redacts(ctx, idOf(session)))
+}
+
+// cover registers a stand-in for a session that needs one.
 func (h *Hooks) cover(p *peer) {
-	if shared := h.grantsHaveTasks.Load() && p.session.SessionID() != "stdio"; h.DryRun || !shared && !h.Redacts(*p.ctx.Load(), idOf(p.session)) {
+	if !h.needsStandIn(*p.ctx.Load(), p.session) {
+		return
+	}
+	if h.lacksRegistry {
+		h.cutOff(*p.ctx.Load(), p.session)
 		return
 	}
 	h.hasCovered.Store(true)
@@ -82,8 +148,21 @@ func (h *Hooks) cover(p *peer) {
 			return
 		}
 		o := &outbox{session: entry, send: func(n mcp.JSONRPCNotification) { h.pass(*p.ctx.Load(), entry, n) }}
-		p.covered = h.registry.CompareAndSwap(entry.SessionID(), entry, newStandIn(o, or[elicitation](entry), or[sampling](entry)))
+		p.covered = replace(h.registry, entry, newStandIn(o, or[elicitation](entry), or[sampling](entry)))
 	}
+}
+
+// stillOpen marks the context with which cutOff unregisters a session, so that its counters and labels are kept.
+type stillOpen struct{}
+
+// cutOff unregisters a session that needs a stand-in and cannot get one. Its calls
+// are still served, but nothing that is sent to its id or to all clients reaches it.
+func (h *Hooks) cutOff(ctx context.Context, session server.ClientSession) {
+	h.firstCutOff.Do(func() {
+		slog.ErrorContext(ctx, "callgate: the policy must see the notifications that belong to no call, but this version of mcp-go hides them, "+
+			"so sessions are unregistered and get none; upgrade callgate, or use an earlier mcp-go")
+	})
+	h.Server.UnregisterSession(context.WithValue(ctx, stillOpen{}, true), session.SessionID())
 }
 
 // flush sends on what a request's handler has sent to its session's id, so that it comes before the response.
