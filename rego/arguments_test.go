@@ -296,6 +296,7 @@ func TestAnOmittedArgumentMayBeAnything(t *testing.T) {
 		`input.args.env; input.args.env == "live"`:                                       {`{}`: allowed},
 		`not startswith(input.args.env, "test")`:                                         {`{}`: denied, `{"env": "test1"}`: allowed},
 		`n := input.args.amount; n / 100 > 1`:                                            {`{}`: denied, `{"amount": 5}`: allowed},
+		`env := input.args.env; not env == "test"`:                                       {`{}`: denied, `{"env": "test"}`: allowed},
 		`lower(input.args.env) == "live"`:                                                {`{}`: denied, `{"env": "test"}`: allowed},
 		`input.args.amount > 1; m := "x"; m != ""`:                                       {`{}`: denied},
 		`some m; input.args.amount > 1; m = sprintf("%d", [input.args.amount]); m != ""`: {`{}`: denied},
@@ -355,10 +356,12 @@ func TestAnOmittedArgumentIsUnknownToHelpersToo(t *testing.T) {
 			}
 		})
 	}
-	// An omitted list is empty and an omitted flag is off, and allow need not know more than it asks.
+	collected := parse(t, `copied contains a if some a in input.args.bcc`+no+`{ some a in copied; a != "me" }`, nil)
+	judge(t, collected, schema, map[string]string{`{}`: ambiguous, `{"bcc": []}`: allowed, `{"bcc": ["you"]}`: denied})
+	// An omitted flag is off, a rule can say that a list may be omitted, and allow need not know more than it asks.
 	for _, rules := range []string{
-		`bcc := input.args.bcc` + no + `{ some a in bcc; a != "me" }`,
-		`leaks(list) if { some a in list; a != "me" }` + no + `leaks(input.args.bcc)`,
+		`copied contains a if { input.args.bcc; some a in input.args.bcc }` + no + `{ some a in copied; a != "me" }`,
+		no + `{ some a in object.get(input.args, "bcc", []); a != "me" }`,
 		`allow if not input.args.force == true`,
 		`forced if input.args.force == true` + no + `forced`,
 		"allow if input.args.amount < 100\n" + `allow if input.tool == "t"`,

@@ -158,3 +158,52 @@ func TestRegoAdmitsNoTrickThatJSONRefuses(t *testing.T) {
 		}
 	}
 }
+
+// Whether an omitted list refuses a call depends on the test for its elements, in both languages alike.
+func TestJSONAndRegoAgreeOnAnOmittedList(t *testing.T) {
+	schema := decode(t, `{"properties": {"to": {"type": "array", "items": {"type": "string"}}, "cc": {"type": "array", "default": []},
+		"items": {"type": "array", "items": {"properties": {"price": {"type": "number"}, "gift": {"type": "boolean"}}}}}}`)
+	const helpers = "\nis_root(name) if name == \"root\"\nhas_root(list) if { some x in list; x == \"root\" }\nto := input.args.to\n"
+	for condition, twins := range map[string][]string{
+		`"path": "args.to[*]", "op": "eq", "value": "root"`: {
+			`some x in input.args.to; x == "root"`, `some x in input.args.to; is_root(x)`, `some _, x in input.args.to; lower(x) == "root"`,
+			`input.args.to[_] == "root"`, `x := input.args.to[_]; x == "root"`, `some i; input.args.to[i] == "root"`,
+			`list := input.args.to; some x in list; x == "root"`, `some x in to; x == "root"`, `has_root(input.args.to)`,
+			`some x in array.concat(input.args.to, input.args.cc); x == "root"`, `some x in input.args.to; {"root"}[x]`,
+		},
+		`"path": "args.to[*]", "op": "neq", "value": "me"`:      {`some x in input.args.to; x != "me"`, `some x in input.args.to; not x == "me"`},
+		`"path": "args.to[*]", "op": "not_in", "value": ["me"]`: {`some x in input.args.to; not x in {"me"}`},
+		`"path": "args.items[*].price", "op": "gt", "value": 9`: {
+			`some item in input.args.items; item.price > 9`, `input.args.items[_].price > 9`, `some item in input.args.items; p := item.price; p > 9`,
+		},
+		`"path": "args.items[*].gift", "op": "neq", "value": true`: {`some item in input.args.items; not item.gift`},
+		`"path": "args.items[*].gift", "op": "eq", "value": true`:  {`some item in input.args.items; item.gift`, `input.args.items[_].gift == true`},
+		`"path": "args.to[*]", "op": "regex", "value": "^r"`:       {`some x in input.args.to; startswith(x, "r")`, `startswith(input.args.to[_], "r")`},
+		`"path": "args.to", "op": "contains", "value": "root"`:     {`"root" in input.args.to`},
+		`"path": "args.to[*]", "op": "exists", "value": true`: {
+			`some _ in input.args.to`, `x := input.args.to[_]`, `some x in input.args.to; m := sprintf("%v", [x])`, `count(input.args.to) > 0`,
+		},
+		`"path": "args.cc[*]", "op": "eq", "value": "root"`:       {`some x in input.args.cc; x == "root"`},
+		`"path": "args.unlisted[*]", "op": "eq", "value": "root"`: {`some x in input.args.unlisted; x == "root"`},
+		`"path": "args.to", "op": "exists", "value": true}, {"path": "args.to[*]", "op": "eq", "value": "root"`: {
+			`input.args.to; some x in input.args.to; x == "root"`,
+		},
+	} {
+		fromJSON := quietGuard(parseJSON(t, `{"version": "1", "default": "deny", "tools": {"t": {"deny_if": [{"conditions": [{`+condition+`}]}]}}}`), callgate.Options{})
+		for _, body := range twins {
+			for _, rules := range []string{`deny contains "no" if { ` + body + ` }`, `bad if { ` + body + " }\n" + `deny contains "no" if bad`} {
+				fromRego := quietGuard(parse(t, "allow := true"+helpers+rules, nil), callgate.Options{})
+				for _, raw := range []string{`{}`, `{"to": null, "items": null}`, `{"to": [], "items": []}`,
+					`{"to": ["me"], "items": [{"price": 1, "gift": true}]}`, `{"to": ["root"], "items": [{"price": 10, "gift": false}]}`,
+				} {
+					call := callgate.Call{Tool: "t", Args: decode(t, raw), Schema: schema}
+					want := do(t.Context(), fromJSON, call)
+					call.Args = decode(t, raw)
+					if got := do(t.Context(), fromRego, call); got.Outcome != want.Outcome {
+						t.Errorf("%s for %s: JSON says %s, and Rego %s (%v)", rules, raw, want.Outcome, got.Outcome, got.Unwrap())
+					}
+				}
+			}
+		}
+	}
+}

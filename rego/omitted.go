@@ -22,7 +22,7 @@ import (
 // so its copy has no value, and puts the whole evaluation in doubt.
 
 // The input lists those arguments under these keys, so that OPA's index skips the copies for other calls.
-// The second leaves out flags and lists, which are only off and empty.
+// The second leaves out flags, which are only off.
 var keyOmitted, keyUnknown = ast.StringTerm("callgate_omitted"), ast.StringTerm("callgate_unknown")
 
 const needsValue = "the policy needs a value for "
@@ -170,10 +170,10 @@ func combinations(paths []string) (choices [][]string) {
 	return choices
 }
 
-// argumentsIn returns the arguments that a part of a rule names by constant keys.
+// argumentsIn returns the arguments that a part of a rule names by constant keys. For input.args.to[_] that is the list.
 func argumentsIn(node any) (paths []*args.Path) {
 	ast.WalkRefs(node, func(ref ast.Ref) bool {
-		if len(ref) > 2 && ref.HasPrefix(argsRef) && ref.IsGround() {
+		if ref = ref.GroundPrefix(); len(ref) > 2 && ref.HasPrefix(argsRef) {
 			text := "args"
 			for _, step := range ref[2:] {
 				text += "[" + step.String() + "]"
@@ -195,9 +195,9 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 		visitor.Walk(node)
 		return visitor.Vars().Diff(ast.ReservedVars)
 	}
+	usesUnknown := func(node any) bool { return len(varsIn(node).Intersect(unknown)) > 0 }
 	depends := func(node any) bool {
-		return len(varsIn(node).Intersect(unknown)) > 0 ||
-			slices.ContainsFunc(argumentsIn(node), func(path *args.Path) bool { return slices.Contains(omitted, path.Text) })
+		return usesUnknown(node) || slices.ContainsFunc(argumentsIn(node), func(path *args.Path) bool { return slices.Contains(omitted, path.Text) })
 	}
 	for _, expr := range rule.Body { // "=" may bind a variable after its use
 		if expr.IsEquality() && depends(expr) && isVar(expr.Operand(0)) {
@@ -207,7 +207,9 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 	var kept []*ast.Expr
 	key, known := keyOmitted, varsIn(rule.Head.Args)
 	unknown = unknown.Diff(known)
+	loops, tests := false, false // whether the rule loops over those arguments, and whether it tests a value from them
 	for _, expr := range rule.Body {
+		tests = tests || depends(expr) && !expr.IsAssignment() && !isLoop(expr, depends)
 		switch declared, _ := expr.Terms.(*ast.SomeDecl); {
 		case declared != nil && isVar(declared.Symbols[0]):
 			// A declaration is optional, and an error if its variable goes unused.
@@ -216,6 +218,10 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 		case !depends(expr):
 			kept = append(kept, expr.Copy())
 			known.Update(varsIn(expr))
+		case isLoop(expr, depends):
+			loops = true
+			unknown.Update(varsIn(expr).Diff(known))
+		case expr.Negated && usesUnknown(expr): // as in `some x in input.args.to; not x == "me"`, which needs a value to be true
 		case expr.Negated && comparesEqual(expr):
 			if fires {
 				return nil // it is true by itself, and so needs no copy
@@ -233,6 +239,11 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 			}
 		}
 	}
+	// A bare loop only asks whether the list has elements. But a helper that collects them leaves their test to another rule.
+	collects := !fires && slices.ContainsFunc(termsOf(rule.Head), func(term *ast.Term) bool { return depends(term) })
+	if loops && !tests && !collects {
+		return nil
+	}
 
 	copied, names := rule.Copy(), strings.Join(omitted, " and ")
 	if fires {
@@ -247,8 +258,8 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 	} else {
 		none := ast.Var("callgate_none") // takes the place of what the head would have got from those arguments
 		kept = append(kept, undecided.Decl.Expr(ast.StringTerm(names), ast.NewTerm(none)))
-		for _, term := range append(ast.Ref{copied.Head.Key, copied.Head.Value}, copied.Head.Reference[1:]...) {
-			if term != nil && depends(term) {
+		for _, term := range termsOf(copied.Head) {
+			if depends(term) {
 				term.Value, key = none, keyUnknown
 			}
 		}
@@ -263,9 +274,27 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 	return copied
 }
 
+// termsOf returns the keys and the value that a rule gives.
+func termsOf(head *ast.Head) []*ast.Term {
+	return slices.DeleteFunc(append([]*ast.Term{head.Key, head.Value}, head.Reference[1:]...), func(term *ast.Term) bool { return term == nil })
+}
+
 func isVar(term *ast.Term) bool {
 	_, is := term.Value.(ast.Var)
 	return is
+}
+
+// isLoop reports whether an expression is like `some x in list` or `x := list[_]`, for some lists.
+func isLoop(expr *ast.Expr, isList func(any) bool) bool {
+	if declared, ok := expr.Terms.(*ast.SomeDecl); ok {
+		call, _ := declared.Symbols[0].Value.(ast.Call)
+		return call != nil && isList(call[len(call)-1])
+	}
+	if !expr.IsAssignment() {
+		return false
+	}
+	ref, _ := expr.Operand(1).Value.(ast.Ref)
+	return !ref.IsGround() && isList(ref.GroundPrefix())
 }
 
 // isLookup reports whether an expression is like blocked[input.args.env], for some keys.
@@ -285,7 +314,7 @@ func comparesEqual(expr *ast.Expr) bool {
 }
 
 // mayHold reports whether an expression could be true for the value that a handler picks.
-// As in policy.json, an omitted flag is off, and an omitted list or text is empty.
+// As in policy.json, an omitted flag is off, and an omitted list or text contains nothing and has no size.
 func mayHold(expr *ast.Expr, depends func(any) bool) bool {
 	if !expr.IsCall() || expr.With != nil {
 		return false
@@ -329,7 +358,7 @@ func leftToHandler(compared map[string]*args.Path, sent map[string]any, s schema
 		for _, step := range path.Steps {
 			own = own.Property(step.Key)
 		}
-		omitted[text], unknown[text] = true, !own.NamesKind(jsonval.List) && !own.NamesKind(jsonval.Bool)
+		omitted[text], unknown[text] = true, !own.NamesKind(jsonval.Bool)
 	}
 	return omitted, unknown
 }
