@@ -3,6 +3,8 @@ package callgate
 import (
 	"cmp"
 	"context"
+	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -30,7 +32,8 @@ const (
 
 // LogTo returns an [Options.Observe] that writes each event as one record. With
 // a [slog.JSONHandler] that makes a JSONL audit log. A record has the names of
-// the arguments and never their values, and is bounded whatever the client sends.
+// the arguments, and of their values only a charge's cost and a keyed hash of its
+// "per" value. It is bounded whatever the client sends.
 // A nil logger means slog.Default().
 func LogTo(logger *slog.Logger) func(context.Context, Event) {
 	return func(ctx context.Context, e Event) {
@@ -137,6 +140,9 @@ type auditCharge struct {
 	Cost    json.Number `json:"cost"`
 }
 
+// perKey keys the hash of a "per" value. It never leaves the process, so a reader of the log cannot test a guess.
+var perKey = []byte(rand.Text())
+
 func auditCharges(charges []store.Charge) []auditCharge {
 	logged := make([]auditCharge, min(len(charges), maxLoggedList))
 	for i := range logged {
@@ -146,8 +152,9 @@ func auditCharges(charges []store.Charge) []auditCharge {
 			Zone: clipTo(k.Zone, maxLoggedName), Scope: k.Scope, Cost: json.Number(charges[i].Cost.String()),
 		}
 		if value := cmp.Or(k.PerValue, charges[i].Value); k.Per != "" || value != "" {
-			sum := sha256.Sum256([]byte(value))
-			logged[i].Per = hex.EncodeToString(sum[:8])
+			mac := hmac.New(sha256.New, perKey)
+			mac.Write([]byte(value))
+			logged[i].Per = hex.EncodeToString(mac.Sum(nil)[:8])
 		}
 	}
 	return logged

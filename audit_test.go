@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -15,6 +17,8 @@ import (
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/store"
 )
+
+var perHash = regexp.MustCompile(`"per":"[0-9a-f]{16}"`)
 
 func TestAuditFormat(t *testing.T) {
 	var log bytes.Buffer
@@ -34,14 +38,14 @@ func TestAuditFormat(t *testing.T) {
 
 	const (
 		head   = `"level":"INFO","msg":"tool call","callgate":1,"id":"ID","server":"payments","grant":"alice","session":"s","tool":"t","args":["amount","card"],`
-		charge = `[{"counter":"spend","kind":"fixed","window":"day","scope":"grant","per":"0315b4020af3ecca","cost":7.5}]`
+		charge = `[{"counter":"spend","kind":"fixed","window":"day","scope":"grant","per":"HASH","cost":7.5}]`
 		tail   = `"policy":"shop","digest":"DIGEST"}` + "\n"
 	)
 	want := `{"time":"2030-01-07T12:00:00.0015Z",` + head + `"outcome":"limited","guard_ms":0,"rule":"/tools/t/limits/0","cause":"The limit \"spend\" allows 10 per day.","retry_after_seconds":43200,` + tail +
 		`{"time":"2030-01-07T12:00:00Z",` + head + `"outcome":"allowed","guard_ms":0,"rule":"/tools/t/action","approved":true,` +
 		`"charged":` + charge + `,"refunded":` + charge + `,"handler":"failed","handler_ms":1.5,` + tail
 	got := regexp.MustCompile(`[0-9a-f]{32}`).ReplaceAllString(strings.ReplaceAll(log.String(), f.events[0].Digest, "DIGEST"), "ID")
-	if got != want {
+	if got = perHash.ReplaceAllString(got, `"per":"HASH"`); got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
 }
@@ -82,13 +86,39 @@ func TestAuditOfResultsResourcesAndPrompts(t *testing.T) {
 		},
 		`"tool":"(resource)","args":[],"outcome":"","guard_ms":0,"resource":"db://…@h/t?…"}`: {Target: callgate.TargetResource, Tool: "db://me:hunter2@h/t?key=hunter2"},
 		`"tool":"(prompt)","args":[],"outcome":"","guard_ms":0,"prompt":"review"}`:           {Target: callgate.TargetPrompt, Tool: "review"},
-		`"charged":[{"counter":"repos","kind":"distinct","window":"hour","scope":"session","per":"0315b4020af3ecca","cost":1},` +
+		`"charged":[{"counter":"repos","kind":"distinct","window":"hour","scope":"session","per":"HASH","cost":1},` +
 			`{"counter":"n","kind":"fixed","window":"day","zone":"Asia/Tokyo","scope":"grant","cost":1}]}`: {Charged: []store.Charge{distinct, zoned}},
 	} {
 		var log bytes.Buffer
 		callgate.LogTo(slog.New(slog.NewJSONHandler(&log, nil)))(t.Context(), e)
-		if !strings.HasSuffix(log.String(), want+"\n") {
+		if !strings.HasSuffix(perHash.ReplaceAllString(log.String(), `"per":"HASH"`), want+"\n") {
 			t.Errorf("got\n%swant it to end in\n%s", &log, want)
 		}
+	}
+}
+
+func TestAPerValueCannotBeGuessedFromTheLog(t *testing.T) {
+	hashOf := func(address string) string {
+		var log bytes.Buffer
+		policy := policyFor(t, `{"limits": [{"counter": "mail", "window": "hour", "max": 9, "per": "args.to"}]}`)
+		guard := callgate.New(policy, &callgate.Options{Observe: callgate.LogTo(slog.New(slog.NewJSONHandler(&log, nil)))})
+		wantDo(t, guard, callgate.Call{Tool: "t", Args: map[string]any{"to": address}}, callgate.Allowed)
+		return perHash.FindString(log.String())
+	}
+	const guessing = "CALLGATE_TEST_GUESSING"
+	logged := hashOf("bob@example.com")
+	if os.Getenv(guessing) != "" {
+		fmt.Println(logged)
+		return
+	}
+	if logged == "" || logged != hashOf("bob@example.com") || logged == hashOf("eve@example.com") {
+		t.Errorf("%q does not tell equal values from others", logged)
+	}
+	// A reader of the log has the same code, and tries the right value in a process of their own.
+	reader := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	reader.Env = append(os.Environ(), guessing+"=1")
+	out, err := reader.Output()
+	if guess := perHash.Find(out); err != nil || guess == nil || string(guess) == logged {
+		t.Errorf("the log has %s, and the guess gives %s (%v)", logged, out, err)
 	}
 }

@@ -25,7 +25,7 @@
 //	retry_after_seconds  the wait of a limited call
 //	approved             someone said yes
 //	approver, comment    who answered, and what they said
-//	charged, refunded    each with counter, kind, window, zone, scope, cost, and per as an unsalted hash
+//	charged, refunded    each with counter, kind, window, zone, scope, cost, and per, a hash that compares within one process
 //	labels               the labels that the call set
 //	redactions           how many parts of the result were replaced or removed
 //	changed_by           the rules that redacted or cut the result
