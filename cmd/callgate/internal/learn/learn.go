@@ -3,8 +3,8 @@
 // A [Learner] takes calls one by one, and keeps only a bounded summary of each tool's
 // arguments. An argument gets a rule if it steers the call's effect, as a recipient, a host,
 // a path, a command and an amount do, or if its values look like a closed set.
-// No rule holds a secret or free text. Where a recorded call cannot be admitted
-// without writing one, that call still asks, and the policy has a warning.
+// No rule holds free text, or what its name or its form shows to be a secret. Where a recorded
+// call cannot be admitted without writing one, that call still asks, and the policy has a warning.
 package learn
 
 import (

@@ -232,6 +232,12 @@ func TestWhatIsLearnt(t *testing.T) {
 			`"why":"because the customer said so","mood":"今日はとても良い天気ですね","auth":{"value":"opensesame"}}`}, 20),
 		unwritten: []string{"horse", "4711", "redacted", "4242", "customer", "天気", "sesame"},
 	}, {
+		name: "the value of a tool that sets a secret",
+		recorded: slices.Repeat([]string{`set_password {"value":"opensesame"}`, `putSecret {"vault":"shop","newValue":"marmalade"}`,
+			`set_colour {"value":"red"}`}, 20),
+		asks:      []string{`putSecret {"vault":"payroll","newValue":"marmalade"}`, `set_colour {"value":"blue"}`},
+		unwritten: []string{"sesame", "marmalade"},
+	}, {
 		name: "a random value under a harmless name",
 		recorded: slices.Repeat([]string{`set_up {"handle":"q7Vx2LmP9wZk4RtY","blob":"9f86d081884c7d659a2feaa0c55ad015","site":"3f2b8c1e-7a4d-4e9b-b6f0-5c8d2e1a9f37",` +
 			`"mode":"Bearer Hn3-kW8_dRq2-Xv7Lp_9sTe4","by":{"Zp4Kd8Wq1Xn6Bv3M":1},"colour":"red"}`, "doc://shared/Ty5Rb2Mw9Qc7Lx4H/a.md"}, 20),

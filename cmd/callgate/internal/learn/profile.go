@@ -81,6 +81,9 @@ func (p *profile) member(parent *argument, name string, s schema.Schema, at visi
 	}
 	a.parent, a.list = parent, parent.list
 	a.isChoice = s.Property(name).Keyword("enum") != nil || s.Property(name).Items().Keyword("enum") != nil
+	if !a.isChoice && strings.HasSuffix(strings.ToLower(name), "value") && roleOf(p.definition.Name) == secretRole { // as of set_password
+		a.role = secretRole
+	}
 	parent.members[step], p.arguments = a, append(p.arguments, a)
 	return a
 }
