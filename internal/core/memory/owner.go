@@ -58,49 +58,62 @@ func (o *Owner) CanKeep(label *Declaration) error {
 const scopeAllServers store.Scope = "grant on all servers"
 
 // Facts returns the facts under which the store may hold an item.
-func (o *Owner) Facts(item Item) []store.Fact { return o.appendFacts(nil, &item, true) }
+func (o *Owner) Facts(item Item) []store.Fact {
+	if item.Label {
+		return o.appendLabel(nil, item.Of, item.Value)
+	}
+	return o.appendValue(nil, item.Of, item.Value, true)
+}
 
-func (o *Owner) appendFacts(facts []store.Fact, item *Item, reading bool) []store.Fact {
-	d, value := item.Of, foldAddress(item.Value)
-	scope := store.Scope(d.Scope)
-	if d.EitherWay && !item.Label {
-		scope = store.ScopeSession
-	}
-	if o.Anyone && !item.Label && (!reading || scope == store.ScopeSession || scope == store.ScopeGrant) {
-		return facts
-	}
-	facts = o.appendFact(facts, item, scope, value, d.For)
-	if reading && value != item.Value { // stores also have addresses in the case in which they came
-		facts = o.appendFact(facts, item, scope, item.Value, d.For)
-	}
-	if item.Label && d.SessionFor > 0 && o.Session != "" {
-		facts = o.appendFact(facts, item, store.ScopeSession, value, d.SessionFor)
+func (o *Owner) appendLabel(facts []store.Fact, of *Declaration, value string) []store.Fact {
+	facts, f := grow(facts)
+	o.setFact(f, of, store.Scope(of.Scope), "", value)
+	if of.SessionFor > 0 && o.Session != "" {
+		facts, f = grow(facts)
+		o.setFact(f, of, store.ScopeSession, "", value)
+		f.For = of.SessionFor
 	}
 	return facts
 }
 
-func (o *Owner) appendFact(facts []store.Fact, item *Item, scope store.Scope, value string, lasts time.Duration) []store.Fact {
-	facts = slices.Grow(facts, 1)[:len(facts)+1]
-	d, f := item.Of, &facts[len(facts)-1]
-	*f = store.Fact{}
-	f.Key.Kind, f.Key.Counter, f.Key.Scope, f.Value, f.For = store.KindMemory, d.Name, scope, value, lasts
-	o.Locate(&f.Key, d.Policy)
-	if d.AllServers && scope == store.ScopeGrant {
-		f.Key.Scope, f.Key.Server = scopeAllServers, ""
+func (o *Owner) appendValue(facts []store.Fact, of *Declaration, value string, reading bool) []store.Fact {
+	scope := store.Scope(of.Scope)
+	if of.EitherWay {
+		scope = store.ScopeSession
 	}
-	if !item.Label {
-		f.Key.Per = d.ValuesPer
+	if o.Anyone && (!reading || scope == store.ScopeSession || scope == store.ScopeGrant) {
+		return facts
+	}
+	facts, f := grow(facts)
+	o.setFact(f, of, scope, of.ValuesPer, value)
+	if strings.IndexByte(value, '@') < 0 {
+		return facts
+	}
+	if f.Value = foldAddress(value); reading && f.Value != value { // stores also have addresses in the case in which they came
+		facts, f = grow(facts)
+		o.setFact(f, of, scope, of.ValuesPer, value)
 	}
 	return facts
+}
+
+// grow adds a fact to be filled in where it lies, since a whole one is slow to copy.
+func grow(facts []store.Fact) ([]store.Fact, *store.Fact) {
+	facts = append(facts, store.Fact{})
+	return facts, &facts[len(facts)-1]
+}
+
+func (o *Owner) setFact(f *store.Fact, of *Declaration, scope store.Scope, per, value string) {
+	f.Key.Kind, f.Key.Counter, f.Key.Scope, f.Key.Per, f.Value, f.For = store.KindMemory, of.Name, scope, per, value, of.For
+	o.Locate(&f.Key, of.Policy)
+	if of.AllServers && scope == store.ScopeGrant {
+		f.Key.Scope, f.Key.Server = scopeAllServers, ""
+	}
 }
 
 var address = regexp.MustCompile(`^[!#-'*+.-9=?A-Z^-~-]+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+$`)
 
 // foldAddress puts an ASCII mail address in lower case, and leaves any other value alone.
 func foldAddress(value string) string {
-	if strings.IndexByte(value, '@') < 0 {
-		return value
-	}
 	if lower := strings.ToLower(value); lower != value && !strings.Contains(value, "/") && address.MatchString(value) {
 		return lower
 	}
@@ -110,8 +123,12 @@ func foldAddress(value string) string {
 // Write stores labels and values, in one round trip.
 func (o *Owner) Write(ctx context.Context, items []Item) error {
 	facts := make([]store.Fact, 0, len(items))
-	for i := range items {
-		facts = o.appendFacts(facts, &items[i], false)
+	for _, item := range items {
+		if item.Label {
+			facts = o.appendLabel(facts, item.Of, item.Value)
+		} else {
+			facts = o.appendValue(facts, item.Of, item.Value, false)
+		}
 	}
 	if len(facts) == 0 {
 		return nil

@@ -17,13 +17,16 @@ const (
 	fewEntries = 16
 )
 
-// An Entry is a question to the store, with its answer.
-type Entry struct {
-	Item
-	Held, Full bool
-	Until      time.Time
-	doubtful   bool
-	facts      int // how many of the store's facts it takes
+// A question asks whether a memory holds a value, or [Anything].
+type question struct {
+	of    *Declaration
+	value string
+}
+
+// An entry is a question, and where its facts lie: first those of the label, if it asks for Anything, and then those of the values.
+type entry struct {
+	question
+	labels, values, end int
 }
 
 // A View holds one call's questions and their answers. The zero View is empty.
@@ -33,10 +36,10 @@ type View struct {
 	// Own are the labels that earlier rounds of this very call have set. It is judged without them.
 	Own []string
 
-	facts    []store.Fact // room for the questions as a store takes them
-	entries  []Entry
-	answered int
-	index    map[Item]int
+	entries  []entry
+	answered int          // how many of the entries
+	facts    []store.Fact // the questions as a store takes them
+	index    map[question]int
 }
 
 // Reset empties the view, and keeps a little room for the next call.
@@ -44,21 +47,32 @@ func (v *View) Reset() {
 	if len(v.entries) == 0 {
 		return
 	}
-	clear(v.entries)
 	if cap(v.entries) > 4*fewEntries {
-		v.entries, v.facts = nil, nil
+		v.entries, v.facts, v.index = nil, nil, nil
 	}
-	v.entries, v.answered, v.index = v.entries[:0], 0, nil
+	clear(v.index)
+	v.entries, v.facts, v.answered = v.entries[:0], v.facts[:0], 0
 }
 
 // Ask notes that a rule will ask whether a memory holds a value, or [Anything].
 func (v *View) Ask(of *Declaration, value string) {
+	n := len(v.entries)
+	if value != Anything && n >= maxEntries || v.find(of, value) >= 0 {
+		return
+	}
+	if n >= fewEntries {
+		if v.index == nil {
+			v.index = map[question]int{}
+		}
+		v.index[question{of, value}] = n
+	}
+	labels := len(v.facts)
 	if value == Anything {
-		v.add(Item{of, true, Anything})
+		v.facts = v.appendLabel(v.facts, of, Anything)
 	}
-	if value == Anything || len(v.entries) < maxEntries {
-		v.add(Item{of, false, value})
-	}
+	values := len(v.facts)
+	v.facts = v.appendValue(v.facts, of, value, true)
+	v.entries = append(v.entries, entry{question{of, value}, labels, values, len(v.facts)})
 }
 
 // AskNames notes that a rule will ask whether each of the memories holds anything.
@@ -68,138 +82,111 @@ func (v *View) AskNames(names []*Declaration) {
 	}
 }
 
-func (v *View) add(item Item) {
-	if v.find(item) >= 0 {
-		return
-	}
-	if len(v.entries) >= fewEntries {
-		if v.index == nil {
-			v.index = map[Item]int{}
-		}
-		v.index[item] = len(v.entries)
-	}
-	n := len(v.entries)
-	v.entries = slices.Grow(v.entries, 1)[:n+1] // Reset leaves the spare entries zero. This is faster than append, which copies.
-	v.entries[n].Item = item
-}
-
-// find returns the item's position, or -1. A label has no value to compare.
-func (v *View) find(item Item) int {
+// find returns the question's position, or -1.
+func (v *View) find(of *Declaration, value string) int {
 	for i := range min(len(v.entries), fewEntries) {
-		if e := &v.entries[i]; e.Of == item.Of && e.Label == item.Label && (item.Label || e.Value == item.Value) {
+		if e := &v.entries[i]; e.of == of && e.value == value {
 			return i
 		}
 	}
 	if len(v.entries) > fewEntries {
-		if i, ok := v.index[item]; ok {
+		if i, ok := v.index[question{of, value}]; ok {
 			return i
 		}
 	}
 	return -1
 }
 
-// Unanswered returns the questions that were asked since the last answers.
-func (v *View) Unanswered() []Entry { return v.entries[v.answered:] }
-
 // WasRead reports whether any question has been answered.
 func (v *View) WasRead() bool { return v.answered > 0 }
 
-// Answered says that all entries have been filled in.
-func (v *View) Answered() { v.answered = len(v.entries) }
+// Assume gives one answer to all questions, without a store.
+func (v *View) Assume(held bool) {
+	for i := range v.facts {
+		v.facts[i].Held = held
+	}
+	v.answered = len(v.entries)
+}
 
 // Recall answers the questions that were asked since the last time, in one round trip.
 func (v *View) Recall(ctx context.Context) error {
-	open := v.Unanswered()
+	open := v.entries[v.answered:]
 	if len(open) == 0 {
 		return nil
 	}
-	v.facts = v.facts[:0]
-	for i := range open {
-		e := &open[i]
-		if e.Label && (e.Of.Labelled || !e.Of.Remembered) {
-			if err := v.CanKeep(e.Of); err != nil {
-				return err
-			}
+	for i := 0; v.Volatile && i < len(open); i++ {
+		if e := &open[i]; e.value == Anything && (e.of.Labelled || !e.of.Remembered) && v.CanKeep(e.of) != nil {
+			return ErrNoStore
 		}
-		before := len(v.facts)
-		v.facts = v.appendFacts(v.facts, &e.Item, true)
-		e.facts = len(v.facts) - before
 	}
-	if err := v.Store.Recall(ctx, v.Now, v.facts); err != nil {
+	if err := v.Store.Recall(ctx, v.Now, v.facts[open[0].labels:]); err != nil {
 		return fmt.Errorf("reading memory: %w", err)
 	}
-	facts := v.facts
-	for i := range open {
-		e := &open[i]
-		for j := range facts[:e.facts] {
-			f := &facts[j]
-			e.Held, e.Full = e.Held || f.Held, e.Full || f.Full
-			if f.Held && f.Until.After(e.Until) {
-				e.Until = f.Until
-			}
-		}
-		switch {
-		case !e.Label:
-		case slices.Contains(v.Own, e.Of.Name):
-			e.Held = false
-		case e.Of.EitherWay && e.facts == 2: // the grant's, and the session's
-			e.doubtful = facts[0].Held != facts[1].Held
-		}
-		facts = facts[e.facts:]
-	}
-	v.Answered()
+	v.answered = len(v.entries)
 	return nil
+}
+
+// Holds answers a question that was asked before. A nil View knows nothing.
+func (v *View) Holds(of *Declaration, value string) jsonval.Truth {
+	if v == nil {
+		return jsonval.Maybe
+	}
+	i := v.find(of, value)
+	if i < 0 || i >= v.answered {
+		return jsonval.Maybe
+	}
+	e := &v.entries[i]
+	held := anyHeld(v.facts[e.values:e.end])
+	if value != Anything {
+		return held
+	}
+	facts := v.labelFacts(e)
+	label := anyHeld(facts)
+	switch {
+	case of.EitherWay && len(facts) == 2 && facts[0].Held != facts[1].Held: // the grant's, and the session's
+		label = jsonval.Maybe
+	case of.Remembered && !of.Labelled:
+		// The policy uses this name to permit, so another policy's label may restrict and no more.
+		label = min(label, jsonval.Maybe)
+	}
+	return max(held, label)
+}
+
+// labelFacts returns what the store said of an entry's label, unless that is the call's own.
+func (v *View) labelFacts(e *entry) []store.Fact {
+	if slices.Contains(v.Own, e.of.Name) {
+		return nil
+	}
+	return v.facts[e.labels:e.values]
+}
+
+// anyHeld is Maybe if no set holds its fact's value, but one may have skipped it.
+func anyHeld(facts []store.Fact) (held jsonval.Truth) {
+	for i := range facts {
+		if facts[i].Held {
+			return jsonval.True
+		} else if facts[i].Full {
+			held = jsonval.Maybe
+		}
+	}
+	return held
 }
 
 // SetLabels returns each label that a policy read and found set, with the time when it ends.
 func (v *View) SetLabels() map[string]time.Time {
-	var labels map[string]time.Time
+	labels := map[string]time.Time{}
 	for _, e := range v.entries[:v.answered] {
-		if e.Label && e.Held {
-			if labels == nil {
-				labels = map[string]time.Time{}
+		for _, f := range v.labelFacts(&e) {
+			if f.Held && !f.Until.Before(labels[e.of.Name]) {
+				labels[e.of.Name] = f.Until
 			}
-			labels[e.Of.Name] = e.Until
 		}
 	}
 	return labels
 }
 
-// Holds answers a question that was asked before. A nil View knows nothing.
-func (v *View) Holds(of *Declaration, value string) jsonval.Truth {
-	held := v.answer(Item{of, false, value})
-	switch {
-	case value != Anything:
-		return held
-	case of.Remembered && !of.Labelled:
-		// The policy uses this name to permit, so another policy's label may restrict and no more.
-		return max(held, min(v.label(of), jsonval.Maybe))
-	}
-	return max(held, v.label(of))
-}
-
 // SawUnset reports whether some policy asked for a label of this name, and none found it set.
-func (v *View) SawUnset(name string) (unset bool) {
-	for _, e := range v.entries[:v.answered] {
-		if e.Label && e.Of.Name == name {
-			if e.Held {
-				return false
-			}
-			unset = true
-		}
-	}
-	return unset
-}
-
-func (v *View) label(of *Declaration) jsonval.Truth { return v.answer(Item{of, true, Anything}) }
-
-func (v *View) answer(item Item) jsonval.Truth {
-	if v == nil {
-		return jsonval.Maybe
-	}
-	i := v.find(item)
-	if i < 0 || i >= v.answered || v.entries[i].doubtful || !v.entries[i].Held && v.entries[i].Full {
-		return jsonval.Maybe
-	}
-	return jsonval.Is(v.entries[i].Held)
+func (v *View) SawUnset(name string) bool {
+	_, isSet := v.SetLabels()[name]
+	return !isSet && slices.ContainsFunc(v.entries[:v.answered], func(e entry) bool { return e.value == Anything && e.of.Name == name })
 }

@@ -152,10 +152,7 @@ func (a *atom) holds(in args.Input, held bool) bool {
 	case a.Memory != nil:
 		in.Memory = new(memory.View)
 		a.AskMemory(&in)
-		for i := range in.Memory.Unanswered() {
-			in.Memory.Unanswered()[i].Held = held
-		}
-		in.Memory.Answered()
+		in.Memory.Assume(held)
 	}
 	return a.Eval(&in, a.permits) == jsonval.Is(a.permits)
 }
