@@ -51,14 +51,15 @@ func (a all) Evaluate(ctx context.Context, call Call) (Decision, error) {
 	return evaluateAlone(ctx, a, call)
 }
 
-func (a all) decide(ctx context.Context, call *Call, r *eval.Call, joint *Decision) error {
+func (a all) decide(ctx context.Context, call *Call, r *eval.Call, joint *Decision) (err error) {
+	defer contain.Catch("an evaluator", &err)
 	parts := a.flatten(&call.Caller, make(all, 0, 8))
 	faults := parts.prepareMemory(call, r)
 	joint.Outcome = Allowed
 	assumed := make([]map[string]any, 0, 8) // the defaults that each part has judged
 	for _, e := range parts {
 		var d Decision
-		if err := evaluate(ctx, e, call, r, &d); err != nil {
+		if err := evaluatePart(ctx, e, call, r, &d); err != nil {
 			faults = errors.Join(faults, err)
 			continue
 		}
@@ -113,7 +114,7 @@ func (a all) showDefaults(ctx context.Context, call Call, r *eval.Call, joint *D
 				call.Args, call.RawArgs = filled.Args, filled.RawArgs
 			}
 			if err == nil {
-				err = evaluate(ctx, e, &call, filled, &d)
+				err = evaluatePart(ctx, e, &call, filled, &d)
 			}
 			if err != nil {
 				return err
@@ -137,7 +138,7 @@ func readsSchema(e Evaluator) bool {
 // flatten appends the parts for a caller, without any nested All or Select.
 func (a all) flatten(caller *Caller, parts all) all {
 	for _, e := range a {
-		e = resolveSafely(e, caller)
+		e = resolve(e, caller)
 		if nested, ok := e.(all); ok {
 			parts = nested.flatten(caller, parts)
 		} else {
@@ -183,7 +184,7 @@ func (a all) checkApart(caller *Caller) error {
 // caller. With a nil caller, it appends those that it can list for any.
 func appendPolicies(policies []*eval.Info, e Evaluator, caller *Caller) []*eval.Info {
 	if caller != nil {
-		e = resolveSafely(e, caller)
+		e = resolve(e, caller)
 	}
 	var parts []Evaluator
 	switch e := e.(type) {
@@ -218,7 +219,7 @@ func strictness(o Outcome) int {
 
 func plus(a, b string) string {
 	if a == "" || b == "" {
-		return a + b
+		return cmp.Or(a, b)
 	}
 	return a + "+" + b
 }
@@ -231,6 +232,18 @@ func (s selector) Visible(ctx context.Context, call Call) (bool, error) {
 
 func (s selector) Evaluate(ctx context.Context, call Call) (Decision, error) {
 	return evaluateAlone(ctx, s, call)
+}
+
+// pick turns a panic into an evaluator that fails.
+func (s selector) pick(caller *Caller) (e Evaluator) {
+	var err error
+	defer func() {
+		if err != nil {
+			e = nobody{err}
+		}
+	}()
+	defer contain.Catch("the function of Select", &err)
+	return s(*caller)
 }
 
 type byGrant map[string]Evaluator
@@ -250,7 +263,7 @@ func resolve(e Evaluator, caller *Caller) Evaluator {
 		case nil:
 			return nobody{errors.New("the guard has a nil Evaluator")}
 		case selector:
-			e = p(*caller)
+			e = p.pick(caller)
 		case byGrant:
 			e = p[caller.Grant]
 		default:
@@ -260,18 +273,6 @@ func resolve(e Evaluator, caller *Caller) Evaluator {
 			return nobody{}
 		}
 	}
-}
-
-// resolveSafely is resolve with a panic turned into an evaluator that fails.
-func resolveSafely(e Evaluator, caller *Caller) (resolved Evaluator) {
-	var err error
-	defer func() {
-		if err != nil {
-			resolved = nobody{err}
-		}
-	}()
-	defer contain.Catch("the function of Select", &err)
-	return resolve(e, caller)
 }
 
 // isNil is true also of a nil *Policy, which is what a map of policies gives for a missing key.

@@ -146,13 +146,20 @@ const (
 
 // evaluate has an evaluator fill in a zero Decision. This package's own
 // evaluators share the reading directly, and the others through their context.
-func evaluate(ctx context.Context, e Evaluator, call *Call, r *eval.Call, d *Decision) (err error) {
+func evaluate(ctx context.Context, e Evaluator, call *Call, r *eval.Call, d *Decision) error {
+	e = resolve(e, &call.Caller)
+	if parts, ok := e.(all); ok {
+		return parts.decide(ctx, call, r, d)
+	}
+	return evaluatePart(ctx, e, call, r, d)
+}
+
+// evaluatePart is evaluate for an evaluator that is no All, Select or ByGrant.
+func evaluatePart(ctx context.Context, e Evaluator, call *Call, r *eval.Call, d *Decision) (err error) {
 	defer contain.Catch("an evaluator", &err)
-	switch e := resolve(e, &call.Caller).(type) {
+	switch e := e.(type) {
 	case *Policy:
 		return e.decide(ctx, r, d)
-	case all:
-		return e.decide(ctx, call, r, d)
 	case *check:
 		return e.decide(ctx, call, r, d)
 	case nobody:

@@ -108,7 +108,7 @@ func Observers(observers ...func(context.Context, Event)) func(context.Context, 
 		var faults []error
 		for _, observe := range observers {
 			if observe != nil {
-				faults = append(faults, safely(ctx, observe, e))
+				faults = append(faults, safely(ctx, observe, &e))
 			}
 		}
 		if err := errors.Join(faults...); err != nil {
@@ -117,9 +117,9 @@ func Observers(observers ...func(context.Context, Event)) func(context.Context, 
 	}
 }
 
-func safely(ctx context.Context, observe func(context.Context, Event), e Event) (err error) {
+func safely(ctx context.Context, observe func(context.Context, Event), e *Event) (err error) {
 	defer contain.Catch("an observer", &err)
-	observe(ctx, e)
+	observe(ctx, *e)
 	return nil
 }
 
@@ -127,21 +127,24 @@ func (g *Guard) isObserved() bool { return g.opts.Observe != nil || g.opts.Recor
 
 // report logs what an operator must know, and tells the observer and the recorder.
 func (r *request) report(ctx context.Context) {
-	g := r.guard
 	if r.outage != nil || r.refusal != nil {
 		r.log(ctx)
 	}
-	if !g.isObserved() || r.Quiet && r.refusal == nil {
-		return
+	if r.guard.isObserved() && (!r.Quiet || r.refusal != nil) {
+		r.tell(ctx)
 	}
+}
+
+func (r *request) tell(ctx context.Context) {
+	g := r.guard
 	var e Event
 	r.describe(&e)
 	var err error
 	if g.opts.Observe != nil {
-		err = safely(ctx, g.opts.Observe, e)
+		err = safely(ctx, g.opts.Observe, &e)
 	}
 	if g.opts.Record != nil {
-		err = errors.Join(err, safely(ctx, r.record, e))
+		err = errors.Join(err, safely(ctx, r.record, &e))
 	}
 	if err != nil {
 		g.logger().ErrorContext(ctx, "callgate: an observer failed", "error", err)

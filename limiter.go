@@ -128,14 +128,10 @@ func (l *Limit) isLasting() bool {
 	return l.Window > time.Hour && l.Scope != ScopeSession && l.Kind != Concurrent
 }
 
-// setCharge makes c the limit's charge, as far as that does not depend on the arguments.
+// setCharge makes a zero charge the limit's, as far as that does not depend on the arguments.
 func (l *Limit) setCharge(c *store.Charge, owner *memory.Owner) chargeTerms {
 	k, kind, terms := &c.Key, l.kind(), chargeTerms{limit: l}
-	*c = store.Charge{}
-	k.Kind, k.Window, k.Counter, k.Scope = kind, l.Window, l.Counter, l.Scope
-	if k.Scope == "" {
-		k.Scope = ScopeGrant
-	}
+	k.Kind, k.Window, k.Counter, k.Scope = kind, l.Window, l.Counter, cmp.Or(l.Scope, ScopeGrant)
 	owner.Locate(k, l.Policy)
 	c.Cost, c.Max, c.Burst = l.Cost, l.Max, l.Max
 	if l.terms != nil {
@@ -176,11 +172,11 @@ type chargeTerms struct {
 
 // price turns the decision's limits into one charge for each counter, or refuses a call that cannot be charged.
 func (r *request) price() *Refusal {
-	for i := range r.decision.Limits {
-		l := &r.decision.Limits[i]
+	limits := r.decision.Limits
+	for i := range limits {
 		n := len(r.charges)
-		r.charges = slices.Grow(r.charges, 1)[:n+1]
-		c := &r.charges[n]
+		r.charges = append(r.charges, store.Charge{})
+		l, c := &limits[i], &r.charges[n]
 		r.terms = append(r.terms, l.setCharge(c, &r.shared.Memory.Owner))
 		if l.terms != nil && l.terms.Rules != nil {
 			if refusal := r.readCharge(l, c); refusal != nil {

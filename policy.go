@@ -134,13 +134,13 @@ func (p *Policy) decide(ctx context.Context, r *eval.Call, d *Decision) error {
 	if err != nil {
 		return err
 	}
-	d.set(verdict)
-	if d.admits() && p.redacts && r.WritesRedacted() {
-		d.set(&eval.Redacted)
+	if p.redacts && verdict.Admits() && r.WritesRedacted() {
+		verdict = &eval.Redacted
 	}
-	if d.Effects = plan.Effects(); d.admits() {
+	if d.Effects = plan.Effects(); verdict.Admits() {
 		d.Limits, d.Defaults = plan.Limits, defaults
 	}
+	d.set(verdict)
 	return nil
 }
 

@@ -30,10 +30,10 @@ type Input struct {
 }
 
 // Version returns the input with just one version of the arguments.
-func (in *Input) Version(args map[string]any) Input {
+func (in *Input) Version(args map[string]any) *Input {
 	version := *in
 	version.Args, version.Others, version.slots = args, nil, nil
-	return version
+	return &version
 }
 
 // Weekdays are the values of time.weekday, from Sunday on.

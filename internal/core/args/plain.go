@@ -11,47 +11,63 @@ import (
 // that the schema gives. No handler reads such a plain argument otherwise, so it needs
 // no further check. It is kept when it is first seen, and no rule looks it up again.
 
-const plainCount = 6
+// plainCount is the room for plain arguments. Place 0 stays empty, for the paths that have none.
+const plainCount = 8
 
-// A slot says which top-level keys of one bucket the rules read.
-type slot struct {
-	key    string // empty unless there is just one, and room to keep its value
-	handle unique.Handle[string]
-	index  uint8 // in Reading.plain
-	isRead bool
+// slots say, for each bucket of top-level keys, what the rules read there.
+type slots struct {
+	read    uint32                         // has a bit for each bucket in which they read some key
+	keys    [buckets]string                // empty unless that is just one key, and there is room to keep its value
+	handles [buckets]unique.Handle[string] // of the keys
+	indexes [buckets]uint8                 // in Reading.plain
 }
 
 func (r *Reads) fillSlots() {
-	if r.slots == nil {
-		r.slots = new([buckets]slot)
-	}
+	s := &slots{}
 	for i, places := range r.root.buckets {
-		if r.slots[i] = (slot{isRead: len(places) > 0}); len(places) == 1 && places[0].index < plainCount {
+		if len(places) > 0 {
+			s.read |= 1 << i
+		}
+		if len(places) == 1 && places[0].index+1 < plainCount {
 			key := places[0].step.Key
-			r.slots[i] = slot{key, unique.Make(key), uint8(places[0].index), true} //nolint:gosec // it is below plainCount
+			s.keys[i], s.handles[i], s.indexes[i] = key, unique.Make(key), uint8(places[0].index+1) //nolint:gosec // it is below plainCount
 		}
 	}
+	r.slots = s
 }
 
 // keepPlain keeps the plain arguments. It reports whether those are all that the rules read, and none is missing.
-func (r *Reads) keepPlain(into *Reading, sent map[string]any, s schema.Schema) (complete bool) {
+func (r *Reads) keepPlain(into *Reading, s schema.Schema) (complete bool) {
 	if r.slots == nil || r.root.use == Whole || r.Doubt != nil || len(s) > 1 {
 		return false
 	}
-	into.slots, complete = r.slots, true
-	missing := len(r.root.members)
+	into.slots, complete = r.slots, r.slots.keep(&into.plain, into.Sent)
+	for i := 0; s != nil && i < len(r.root.members); i++ {
+		if i+1 >= plainCount {
+			return false
+		}
+		if v := &into.plain[i+1]; *v == nil || !s.Property(r.root.members[i].step.Key).IsOnly(plainKind(*v)) {
+			*v, complete = nil, false
+		}
+	}
+	return complete
+}
+
+// keep copies the strings and small integers that the rules read. It reports whether they can read nothing else.
+func (s *slots) keep(into *[plainCount]any, sent map[string]any) bool {
+	complete := true
 	for key, member := range sent {
 		if !hasASCIIEnds(key) {
 			complete = false
-		} else if slot := &r.slots[bucket(key)]; slot.isRead {
-			if kind := plainKind(member); slot.key == key && kind != jsonval.Unknown && (s == nil || s.Property(key).IsOnly(kind)) {
-				into.plain[slot.index], missing = member, missing-1
+		} else if b := bucket(key); s.read>>b&1 != 0 {
+			if kept := &into[s.indexes[b]%plainCount]; plainKind(member) != jsonval.Unknown && key == s.keys[b] {
+				*kept = member
 			} else {
 				complete = false
 			}
 		}
 	}
-	return complete && (missing == 0 || !s.Known())
+	return complete
 }
 
 func plainKind(v any) jsonval.Kind {
@@ -67,10 +83,8 @@ func plainKind(v any) jsonval.Kind {
 // Plain returns the path's value if it is a plain argument: a string, or a float64
 // that holds a small integer. Otherwise it returns nil. p may be nil.
 func (p *Path) Plain(in *Input) any {
-	if p != nil && in.slots != nil {
-		if slot := &in.slots[p.bucket%buckets]; slot.handle == p.key && slot.key != "" {
-			return in.plain[slot.index]
-		}
+	if s := in.slots; p != nil && s != nil && s.handles[p.bucket%buckets] == p.key {
+		return in.plain[s.indexes[p.bucket%buckets]%plainCount]
 	}
 	return nil
 }

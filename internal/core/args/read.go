@@ -39,7 +39,7 @@ type Reading struct {
 	Schema schema.Schema
 
 	plain [plainCount]any
-	slots *[buckets]slot // nil if none was kept
+	slots *slots // nil if none was kept
 }
 
 // OfURI returns the reading of a resource's one argument, with a version for each spelling.
@@ -81,11 +81,13 @@ func (r *Reading) Clone() Reading {
 // into a zero Reading. Its error says why the call is too ambiguous to judge at all. It changes
 // neither args nor the schema, and allocates only if it finds a doubt or a default.
 func (r *Reads) Read(into *Reading, args map[string]any, s schema.Schema) error {
-	c := checker{reads: r}
-	if r.any && !r.keepPlain(into, args, s) {
-		args, _ = c.object(args, r.top(s), 0)
+	into.Sent, into.Args, into.Schema = args, args, s
+	if !r.any || r.keepPlain(into, s) {
+		return nil
 	}
-	into.Sent, into.Args, into.Doubt, into.Schema = args, args, c.doubt, s
+	c := checker{reads: r}
+	args, _ = c.object(args, r.top(s), 0)
+	into.Sent, into.Args, into.Doubt = args, args, c.doubt
 	if c.err != nil || !c.gaps {
 		return c.err
 	}

@@ -15,7 +15,7 @@ type Reads struct {
 	root Place
 	any  bool
 
-	slots *[buckets]slot // of the root's members
+	slots *slots // of the root's members
 
 	// words are the keys that the rules may name inside a value that they read whole.
 	// Of those, they surely look up keys.

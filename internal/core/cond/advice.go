@@ -67,8 +67,7 @@ func (c *Condition) explainCommands(in *args.Input) (why string) {
 // whether some servers would drop it, and whether all of its values are strings.
 func (c *Condition) howSent(in *args.Input) (omitted, dropped, allText bool) {
 	lacks := func(arguments map[string]any) (missing bool) {
-		version := in.Version(arguments)
-		return !c.visit(&version, func(_ *args.Path, v jsonval.Value) { missing = missing || v.Kind == jsonval.Null }) || missing
+		return !c.visit(in.Version(arguments), func(_ *args.Path, v jsonval.Value) { missing = missing || v.Kind == jsonval.Null }) || missing
 	}
 	omitted = c.Places()[0].From(args.FromArgs) && lacks(in.Sent)
 	for _, other := range in.Others {

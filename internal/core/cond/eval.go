@@ -14,19 +14,10 @@ import (
 func All(conditions []Condition, in *args.Input, permits bool) jsonval.Truth {
 	answer := jsonval.True
 	for i := 0; i < len(conditions) && answer != jsonval.False; i++ {
-		c := &conditions[i]
-		got := c.Path.Plain(in)
-		if text, ok := got.(string); ok && c.onText != nil {
-			answer = min(answer, c.signed(c.onText(text)))
-		} else if n, ok := got.(float64); ok && c.onNumber != nil {
-			answer = min(answer, c.signed(c.onNumber(n)))
-		} else {
-			answer = min(answer, c.Eval(in, permits))
-		}
+		answer = min(answer, conditions[i].Eval(in, permits))
 	}
-	for _, other := range in.Others {
-		version := in.Version(other)
-		answer = stricter(answer, All(conditions, &version, permits), permits)
+	for i := 0; i < len(in.Others); i++ {
+		answer = stricter(answer, All(conditions, in.Version(in.Others[i]), permits), permits)
 	}
 	return answer
 }
@@ -42,6 +33,23 @@ func stricter(a, b jsonval.Truth, permits bool) jsonval.Truth {
 // Eval judges one version of a call. Where a condition names several values,
 // one that permits must hold for each of them, and one that restricts for any.
 func (c *Condition) Eval(in *args.Input, permits bool) jsonval.Truth {
+	switch got := c.Path.Plain(in).(type) {
+	case string:
+		if c.onText != nil {
+			return c.signed(c.onText(got))
+		} else if c.Memory != nil {
+			return c.signed(in.Memory.Holds(c.Memory, memory.SpellText(got)))
+		}
+	case float64:
+		if c.onNumber != nil {
+			return c.signed(c.onNumber(got))
+		}
+	}
+	return c.evalAny(in, permits)
+}
+
+// evalAny is Eval for any kind of condition and value.
+func (c *Condition) evalAny(in *args.Input, permits bool) jsonval.Truth {
 	switch {
 	case c.Any != nil:
 		answer := jsonval.False
@@ -136,10 +144,12 @@ func (c *Condition) AskMemory(in *args.Input) {
 	for i := range c.Any {
 		c.Any[i].AskMemory(in)
 	}
-	switch {
+	switch text, isText := c.Path.Plain(in).(string); {
 	case c.Memory == nil:
 	case c.From == nil:
 		in.Memory.Ask(c.Memory, memory.Anything)
+	case isText:
+		in.Memory.Ask(c.Memory, memory.SpellText(text))
 	default:
 		c.visit(in, func(_ *args.Path, got jsonval.Value) {
 			if value, isScalar := memory.Spell(got); isScalar {

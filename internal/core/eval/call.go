@@ -71,6 +71,13 @@ var ErrNoGuard = errors.New("these rules use memory or act on the result, so the
 
 // Exact returns the arguments without rounded numbers. Its error says why a handler might act on others.
 func (c *Call) Exact() (map[string]any, error) {
+	if len(c.RawArgs) == 0 {
+		return c.Args, nil
+	}
+	return c.compareViews()
+}
+
+func (c *Call) compareViews() (map[string]any, error) {
 	if !c.checked {
 		c.checked = true
 		c.exact, c.mismatch = args.Exact(c.Args, c.RawArgs)
@@ -80,10 +87,10 @@ func (c *Call) Exact() (map[string]any, error) {
 
 // CheckShape returns an error unless the arguments are an object. It decodes nothing.
 func (c *Call) CheckShape() error {
-	if c.checked && errors.Is(c.mismatch, args.ErrNotObject) || !c.checked && !args.IsObject(c.Args, c.RawArgs) {
-		return args.ErrNotObject
+	if len(c.RawArgs) == 0 || c.checked && c.mismatch != args.ErrNotObject || !c.checked && args.IsObject(c.Args, c.RawArgs) { //nolint:errorlint // it is never wrapped
+		return nil
 	}
-	return nil
+	return args.ErrNotObject
 }
 
 // InputSchema returns Schema ready for use.
@@ -110,39 +117,50 @@ func (c *Call) RoundsIntegers() bool { return c.Guard == nil || c.Guard.RoundsIn
 func (c *Call) Read(r *Rules) (*args.Input, error) {
 	found := &c.first
 	if found.rules != nil && found.rules != r {
-		i := slices.IndexFunc(c.more, func(other *reading) bool { return other.rules == r })
-		if i < 0 {
-			i, c.more = len(c.more), append(c.more, &reading{})
-		}
-		found = c.more[i]
+		found = c.further(r)
 	}
-	if found.rules == nil {
-		found.rules, found.err = r, c.read(r, &found.in)
+	in := &found.in
+	if found.rules != nil {
+		return in, found.err
 	}
-	return &found.in, found.err
-}
-
-func (c *Call) read(r *Rules, in *args.Input) error {
-	in.Grant, in.Claims, in.Tool, in.Annotations, in.Time = c.Grant, c.Claims, c.Name, c.Annotations, c.Time
-	in.RoundsIntegers = c.RoundsIntegers()
-	if c.Guard != nil {
+	found.rules, in.Grant, in.Claims, in.Tool, in.Annotations, in.Time = r, c.Grant, c.Claims, c.Name, c.Annotations, c.Time
+	if in.RoundsIntegers = c.RoundsIntegers(); c.Guard != nil {
 		in.FindSecrets, in.Memory = c.Guard.FindSecrets, &c.Guard.Memory
 	}
+	if r.zone != nil {
+		in.Time = in.Time.In(r.zone)
+	}
+	exact, err := c.Args, error(nil)
 	switch {
 	case c.Target == "resource":
-		err := r.Read(in, nil, nil)
-		if uris, _ := c.URIs(); uris != nil {
-			in.Reading = args.OfURI(uris)
-		}
-		return err
+		c.readURI(in)
+		return in, nil
 	case r.Reads.Empty():
-		return errors.Join(c.CheckShape(), r.Read(in, c.Args, nil))
+		in.Sent, in.Args, err = exact, exact, c.CheckShape()
+	default:
+		if exact, err = c.Exact(); err == nil {
+			err = r.Reads.Read(&in.Reading, exact, c.InputSchema())
+		}
 	}
-	exact, err := c.Exact()
 	if err != nil {
-		return err
+		found.err = err
 	}
-	return r.Read(in, exact, c.InputSchema())
+	return in, err
+}
+
+func (c *Call) readURI(in *args.Input) {
+	if uris, _ := c.URIs(); uris != nil {
+		in.Reading = args.OfURI(uris)
+	}
+}
+
+// further returns the reading for other rules than the first, which may be a new one.
+func (c *Call) further(r *Rules) *reading {
+	i := slices.IndexFunc(c.more, func(other *reading) bool { return other.rules == r })
+	if i < 0 {
+		i, c.more = len(c.more), append(c.more, &reading{})
+	}
+	return c.more[i]
 }
 
 // With returns a reading of the same call with defaults written into its arguments.
@@ -170,8 +188,7 @@ func ask(conditions []*cond.Condition, in *args.Input) {
 		c.AskMemory(in)
 	}
 	for _, other := range in.Others {
-		version := in.Version(other)
-		ask(conditions, &version)
+		ask(conditions, in.Version(other))
 	}
 }
 

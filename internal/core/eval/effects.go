@@ -199,8 +199,8 @@ func (b *Bound) judgeResult(ctx context.Context, g *Guard, reply *Reply) (labels
 			labels = label(labels, e.Labels, in)
 		}
 		for j := 0; withheld == nil && shown && j < len(e.ResultDenyIf); j++ {
-			if entry := &e.ResultDenyIf[j]; cond.All(entry.Conditions, in, false) != jsonval.False {
-				v := refusal(Denied, entry, in, false, "A result is not shown if ")
+			if s := (step{e.ResultDenyIf[j], withholding}); !s.passes(in) {
+				v := s.refusal(in)
 				withheld = &output.Withheld{Rule: v.Rule, Why: v.Reason}
 			}
 		}

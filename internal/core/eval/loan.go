@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"reflect"
 	"slices"
 	"sync"
+	"unsafe"
 )
 
 // A Loan is a context that lends the guard's reading to the policies behind another author's evaluator.
@@ -43,8 +43,8 @@ func (l *Loan) Value(key any) any {
 // End takes the reading back.
 func (l *Loan) End() {
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.call = nil
+	l.mu.Unlock()
 }
 
 // Borrow returns the guard's reading, if the context has one and it is of the same call
@@ -109,8 +109,6 @@ func (c *Call) is(s *Sent) bool {
 
 // SameMap reports whether a and b are one map, not merely equal ones.
 func SameMap(a, b map[string]any) bool {
-	if a == nil || b == nil {
-		return a == nil && b == nil
-	}
-	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
+	// A map is a pointer. Package reflect would give the same, in twenty times the steps.
+	return *(*unsafe.Pointer)(unsafe.Pointer(&a)) == *(*unsafe.Pointer)(unsafe.Pointer(&b)) //nolint:gosec // see above
 }

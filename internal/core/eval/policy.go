@@ -229,7 +229,7 @@ func (p *Policy[L]) newPlan(noun string, listed bool, blocks []*policyfile.Block
 	}
 	plan.Limits = slices.Clip(plan.Limits) // so that appending to a decision's limits copies them
 	if !listed && p.doc.DefaultAsks {
-		plan.approveIf = []policyfile.Entry{{Rule: "/default", Reason: "The policy does not list this " + noun + "."}}
+		plan.steps = appendSteps(nil, asking, policyfile.Entry{Rule: "/default", Reason: "The policy does not list this " + noun + "."})
 	}
 	plan.join(noun, p.doc.Zone, blocks)
 	if plan.ByName.Outcome != "" { // the effects stay, since an evaluator around the policy may overrule it

@@ -52,8 +52,7 @@ func (t *Terms) CostOf(in *args.Input) (sum int64, valid bool) {
 		}
 	})
 	for _, other := range in.Others {
-		version := in.Version(other)
-		cost, ok := t.CostOf(&version)
+		cost, ok := t.CostOf(in.Version(other))
 		valid = valid && ok && cost == sum
 	}
 	return sum, valid
@@ -63,14 +62,13 @@ func (t *Terms) CostOf(in *args.Input) (sum int64, valid bool) {
 // cannot choose a counter, or differs among the versions of the arguments, it returns its path.
 func (t *Terms) Value(in *args.Input, c *Call) (text string, faulty *args.Path) {
 	if c.Target == "resource" && in.Others != nil { // a client could get a fresh counter by a query or a fragment
-		in = new(in.Version(map[string]any{"uri": BareURI(c.Name)}))
+		in = in.Version(map[string]any{"uri": BareURI(c.Name)})
 		in.Sent = in.Args
 	}
 	for _, path := range t.Per {
 		value, ok := spell(path, in, c)
 		for _, other := range in.Others {
-			version := in.Version(other)
-			again, valid := spell(path, &version, c)
+			again, valid := spell(path, in.Version(other), c)
 			ok = ok && valid && again == value
 		}
 		switch {

@@ -3,14 +3,11 @@ package eval
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/cond"
-	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/policyfile"
-	"github.com/callgate/callgate/internal/core/schema"
 )
 
 // The outcomes that rules can give, spelled as package callgate spells them.
@@ -28,6 +25,9 @@ type Verdict struct {
 	// Lasting says that a denial depends on neither memory nor the time, so a retry would meet it too.
 	Lasting bool
 }
+
+// Admits reports whether the call may run, perhaps after a yes.
+func (v *Verdict) Admits() bool { return v.Outcome == Allowed || v.Outcome == Unapproved }
 
 // RuleArguments is the rule that denies arguments which cannot be judged.
 const RuleArguments = "(arguments)"
@@ -48,11 +48,11 @@ type Rules struct {
 
 	Reads args.Reads
 
-	require, denyIf, approveIf []policyfile.Entry
-	effects                    effects
-	given                      []Effect          // the effects, as a decision carries them
-	asksMemory                 []*cond.Condition // those that do not wait for the result
-	zone                       *time.Location    // nil unless a rule reads the time
+	steps      []step // in the order in which they are judged
+	effects    effects
+	given      []Effect          // the effects, as a decision carries them
+	asksMemory []*cond.Condition // those that do not wait for the result
+	zone       *time.Location    // nil unless a rule reads the time
 }
 
 // EffectsOnly returns the rules of a block that has nothing but effects.
@@ -71,12 +71,12 @@ func OnlyLimit(l policyfile.Limit, zone *time.Location) (*Rules, *policyfile.Lim
 
 func (r *Rules) join(noun string, zone *time.Location, blocks []*policyfile.Block) {
 	for _, b := range blocks {
-		r.require, r.denyIf = append(r.require, b.Require...), append(r.denyIf, b.DenyIf...)
+		r.steps = appendSteps(r.steps, requiring, b.Require...)
+		r.steps = appendSteps(r.steps, denying, b.DenyIf...)
 		if b.Action == "require_approval" {
-			always := policyfile.Entry{Rule: b.Rule + "/action", Reason: cmp.Or(b.Reason, "Every call to this "+noun+" needs approval.")}
-			r.approveIf = append(r.approveIf, always)
+			r.steps = appendSteps(r.steps, asking, policyfile.Entry{Rule: b.Rule + "/action", Reason: cmp.Or(b.Reason, "Every call to this "+noun+" needs approval.")})
 		}
-		r.approveIf = append(r.approveIf, b.ApproveIf...)
+		r.steps = appendSteps(r.steps, asking, b.ApproveIf...)
 		r.effects.add(&b.Effects)
 		for i := range b.Limits {
 			for _, path := range b.Limits[i].NoteReads(&r.Reads) {
@@ -92,7 +92,8 @@ func (r *Rules) join(noun string, zone *time.Location, blocks []*policyfile.Bloc
 			r.note(conditions, zone)
 		}
 	}
-	r.RefusesAll = slices.ContainsFunc(r.denyIf, func(e policyfile.Entry) bool { return len(e.Conditions) == 0 })
+	slices.SortStableFunc(r.steps, func(a, b step) int { return cmp.Compare(a.kind, b.kind) })
+	r.RefusesAll = slices.ContainsFunc(r.steps, func(s step) bool { return s.kind == denying && len(s.Conditions) == 0 })
 	if r.effects.any {
 		r.given = []Effect{{rules: r}}
 	}
@@ -113,8 +114,8 @@ func (r *Rules) note(conditions []cond.Condition, zone *time.Location) {
 
 // readsCaller reports whether a rule that denies reads something that no call can change.
 func (r *Rules) readsCaller() bool {
-	return slices.ContainsFunc(slices.Concat(r.require, r.denyIf), func(e policyfile.Entry) bool {
-		return slices.ContainsFunc(e.Conditions, func(c cond.Condition) bool {
+	return slices.ContainsFunc(r.steps, func(s step) bool {
+		return s.kind != asking && slices.ContainsFunc(s.Conditions, func(c cond.Condition) bool {
 			return c.Reads(args.FromGrant, args.FromClaims, args.FromToolName, args.FromAnnotations)
 		})
 	})
@@ -131,100 +132,26 @@ func (r *Rules) Hidden(tool, grant string, claims, annotations map[string]any) *
 		return nil
 	}
 	in := &args.Input{Grant: grant, Claims: claims, Tool: tool, Annotations: annotations}
-	for i := range r.require {
-		if atBest(r.require[i].Conditions, in, true) != jsonval.True {
-			return hiddenFromCaller
-		}
-	}
-	for i := range r.denyIf {
-		if atBest(r.denyIf[i].Conditions, in, false) != jsonval.False {
+	for i := range r.steps {
+		if s := &r.steps[i]; s.kind != asking && !s.mayPass(in) {
 			return hiddenFromCaller
 		}
 	}
 	return nil
 }
 
-func atBest(conditions []cond.Condition, in *args.Input, permits bool) jsonval.Truth {
-	answer := jsonval.True
-	for i := range conditions {
-		answer = min(answer, conditions[i].AtBest(in, permits))
-	}
-	return answer
-}
-
 // NeedsGuard reports whether the rules read memory or have effects, for which they need a [Guard].
 func (r *Rules) NeedsGuard() bool { return r.asksMemory != nil || r.effects.any }
-
-// Read completes an input with the arguments, as a handler may read them. Its error is for [Ambiguous].
-func (r *Rules) Read(in *args.Input, sent map[string]any, s schema.Schema) error {
-	if r.zone != nil {
-		in.Time = in.Time.In(r.zone)
-	}
-	return r.Reads.Read(&in.Reading, sent, s)
-}
 
 var allowed = &Verdict{Outcome: Allowed}
 
 // Judge runs each step over all versions of the arguments before the next step.
 // The first refusal wins. Do not change the verdict.
 func (r *Rules) Judge(in *args.Input) *Verdict {
-	for i := range r.require {
-		if e := &r.require[i]; cond.All(e.Conditions, in, true) != jsonval.True {
-			return refusal(Denied, e, in, true, "A call is allowed only if ")
-		}
-	}
-	for i := range r.denyIf {
-		if e := &r.denyIf[i]; cond.All(e.Conditions, in, false) != jsonval.False {
-			return refusal(Denied, e, in, false, "A call is not allowed if ")
-		}
-	}
-	for i := range r.approveIf {
-		if e := &r.approveIf[i]; cond.All(e.Conditions, in, false) != jsonval.False {
-			return refusal(Unapproved, e, in, false, "A call needs approval if ")
+	for i := range r.steps {
+		if s := &r.steps[i]; !s.passes(in) {
+			return s.refusal(in)
 		}
 	}
 	return allowed
-}
-
-// refusal words an entry's refusal: the author's text or else what the entry expects, and then what could not be judged.
-func refusal(outcome string, e *policyfile.Entry, in *args.Input, permits bool, opening string) *Verdict {
-	v := &Verdict{outcome, e.Rule, e.Reason, true}
-	var tests []string
-	var advice string
-	recalls := false
-	for i := range e.Conditions {
-		c := &e.Conditions[i]
-		tests, recalls = append(tests, c.Describe(permits)), recalls || c.Reads(args.FromMemory)
-		v.Lasting = v.Lasting && !c.Reads(args.FromMemory, args.FromHour, args.FromWeekday)
-		advice = cmp.Or(advice, c.Advice(in, permits))
-	}
-	and := " and "
-	if recalls { // these clauses are long
-		and = ", and "
-	}
-	switch text := strings.Join(tests, and) + "."; {
-	case v.Reason != "":
-	case len(tests) == 0:
-		v.Reason = "The rule applies to every call."
-	case recalls && !permits && advice == "" && strings.HasPrefix(text, "this "):
-		// What memory holds is news to the reader, so state it as a fact.
-		v.Reason = "T" + text[1:]
-	default:
-		v.Reason = opening + text
-	}
-	if advice != "" {
-		v.Reason = Sentence(v.Reason) + advice
-	}
-	return v
-}
-
-// Sentence returns text ready for another sentence to follow it.
-func Sentence(text string) string {
-	switch text = strings.TrimSpace(text); {
-	case text == "":
-		return ""
-	case strings.ContainsAny(text[len(text)-1:], ".!?"):
-		return text + " "
-	}
-	return text + ". "
 }

@@ -240,7 +240,7 @@ func (v *variable) judge(d draft, tool *stage.Tool) (actual row, possible []row,
 	in, ok := v.read(d, tool, &v.reads)
 	actual = row{d, slices.Repeat([]bool{true}, len(v.atoms)), make([]bool, len(v.atoms))}
 	for _, arguments := range append([]object{in.Args}, in.Others...) {
-		version := in.Version(arguments)
+		version := *in.Version(arguments)
 		r, kinds := row{d, make([]bool, len(v.atoms)), make([]bool, len(v.atoms))}, v.openKinds(&version)
 		for i, a := range v.atoms {
 			holds := ok && a.holds(version, false)
