@@ -164,7 +164,7 @@ type Key struct {
 func (k Key) String() string {
 	var buf [256]byte
 	sum := sha256.Sum256(k.append(buf[:0]))
-	return base64.RawURLEncoding.EncodeToString(sum[:])
+	return string(base64.RawURLEncoding.AppendEncode(buf[:0], sum[:]))
 }
 
 // append adds an encoding of k that no other key shares.

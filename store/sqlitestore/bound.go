@@ -83,6 +83,7 @@ func (db *database) forget(k *store.Key) (done bool) {
 		s := db.loadSet(name)
 		db.dropSet(s)
 		db.exec(db.deleteRow, name)
+		delete(db.saved, name)
 		db.exec(db.deleteSessionKey, name)
 		chosen.remove(values.Hash(name, ""))
 		return 1 + s.size

@@ -16,6 +16,9 @@ const (
 
 	// sweepBatch is about the most rows that one call deletes, so that none holds the lock for long.
 	sweepBatch = 256
+
+	// These bound database.saved, in counters and in the bytes of each.
+	maxSaved, maxSavedState = 4096, 1024
 )
 
 type counterStatements struct {
@@ -47,9 +50,14 @@ type claim struct {
 	session string        // see sessionOf
 	value   values.Digest // for a distinct counter
 
+	row
+}
+
+// A row is a counter, and what the file has of it.
+type row struct {
 	counter.Counter
 	stored bool
-	expiry int64 // the row's
+	expiry int64 // the column
 }
 
 // claimsOf does the work that needs no transaction, on the caller's goroutine.
@@ -127,6 +135,9 @@ func (db *database) load(c *claim, earlier []claim) (err error) {
 		db.loadDistinct(c, earlier)
 		return nil
 	}
+	if c.row = db.saved[c.name]; c.stored {
+		return nil
+	}
 	db.query(db.selectRow, func() {
 		c.stored, c.expiry = true, db.selectRow.ColumnInt64(1)
 		if c.Counter, err = db.codec.Decode(string(c.kind), db.selectRow.ColumnRawBlob(0)); err != nil {
@@ -146,10 +157,14 @@ func (db *database) save(c *claim) {
 	state, expiry := db.codec.Encode(c.Counter), c.Expiry()
 	if c.stored && expiry <= c.expiry {
 		db.exec(db.updateState, c.name, state)
-		return
+	} else {
+		// Rounding the expiry up lets most calls leave the index alone. A sweep needs the window.
+		c.stored, c.expiry = true, (expiry+minute-1)/minute*minute+seconds(c.Window)
+		db.exec(db.replaceRow, c.name, state, c.expiry)
 	}
-	// Rounding the expiry up lets most calls leave the index alone. A sweep needs the window.
-	db.exec(db.replaceRow, c.name, state, (expiry+minute-1)/minute*minute+seconds(c.Window))
+	if db.saved[c.name] = c.row; len(state) > maxSavedState {
+		delete(db.saved, c.name)
+	}
 }
 
 func seconds(window time.Duration) int64 { return int64(window / time.Second) }
@@ -178,6 +193,9 @@ func (db *database) sweep(now int64) {
 		latest[window] = max(latest[window], column-window)
 		deleted++
 	}, expiredBy, int64(sweepBatch))
+	if deleted > 0 {
+		clear(db.saved)
+	}
 	for window, expiry := range latest {
 		if window == 0 {
 			db.exec(db.raiseSwept, expiry)

@@ -17,7 +17,7 @@ type database struct {
 	conn  *sqlite3.Conn
 	files []openFile
 
-	beginRead, beginWrite, commit, rollback *sqlite3.Stmt
+	beginRead, beginWrite, commit, rollback, dataVersion *sqlite3.Stmt
 	counterStatements
 	setStatements
 	boundStatements
@@ -25,6 +25,12 @@ type database struct {
 	// err is the first error of a statement in this transaction. After it no
 	// statement runs, and the transaction is rolled back.
 	err error
+
+	// saved has counters as this connection last wrote them, which spares reading
+	// them back. They hold while the file has that data_version, and nothing was rolled back.
+	saved     map[string]row
+	version   int64
+	committed bool
 
 	lastSweep int64 // when a sweep last left nothing behind
 	codec     counter.Codec
@@ -43,6 +49,7 @@ func (db *database) prepare(texts map[**sqlite3.Stmt]string) (err error) {
 func (db *database) prepareTransactions() error {
 	return db.prepare(map[**sqlite3.Stmt]string{
 		&db.beginRead: "BEGIN", &db.beginWrite: "BEGIN IMMEDIATE", &db.commit: "COMMIT", &db.rollback: "ROLLBACK",
+		&db.dataVersion: "PRAGMA data_version", // it changes when another connection commits
 	})
 }
 
@@ -74,6 +81,11 @@ func (db *database) transact(ctx context.Context, ops []*operation) error {
 	if db.err != nil && ctx.Err() != nil {
 		return fmt.Errorf("waiting for the file's lock: %w", ctx.Err())
 	}
+	version := db.number(db.dataVersion, 0)
+	if version != db.version || !db.committed || len(db.saved) > maxSaved {
+		db.saved = map[string]row{}
+	}
+	db.version, db.committed = version, false
 	for _, op := range ops {
 		op.err = op.ctx.Err() // a caller who has given up is not charged
 		if op.err == nil && db.err == nil {
@@ -81,6 +93,7 @@ func (db *database) transact(ctx context.Context, ops []*operation) error {
 		}
 	}
 	db.exec(db.commit)
+	db.committed = db.err == nil
 	return db.err
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/callgate/callgate/internal/core/batch"
 	"github.com/callgate/callgate/internal/core/counter"
+	"github.com/callgate/callgate/internal/core/punctual"
 	"github.com/callgate/callgate/store"
 )
 
@@ -51,7 +52,8 @@ func OpenWith(path string, opts *Options) (*Store, error) {
 		opts = &Options{}
 	}
 	s := &Store{path: path, quota: counter.PerGrant(opts.MaxPerGrant)}
-	s.queue = &batch.Queue[*operation]{Workers: 1, Size: batchWork, Run: s.transact}
+	s.queue = &batch.Queue[*operation]{Workers: 1, Size: batchWork, MayHang: true, Run: s.transact}
+	s.promise = punctual.Make(s, func() bool { return true })
 	if path == "" {
 		return nil, s.explain(errors.New("the path is empty"))
 	}

@@ -29,6 +29,7 @@ import (
 
 	"github.com/callgate/callgate/internal/core/batch"
 	"github.com/callgate/callgate/internal/core/counter"
+	"github.com/callgate/callgate/internal/core/punctual"
 	"github.com/callgate/callgate/store"
 	"github.com/callgate/callgate/store/internal/values"
 )
@@ -43,6 +44,7 @@ type Options struct {
 // A Store is a [store.Store] in a SQLite file. It is safe for concurrent
 // use, and any number of processes may have the same file open.
 type Store struct {
+	*promise
 	path, absolute string
 	quota          counter.Quota
 	queue          *batch.Queue[*operation]
@@ -51,6 +53,8 @@ type Store struct {
 	db     *database // nil once closed, and after a failure to open the file again
 	closed bool
 }
+
+type promise = punctual.Promise // unexported, so that embedding it adds nothing to the API
 
 var _ store.Store = (*Store)(nil)
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
@@ -165,6 +166,26 @@ func TestDamagedRowRefusesAndChargesNothing(t *testing.T) {
 	}
 	if !admits(t, backend, call(start, 1, "sound")) {
 		t.Error("the sound counter was charged")
+	}
+}
+
+// Each store keeps the counters that it wrote last, which must never stand in for newer ones.
+func TestStoresOnOneFileSeeEachOthersChanges(t *testing.T) {
+	path, random := newPath(t), rand.New(rand.NewPCG(1, 2))
+	stores, model := []callgate.Store{open(t, path), open(t, path)}, callgate.NewMemoryStore(nil)
+	for step := range 2000 {
+		backend, r := stores[step/(1+step%7)%2], call(start.Add(time.Duration(step)*10*time.Second), 5, fmt.Sprint(random.IntN(8)))
+		got, want := admits(t, backend, r), admits(t, model, r)
+		if got != want {
+			t.Fatalf("step %d: admitted %v, want %v", step, got, want)
+		}
+		for _, s := range []callgate.Store{stores[random.IntN(2)], model} {
+			if step%3 == 0 && got {
+				must(t, s.Release(t.Context(), r))
+			} else if step%11 == 0 {
+				must(t, s.Forget(t.Context(), []store.Key{r.Charges[0].Key}))
+			}
+		}
 	}
 }
 

@@ -19,6 +19,9 @@ type Queue[T any] struct {
 	Workers int // the most batches that run at once in one lane
 	Size    int // the work at which a batch is full
 
+	// MayHang says that Run may outlast its context. A caller who has a deadline then leaves it to another goroutine.
+	MayHang bool
+
 	// Run handles a batch. Its error goes to every item's caller, and so does a panic.
 	Run func(ctx context.Context, items []T) error
 
@@ -52,6 +55,7 @@ type waiter[T any] struct {
 // first, Do returns its error while Run may still be using the item.
 func (q *Queue[T]) Do(ctx context.Context, place Place, item T) error {
 	name := place.Lane
+	_, hasDeadline := ctx.Deadline()
 	q.mu.Lock()
 	l := q.lanes[name]
 	if l == nil {
@@ -61,8 +65,11 @@ func (q *Queue[T]) Do(ctx context.Context, place Place, item T) error {
 		l = &lane[T]{}
 		q.lanes[name] = l
 	}
-	if l.running < q.Workers {
+	isWorker := l.running < q.Workers
+	if isWorker {
 		l.running++
+	}
+	if isWorker && (!q.MayHang || !hasDeadline) {
 		q.mu.Unlock()
 		defer q.handOver(name, l)
 		return q.Run(ctx, []T{item})
@@ -77,6 +84,9 @@ func (q *Queue[T]) Do(ctx context.Context, place Place, item T) error {
 	}
 	l.waiting[place.Caller] = append(ahead, w)
 	q.mu.Unlock()
+	if isWorker {
+		q.handOver(name, l)
+	}
 
 	select {
 	case <-w.done:

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func TestWaitersShareTheNextRun(t *testing.T) {
@@ -36,6 +37,28 @@ func TestWaitersShareTheNextRun(t *testing.T) {
 		synctest.Wait()
 		if want := [][]int{{0}, {1, 3, 4}, {5}}; !slices.EqualFunc(runs, want, slices.Equal) || len(q.lanes) != 0 {
 			t.Errorf("got the runs %v and %d lanes, want %v and none", runs, len(q.lanes), want)
+		}
+	})
+}
+
+func TestARunThatHangsHoldsNoCallerPastItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := make(chan struct{})
+		q := &Queue[int]{Workers: 1, Size: 1, MayHang: true, Run: func(context.Context, []int) error {
+			<-gate
+			return nil
+		}}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		for range 2 { // the second is late from the start
+			if err := q.Do(ctx, Place{}, 1); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != time.Second {
+				t.Errorf("got %v after %v", err, time.Since(began))
+			}
+		}
+		close(gate)
+		if synctest.Wait(); len(q.lanes) != 0 {
+			t.Error("the worker was not freed")
 		}
 	})
 }

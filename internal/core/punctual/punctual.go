@@ -1,5 +1,5 @@
 // Package punctual lets one of this module's stores tell the guard that its
-// Reserve returns by the context's deadline. The guard then calls it directly,
+// methods return by the context's deadline. The guard then calls them directly,
 // and saves the goroutine that would otherwise enforce the timeout.
 package punctual
 

@@ -57,7 +57,7 @@ func (s *Client) Reserve(ctx context.Context, r store.Reservation) (store.Receip
 }
 
 func (s *Client) reserveOnce(ctx context.Context, r store.Reservation) (store.Receipt, error) {
-	run := directly
+	run := directly[store.Receipt]
 	if !punctual.Is(s.store) {
 		run, r = contain.Within[store.Receipt], clone(&r) // the store may go on after the wait
 	}
@@ -89,7 +89,7 @@ func (s *Client) reserveOnce(ctx context.Context, r store.Reservation) (store.Re
 }
 
 // directly is [contain.Within] for an f that returns by its context's deadline, and so is never late.
-func directly(ctx context.Context, limit time.Duration, what string, f func(context.Context) (store.Receipt, error), _ func(store.Receipt)) (_ store.Receipt, err error) {
+func directly[T any](ctx context.Context, limit time.Duration, what string, f func(context.Context) (T, error), _ func(T)) (_ T, err error) {
 	defer contain.Catch(what, &err)
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -178,7 +178,11 @@ func (s *Client) do(ctx context.Context, limit time.Duration, size int, operatio
 		defer s.health.load.Add(-load)
 		return struct{}{}, operation(ctx)
 	}
-	_, err := contain.Within(context.WithoutCancel(ctx), limit, "the store", run, nil)
+	within := contain.Within[struct{}]
+	if punctual.Is(s.store) {
+		within = directly
+	}
+	_, err := within(context.WithoutCancel(ctx), limit, "the store", run, nil)
 	return err
 }
 
