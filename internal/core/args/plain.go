@@ -30,7 +30,7 @@ func (r *Reads) fillSlots() {
 		}
 		if len(places) == 1 && places[0].index+1 < plainCount {
 			key := places[0].step.Key
-			s.keys[i], s.handles[i], s.indexes[i] = key, unique.Make(key), uint8(places[0].index+1) //nolint:gosec // it is below plainCount
+			s.keys[i], s.handles[i], s.indexes[i] = key, unique.Make(key), uint8(places[0].index+1)
 		}
 	}
 	r.slots = s

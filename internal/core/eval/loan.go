@@ -110,5 +110,5 @@ func (c *Call) is(s *Sent) bool {
 // SameMap reports whether a and b are one map, not merely equal ones.
 func SameMap(a, b map[string]any) bool {
 	// A map is a pointer. Package reflect would give the same, in twenty times the steps.
-	return *(*unsafe.Pointer)(unsafe.Pointer(&a)) == *(*unsafe.Pointer)(unsafe.Pointer(&b)) //nolint:gosec // see above
+	return *(*unsafe.Pointer)(unsafe.Pointer(&a)) == *(*unsafe.Pointer)(unsafe.Pointer(&b))
 }
