@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -84,10 +85,7 @@ func diffPolicies(cmd *cobra.Command, format *format, paths []string, texts [2][
 	if format.name == "markdown" {
 		text = "```text\n" + report.Text(false) + "```\n"
 	}
-	if err := format.print(cmd, report, text); err != nil || report.IsNoLooser() {
-		return err
-	}
-	return errFindings
+	return cmp.Or(format.print(cmd, report, text), findingsIf(!report.IsNoLooser()))
 }
 
 // toolsByName reads a saved tool list, unless the path is empty.
@@ -125,10 +123,7 @@ func diffListings(cmd *cobra.Command, format *format, paths []string, texts [2][
 	if format.name == "markdown" {
 		text = tooldiff.Markdown(changes)
 	}
-	if err := format.print(cmd, map[string]any{"changes": changes}, text); err != nil || len(changes) == 0 {
-		return err
-	}
-	return errFindings
+	return cmp.Or(format.print(cmd, map[string]any{"changes": changes}, text), findingsIf(len(changes) > 0))
 }
 
 // progressLine returns functions that show and clear the progress of long work. They do nothing unless stderr is a terminal.

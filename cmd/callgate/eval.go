@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -79,10 +80,7 @@ ARGS_JSON and --claims are a JSON object, @FILE, or - for stdin.
 		if err != nil {
 			return err
 		}
-		if err := format.print(cmd, result, result.Text(painter(cmd))); err != nil || result.Outcome == callgate.Allowed {
-			return err
-		}
-		return errFindings
+		return cmp.Or(format.print(cmd, result, result.Text(painter(cmd))), findingsIf(result.Outcome != callgate.Allowed))
 	}
 	return cmd
 }

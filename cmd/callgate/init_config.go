@@ -76,10 +76,7 @@ func (f *initFlags) initClient(cmd *cobra.Command) error {
 	} else if len(c.Written) == 0 {
 		c.printf("", "nothing to change")
 	}
-	if err := f.format.print(cmd, c, c.text.String()); err != nil || len(c.Left) == 0 {
-		return err
-	}
-	return errFindings
+	return cmp.Or(f.format.print(cmd, c, c.text.String()), findingsIf(len(c.Left) > 0))
 }
 
 // guard gives a server a policy and a pin, unless it has them. They may have been edited, so neither is ever replaced.

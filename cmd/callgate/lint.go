@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -48,10 +49,7 @@ A guarded server does not list its hidden tools, so start it without its policy.
 			fmt.Fprintln(&text, f)
 		}
 		fmt.Fprintf(&text, "%s checked: %s\n", termtext.Count(len(listing.Tools), "tool"), termtext.Count(len(findings), "finding"))
-		if err := format.print(cmd, map[string]any{"findings": findings}, text.String()); err != nil || len(findings) == 0 {
-			return err
-		}
-		return errFindings
+		return cmp.Or(format.print(cmd, map[string]any{"findings": findings}, text.String()), findingsIf(len(findings) > 0))
 	}
 	return cmd
 }

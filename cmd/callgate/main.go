@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	exitOK       = 0
 	exitFindings = 1 // findings, changes or a refusal
 	exitTrouble  = 2 // wrong usage or unreadable input
 )
@@ -24,18 +23,21 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-var errFindings error = exitStatus(exitFindings)
+// findingsIf returns the error that exits with exitFindings, or nil if nothing was found.
+func findingsIf(found bool) error {
+	if found {
+		return exitStatus(exitFindings)
+	}
+	return nil
+}
 
-func main() { os.Exit(run()) }
-
-func run() int {
+func main() {
 	err := newRoot().Execute()
-	if err == nil {
-		return exitOK
-	}
 	if status, ok := errors.AsType[exitStatus](err); ok {
-		return int(status)
+		os.Exit(int(status))
 	}
-	fmt.Fprintln(os.Stderr, "callgate:", termtext.Lines(err.Error()))
-	return exitTrouble
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "callgate:", termtext.Lines(err.Error()))
+		os.Exit(exitTrouble)
+	}
 }

@@ -85,10 +85,8 @@ is not accepted exits 1.
 			return err
 		case len(unused) > 0:
 			return fmt.Errorf("--accept: nothing named %q has changed", unused[0])
-		case unsettled:
-			return errFindings
 		}
-		return nil
+		return findingsIf(unsettled)
 	}
 	return cmd
 }

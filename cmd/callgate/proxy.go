@@ -152,7 +152,7 @@ func (f *proxyFlags) serve(config *proxy.Config, grants *grantTable) error {
 		return f.listen.serve(config, func(string) *proxy.Grant { return only.served }, nil)
 	}
 	status, err := proxy.Run(only.ctx, only.guard, config)
-	if err != nil || status == exitOK {
+	if err != nil || status == 0 {
 		return err
 	}
 	return exitStatus(status)

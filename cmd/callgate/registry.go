@@ -81,14 +81,14 @@ func newRegistryAdd(dir *registry.Registry) *cobra.Command {
 	format := addFormat(cmd, "text", "json")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		servers, failed, err := serversToAdd(cmd, src, args)
+		scan, err := serversToAdd(cmd, src, args)
 		if err != nil {
 			return err
 		}
 		var text strings.Builder
 		var errs []error
 		records := []record{}
-		for _, s := range servers {
+		for _, s := range scan.servers {
 			snapshot, added, err := dir.Add(s.Name, s.Listing, time.Now())
 			if err != nil {
 				errs = append(errs, err)
@@ -107,31 +107,27 @@ func newRegistryAdd(dir *registry.Registry) *cobra.Command {
 			}
 		}
 		errs = append(errs, format.print(cmd, map[string]any{"servers": records}, text.String()))
-		if err := errors.Join(errs...); err != nil || !failed {
-			return err
-		}
-		return errFindings
+		return cmp.Or(errors.Join(errs...), findingsIf(len(scan.failed) > 0))
 	}
 	return cmd
 }
 
-func serversToAdd(cmd *cobra.Command, src *source, args []string) (servers []listedServer, someFailed bool, _ error) {
+func serversToAdd(cmd *cobra.Command, src *source, args []string) (configScan, error) {
 	if src.config != "" {
-		scan, err := src.scanConfig(cmd)
-		return scan.servers, len(scan.failed) > 0, err
+		return src.scanConfig(cmd)
 	}
 	src.name = args[0]
 	if strings.TrimSpace(src.name) == "" {
-		return nil, false, usageError(cmd, "NAME is empty")
+		return configScan{}, usageError(cmd, "NAME is empty")
 	}
 	listing, err := src.list(cmd)
 	if err != nil {
-		return nil, false, err
+		return configScan{}, err
 	}
 	if listing, err = listing.Only(src.name); err != nil {
-		return nil, false, fmt.Errorf("%s: %w; NAME must be one of them", src.file, err)
+		return configScan{}, fmt.Errorf("%s: %w; NAME must be one of them", src.file, err)
 	}
-	return []listedServer{{toolfetch.Server{Name: src.name}, toolfetch.Result{Listing: listing}}}, false, nil
+	return configScan{servers: []listedServer{{toolfetch.Server{Name: src.name}, toolfetch.Result{Listing: listing}}}}, nil
 }
 
 func newRegistryList(dir *registry.Registry) *cobra.Command {

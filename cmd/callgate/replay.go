@@ -89,10 +89,7 @@ share one store, so a label that one server set can count on another.
 		default:
 			err = printText(cmd, replayText(painter(cmd), report))
 		}
-		if err != nil || len(report.Groups) == 0 {
-			return err
-		}
-		return errFindings
+		return cmp.Or(err, findingsIf(len(report.Groups) > 0))
 	}
 	return cmd
 }

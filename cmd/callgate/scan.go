@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -50,10 +51,7 @@ All of it is a heuristic over names, descriptions, parameters and annotations.
 		if err != nil {
 			return err
 		}
-		if err := printScan(cmd, format, report, *scores); err != nil || len(report.Failed)+len(report.Drifted) == 0 {
-			return err
-		}
-		return errFindings
+		return cmp.Or(printScan(cmd, format, report, *scores), findingsIf(len(report.Failed)+len(report.Drifted) > 0))
 	}
 	return cmd
 }
@@ -79,11 +77,7 @@ func printScan(cmd *cobra.Command, format *format, report scanreport.Report, sco
 	case "json":
 		return printJSON(cmd, report.Data())
 	case "markdown":
-		text, err := report.Markdown()
-		if err != nil {
-			return err
-		}
-		return printText(cmd, text)
+		return printText(cmd, report.Markdown())
 	}
 	return printText(cmd, report.Table(painter(cmd), scores))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -66,10 +67,7 @@ change and test.`,
 			result.Mutation, found = &mutation, len(mutation.Survivors)
 			text += testrun.MutationText(&mutation)
 		}
-		if err := errors.Join(unreadable, format.print(cmd, result, text)); err != nil || found == 0 {
-			return err
-		}
-		return errFindings
+		return cmp.Or(errors.Join(unreadable, format.print(cmd, result, text)), findingsIf(found > 0))
 	}
 	return cmd
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"strings"
@@ -41,7 +42,7 @@ func newValidate() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		var verdicts []verdict
 		var text strings.Builder
-		var status error
+		invalid := false
 		var unreadable []error
 		for _, path := range paths {
 			_, err := loadPolicy(path)
@@ -51,16 +52,13 @@ func newValidate() *cobra.Command {
 				unreadable = append(unreadable, err)
 			case err != nil:
 				text.WriteString(termtext.Lines(err.Error()) + "\n")
-				status = errFindings
+				invalid = true
 			default:
 				text.WriteString(termtext.Line(path) + ": " + painter(cmd).Paint(termtext.Green, "ok") + "\n")
 			}
 		}
 		printErr := format.print(cmd, map[string]any{"policies": verdicts}, text.String())
-		if err := errors.Join(append(unreadable, printErr)...); err != nil {
-			return err
-		}
-		return status
+		return cmp.Or(errors.Join(append(unreadable, printErr)...), findingsIf(invalid))
 	}
 	return cmd
 }

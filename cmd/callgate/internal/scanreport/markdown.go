@@ -13,7 +13,7 @@ import (
 )
 
 // Markdown returns an overview, and then a record for each tool.
-func (r Report) Markdown() (string, error) {
+func (r Report) Markdown() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "# Tools\n\n%s. The ratings are a heuristic, made from each tool's definition.\n", r.summary())
 	var failed []string
@@ -37,14 +37,12 @@ func (r Report) Markdown() (string, error) {
 	writeSection(&b, "## Ways for data to leave", r.leakRows(), "Step", "By")
 	writeSection(&b, "## Resources and prompts", r.itemRows(), "Kind", "Name", "Description")
 	for _, e := range entries {
-		if err := writeRecord(&b, e); err != nil {
-			return "", err
-		}
+		writeRecord(&b, e)
 	}
-	return b.String(), nil
+	return b.String()
 }
 
-func writeRecord(b *strings.Builder, e grade.Tool) error {
+func writeRecord(b *strings.Builder, e grade.Tool) {
 	fmt.Fprintf(b, "\n## %s\n", termtext.Markdown(e.FullName()))
 	if description := termtext.Markdown(e.Description()); description != "" {
 		fmt.Fprintf(b, "\n> %s\n", description)
@@ -59,9 +57,7 @@ func writeRecord(b *strings.Builder, e grade.Tool) error {
 	writeTable(b, facts)
 	writeTable(b, parameterRows(e.Input()))
 
-	if err := writeJSON(b, "### Example call", exampleCall(e.Tool)); err != nil {
-		return err
-	}
+	writeJSON(b, "### Example call", exampleCall(e.Tool))
 	writeList(b, "### Why it is rated "+e.Category.String(), e.Evidence)
 	writeList(b, "### Weak definition", e.Notes)
 	var scores [][]string
@@ -69,7 +65,7 @@ func writeRecord(b *strings.Builder, e grade.Tool) error {
 		scores = append(scores, []string{s.Aspect, fmt.Sprint(s.Score), s.Edit})
 	}
 	writeSection(b, "### Description", scores, "Aspect", "Score", "To raise it")
-	return writeJSON(b, "### Recommended policy", scaffold.New(toollist.Listing{Tools: []toollist.Tool{e.Tool}}))
+	writeJSON(b, "### Recommended policy", scaffold.New(toollist.Listing{Tools: []toollist.Tool{e.Tool}}))
 }
 
 func parameterRows(input toollist.Schema) [][]string {
@@ -110,8 +106,7 @@ func writeList(b *strings.Builder, heading string, items []string) {
 }
 
 // writeJSON needs no longer fence: no line of JSON starts with a backtick.
-func writeJSON(b *strings.Builder, heading string, v any) error {
-	text, err := termtext.JSON(v)
+func writeJSON(b *strings.Builder, heading string, v any) {
+	text, _ := termtext.JSON(v) // its values were decoded from JSON
 	fmt.Fprintf(b, "\n%s\n\n```json\n%s```\n", heading, text)
-	return err
 }
