@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -119,12 +118,7 @@ func (f *evalFlags) scene(cmd *cobra.Command, args []string) (s explain.Scene, e
 		return s, err
 	}
 	s.Call.Args = sent.JSON() // as text, so that the guard sees a repeated key
-	claims, err := readObject(cmd, "--claims", f.claims)
-	if err != nil {
-		return s, err
-	}
-	s.Call.Caller.Claims = claims.Any().(map[string]any)
-	if err := claims.Err(); err != nil {
+	if s.Call.Caller.Claims, err = readClaims(cmd, f.claims); err != nil {
 		return s, err
 	}
 	if cmd.Flags().Changed("result") {
@@ -186,44 +180,15 @@ func loadJSONForCall(path string, call stage.Call) (policy explain.Policy, err e
 	return policy, err
 }
 
-// readGiven reads what is given as text, as @FILE, or as - for stdin. The name is for errors.
-func readGiven(cmd *cobra.Command, name, given string) (_ string, src []byte, err error) {
-	if path, ok := strings.CutPrefix(given, "@"); ok {
-		src, err = syntax.Read(path)
-		return path, src, err
-	}
-	if given == "-" {
-		src, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), syntax.MaxSize+1))
-		return name, src, err
-	}
-	return name, []byte(given), nil
-}
-
-// readObject is readGiven for a JSON object.
-func readObject(cmd *cobra.Command, name, given string) (object syntax.Node, err error) {
-	name, src, err := readGiven(cmd, name, given)
-	if err != nil {
-		return object, err
-	}
-	object, err = syntax.Parse(name, src)
-	switch {
-	case err != nil && string(src) == given && !strings.Contains(given, `"`):
-		err = errors.Join(err, errors.New(`want an object such as '{"key": "value"}'; if the shell drops the quotes, use @FILE`))
-	case err == nil && object.Kind() != syntax.Map:
-		err = fmt.Errorf("%s must be a JSON object, not %s", name, object.Kind())
-	}
-	return object, err
-}
-
 func describeTool(cmd *cobra.Command, call *stage.Call, path string) error {
-	tools, err := readTools(cmd, path)
+	listing, err := readListing(cmd, path)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(tools, func(t toollist.Tool) bool { return t.Name == call.Name })
+	i := slices.IndexFunc(listing.Tools, func(t toollist.Tool) bool { return t.Name == call.Name })
 	if i < 0 {
 		return fmt.Errorf("%s has no tool %q", path, call.Name)
 	}
-	call.Tool = stage.NewTool(tools[i].Definition)
+	call.Tool = stage.NewTool(listing.Tools[i].Definition)
 	return nil
 }

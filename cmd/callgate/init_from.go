@@ -3,8 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -36,23 +34,14 @@ func (f *initFlags) addFrom(cmd *cobra.Command) {
 }
 
 func (f *initFlags) initFromRecordings(cmd *cobra.Command) error {
-	existing, _ := os.Stat(f.output)
-	var files []io.Reader
-	for _, path := range f.from {
-		if path == "-" {
-			files = append(files, cmd.InOrStdin())
-			continue
-		}
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if info, err := file.Stat(); err == nil && os.SameFile(info, existing) {
-			return fmt.Errorf("%s is a recording; write the policy to another file", f.output)
-		}
-		files = append(files, file)
+	if slices.ContainsFunc(f.from, func(path string) bool { return isSameFile(path, f.output) }) {
+		return fmt.Errorf("%s is a recording; write the policy to another file", f.output)
 	}
+	files, closeFiles, err := openInputs(cmd, f.from)
+	if err != nil {
+		return err
+	}
+	defer closeFiles()
 	records, err := recording.Open(cmd.Context(), files...)
 	if err != nil {
 		return err

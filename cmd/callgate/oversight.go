@@ -133,17 +133,11 @@ func openOutput[F io.Closer](open func(string) (F, error), path string, inUse []
 }
 
 func checkUnused(path string, inUse []string) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil // opening it will say what is wrong, if anything is
+	if slices.ContainsFunc(inUse, func(other string) bool { return isSameFile(path, other) }) {
+		return fmt.Errorf("%s: that is the policy or the store, or another file that the proxy uses", path)
 	}
-	isIt := func(other os.FileInfo, err error) bool { return err == nil && os.SameFile(info, other) }
-	for _, other := range inUse {
-		if isIt(os.Stat(other)) {
-			return fmt.Errorf("%s: that is the policy or the store, or another file that the proxy uses", path)
-		}
-	}
-	if info.Mode()&os.ModeCharDevice == 0 && isIt(os.Stdout.Stat()) {
+	info, _ := os.Stat(path) // opening it will say what is wrong, if anything is
+	if stdout, _ := os.Stdout.Stat(); os.SameFile(info, stdout) && info.Mode()&os.ModeCharDevice == 0 {
 		return fmt.Errorf("%s: that is stdout, which carries the protocol", path)
 	}
 	return nil

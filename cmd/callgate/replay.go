@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -63,19 +61,11 @@ share one store, so a label that one server set can count on another.
 		if err != nil {
 			return err
 		}
-		var recordings []io.Reader
-		for _, path := range args {
-			if path == "-" {
-				recordings = append(recordings, cmd.InOrStdin())
-				continue
-			}
-			file, err := os.Open(path)
-			if err != nil {
-				return err
-			}
-			defer file.Close()
-			recordings = append(recordings, file)
+		recordings, closeRecordings, err := openInputs(cmd, args)
+		if err != nil {
+			return err
 		}
+		defer closeRecordings()
 
 		stream := changeStream{out: bufio.NewWriter(cmd.OutOrStdout())}
 		if format.name == "json" {

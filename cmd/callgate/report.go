@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -37,9 +36,14 @@ loses the least busy ones, and the report says so.`,
 		if cmd.Flags().Changed("server") {
 			reader.Server = server
 		}
-		for _, path := range paths {
-			if err := readLog(cmd, reader, path); err != nil {
-				return err
+		logs, closeLogs, err := openInputs(cmd, paths)
+		if err != nil {
+			return err
+		}
+		defer closeLogs()
+		for i, log := range logs {
+			if err := reader.Add(log); err != nil {
+				return fmt.Errorf("%s: %w", paths[i], err)
 			}
 		}
 		result := reader.Report()
@@ -49,20 +53,4 @@ loses the least busy ones, and the report says so.`,
 		return format.print(cmd, result, result.Text(painter(cmd), *top))
 	}
 	return cmd
-}
-
-func readLog(cmd *cobra.Command, reader *auditlog.Reader, path string) error {
-	log := cmd.InOrStdin()
-	if path != "-" {
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		log = f
-	}
-	if err := reader.Add(log); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
 }

@@ -132,11 +132,6 @@ func readListing(cmd *cobra.Command, path string) (toollist.Listing, error) {
 	return mask.Masker{}.Listing(page.Listing), err
 }
 
-func readTools(cmd *cobra.Command, path string) ([]toollist.Tool, error) {
-	listing, err := readListing(cmd, path)
-	return listing.Tools, err
-}
-
 // untilInterrupted turns a signal into the end of a context, which leaves time to stop a child.
 func untilInterrupted(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

@@ -195,12 +195,8 @@ func (f *usageFlags) readCaller(cmd *cobra.Command) (callgate.Evaluator, error) 
 	}
 	caller.Claims = grant.Claims
 	if f.claims != "" {
-		claims, err := readObject(cmd, "--claims", f.claims)
-		if err != nil {
+		if caller.Claims, err = readClaims(cmd, f.claims); err != nil {
 			return nil, err
-		}
-		if caller.Claims = claims.Any().(map[string]any); claims.Err() != nil {
-			return nil, claims.Err()
 		}
 	}
 	policies, err := set.of(caller.Grant)
