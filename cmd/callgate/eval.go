@@ -18,6 +18,7 @@ import (
 	"github.com/callgate/callgate/internal/vet/lint"
 	"github.com/callgate/callgate/internal/vet/stage"
 	"github.com/callgate/callgate/internal/vet/toollist"
+	"github.com/callgate/callgate/internal/vet/witness"
 )
 
 type evalFlags struct {
@@ -145,7 +146,7 @@ func jsonOrText(text string) any {
 	return text
 }
 
-// loadForCall is loadPolicies that also finds what admits a call in each JSON policy.
+// loadForCall loads the policies, reports the faults of all, and finds what admits a call in each JSON policy.
 func loadForCall(paths []string, call stage.Call) (policies []explain.Policy, faults error) {
 	for _, path := range paths {
 		excuseFromDataWarning(path)
@@ -153,7 +154,7 @@ func loadForCall(paths []string, call stage.Call) (policies []explain.Policy, fa
 	for _, path := range paths {
 		var policy explain.Policy
 		var err error
-		if isRego(path) {
+		if witness.IsRego(path) {
 			policy.Evaluator, err = loadPolicy(path)
 		} else {
 			policy, err = loadJSONForCall(path, call)

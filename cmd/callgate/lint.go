@@ -9,6 +9,7 @@ import (
 
 	"github.com/callgate/callgate/internal/vet/lint"
 	"github.com/callgate/callgate/internal/vet/termtext"
+	"github.com/callgate/callgate/internal/vet/witness"
 )
 
 func newLint() *cobra.Command {
@@ -32,7 +33,7 @@ A guarded server does not list its hidden tools, so start it without its policy.
 	format := addFormat(cmd, "text", "json")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if isRego(args[0]) {
+		if witness.IsRego(args[0]) {
 			return fmt.Errorf("%s: lint reads only JSON policies; check Rego with validate and test", args[0])
 		}
 		policy, err := lint.Read(args[0])

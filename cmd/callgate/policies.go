@@ -3,34 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/cmd/callgate/internal/grantfile"
 	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/memory"
 )
-
-// loadPolicies loads the policies that a repeated --policy names, and reports the faults of all.
-func loadPolicies(paths []string) ([]callgate.Evaluator, error) {
-	for _, path := range paths {
-		excuseFromDataWarning(path)
-	}
-	policies, faults := make([]callgate.Evaluator, len(paths)), make([]error, len(paths))
-	for i, path := range paths {
-		policies[i], faults[i] = loadPolicy(path)
-	}
-	return policies, errors.Join(faults...)
-}
-
-// allOf is callgate.All, except that one policy stays itself.
-func allOf(policies ...callgate.Evaluator) callgate.Evaluator {
-	if len(policies) == 1 {
-		return policies[0]
-	}
-	return callgate.All(policies...)
-}
 
 // A policySet is the policies of --policy, and the grants of --grants with their own.
 type policySet struct {
@@ -40,12 +18,15 @@ type policySet struct {
 	loaded     map[string]callgate.Evaluator // by path; nil for one that does not load
 }
 
-// loadPolicySet fails if anything is at fault. The grants file may be "".
-func loadPolicySet(paths []string, grantsFile string) (*policySet, error) {
-	s := &policySet{paths: paths, grantsFile: grantsFile, loaded: map[string]callgate.Evaluator{}}
-	policies, err := loadPolicies(paths)
-	for i, path := range paths {
-		s.loaded[path] = policies[i]
+// loadPolicySet fails if anything is at fault, and reports the faults of all the policies. The grants file may be "".
+func loadPolicySet(paths []string, grantsFile string) (s *policySet, err error) {
+	s = &policySet{paths: paths, grantsFile: grantsFile, loaded: map[string]callgate.Evaluator{}}
+	for _, path := range paths {
+		excuseFromDataWarning(path)
+	}
+	for _, path := range paths {
+		policy, fault := loadPolicy(path)
+		s.loaded[path], err = policy, errors.Join(err, fault)
 	}
 	if err != nil || grantsFile == "" {
 		return s, err
@@ -88,16 +69,9 @@ func loadWithGrants(paths []string, grantsFile string) (callgate.Evaluator, erro
 	if err != nil {
 		return nil, err
 	}
-	byGrant := map[string]callgate.Evaluator{}
-	for _, name := range slices.AppendSeq([]string{""}, maps.Keys(s.grants)) {
-		policies, _ := s.of(name) // loadPolicySet has found no fault
-		byGrant[name] = allOf(policies...)
-	}
 	return callgate.Select(func(c callgate.Caller) callgate.Evaluator {
-		if policy, listed := byGrant[c.Grant]; listed {
-			return policy
-		}
-		return byGrant[""]
+		policies, _ := s.of(c.Grant) // loadPolicySet has loaded them all, and found no fault
+		return callgate.All(policies...)
 	}), nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/vet/termtext"
+	"github.com/callgate/callgate/internal/vet/witness"
 	"github.com/callgate/callgate/rego"
 )
 
@@ -31,7 +32,7 @@ var optionsAsFlags = strings.NewReplacer("rego.Options.V0", "--rego-v0", "rego.O
 
 // loadPolicy loads the policy at a path, JSON or Rego.
 func loadPolicy(path string) (callgate.Evaluator, error) {
-	if !isRego(path) {
+	if !witness.IsRego(path) {
 		return evaluator(callgate.Load(path))
 	}
 	warnOfPolicyAsData(path)
@@ -76,15 +77,6 @@ func faultsOf(err error) (faults []*syntax.Error) {
 		faults = append(faults, fault)
 	}
 	return faults
-}
-
-func isRego(path string) bool {
-	switch strings.ToLower(filepath.Ext(path)) {
-	case ".rego", ".gz", ".tgz":
-		return true
-	}
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }
 
 // evaluator keeps a nil policy from becoming an Evaluator that is not nil.

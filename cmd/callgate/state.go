@@ -18,6 +18,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/vet/termtext"
+	"github.com/callgate/callgate/internal/vet/witness"
 )
 
 // stateFlags say where a proxy's counters and labels are. The commands proxy, usage and reset all take them.
@@ -88,7 +89,7 @@ func shortHash(text string) string {
 // its path, and in the default store one project's policy.json must not vouch for another's.
 func (f *stateFlags) loadPolicies() (*policySet, error) {
 	for i, path := range f.policies {
-		if f.store == "" && !isRego(path) {
+		if f.store == "" && !witness.IsRego(path) {
 			f.policies[i] = absolute(path)
 		}
 	}

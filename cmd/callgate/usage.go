@@ -17,6 +17,7 @@ import (
 	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/syntax"
 	"github.com/callgate/callgate/internal/vet/auditlog"
+	"github.com/callgate/callgate/internal/vet/witness"
 )
 
 const usageHelp = `Give the proxy's own --policy, --grants and --store, and its --server, --url or
@@ -200,7 +201,7 @@ func (f *usageFlags) readCaller(cmd *cobra.Command) (callgate.Evaluator, error) 
 		}
 	}
 	policies, err := set.of(caller.Grant)
-	return allOf(append(policies, respelt(policies)...)...), err
+	return callgate.All(append(policies, respelt(policies)...)...), err
 }
 
 // respelt returns the JSON policies that have no name again, under each other spelling
@@ -208,7 +209,7 @@ func (f *usageFlags) readCaller(cmd *cobra.Command) (callgate.Evaluator, error) 
 func respelt(policies []callgate.Evaluator) (others []callgate.Evaluator) {
 	for _, policy := range policies {
 		about := eval.AboutOf(policy)
-		if about.Name != "" || about.Memory == nil || isRego(about.Source) {
+		if about.Name != "" || about.Memory == nil || witness.IsRego(about.Source) {
 			continue
 		}
 		src, _ := syntax.Read(about.Source) // It has just been loaded.
@@ -245,7 +246,7 @@ func (f *usageFlags) noteWhatIsOmitted(cmd *cobra.Command, usage callgate.Usage,
 	if len(usage.Omitted) > 0 {
 		notef(cmd, "Not %s, since each value of \"per\" has its own counter: %s. Give a TOOL and its ARGS_JSON.", verb, strings.Join(usage.Omitted, ", "))
 	}
-	if slices.ContainsFunc(f.policies, isRego) && (f.call.Tool == "" || len(usage.Counters) == 0) {
+	if slices.ContainsFunc(f.policies, witness.IsRego) && (f.call.Tool == "" || len(usage.Counters) == 0) {
 		notef(cmd, "A Rego policy's counters are %s only for a TOOL and ARGS_JSON that it allows.", verb)
 	}
 }

@@ -66,15 +66,11 @@ type Policy struct {
 
 // Explain judges the call by all of the policies. The error is for an assumption that they do not allow.
 func (s Scene) Explain(ctx context.Context, policies []Policy) (Explanation, error) {
-	joint := policies[0].Evaluator
-	if len(policies) > 1 {
-		var parts []callgate.Evaluator
-		for _, p := range policies {
-			parts = append(parts, p.Evaluator)
-		}
-		joint = callgate.All(parts...)
+	var parts []callgate.Evaluator
+	for _, p := range policies {
+		parts = append(parts, p.Evaluator)
 	}
-	x, err := s.play(ctx, joint)
+	x, err := s.play(ctx, callgate.All(parts...))
 	if err != nil {
 		return x, err
 	}
