@@ -118,7 +118,7 @@ func diffListings(cmd *cobra.Command, format *format, paths []string, texts [2][
 			notef(cmd, "warning: %s has a nextCursor, so it holds only some of the server's tools", paths[i])
 		}
 	}
-	changes := tooldiff.CompareAll(listings[0], listings[1])
+	changes := tooldiff.Compare(listings[0], listings[1])
 	text := tooldiff.Text(changes, painter(cmd))
 	if format.name == "markdown" {
 		text = tooldiff.Markdown(changes)

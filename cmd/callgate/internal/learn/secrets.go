@@ -2,9 +2,9 @@ package learn
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
+	"github.com/callgate/callgate/cmd/callgate/internal/mask"
 	"github.com/callgate/callgate/internal/core/detect"
 )
 
@@ -18,11 +18,7 @@ func holdsSecret(v any) bool {
 const hidden = "xHIDDENx"
 
 func hideSecrets(text string) string {
-	spans, _ := (detect.Secrets | detect.Cards).Find(nil, text, nil) // only a scanner can fail
-	for _, s := range slices.Backward(detect.Merge(spans)) {
-		text = text[:s.Start] + hidden + text[s.End:]
-	}
-	return strings.ReplaceAll(text, detect.Mask, hidden)
+	return strings.ReplaceAll(mask.Replace(text, hidden), detect.Mask, hidden)
 }
 
 var (

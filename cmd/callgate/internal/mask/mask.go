@@ -32,10 +32,13 @@ func Error(text string, known []string) string {
 }
 
 // ByForm masks the secrets and the card numbers in a text.
-func ByForm(text string) string {
+func ByForm(text string) string { return Replace(text, Mark) }
+
+// Replace is [ByForm] with another mark.
+func Replace(text, mark string) string {
 	spans, _ := (detect.Secrets | detect.Cards).Find(nil, text, nil) // only an added scanner can fail
 	for _, span := range slices.Backward(detect.Merge(spans)) {
-		text = text[:span.Start] + Mark + text[span.End:]
+		text = text[:span.Start] + mark + text[span.End:]
 	}
 	return text
 }

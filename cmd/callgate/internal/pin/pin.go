@@ -123,7 +123,7 @@ func (p *Pin) masked(i toollist.Item) toollist.Item {
 
 // compare returns the changes that could reach the model, or tell a client or a policy something new.
 func compare(pinned, live toollist.Item) []tooldiff.Change {
-	return slices.DeleteFunc(tooldiff.CompareAll(toollist.Of(pinned), toollist.Of(live)), isHarmless)
+	return slices.DeleteFunc(tooldiff.Compare(toollist.Of(pinned), toollist.Of(live)), isHarmless)
 }
 
 func isHarmless(c tooldiff.Change) bool {

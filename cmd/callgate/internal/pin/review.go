@@ -33,7 +33,7 @@ func (p *Pin) Review(live toollist.Listing) Review {
 	}
 	r := Review{pin: p, before: mask.Masker{}.Listing(p.own), after: toollist.Of(after...)}
 	r.after.Offers = live.Offers
-	r.Changes = slices.DeleteFunc(tooldiff.CompareAll(r.before, r.after), func(c tooldiff.Change) bool {
+	r.Changes = slices.DeleteFunc(tooldiff.Compare(r.before, r.after), func(c tooldiff.Change) bool {
 		holds, listed := passing[c.Tool]
 		return isHarmless(c) || c.Of == toollist.Resource.Noun && (holds || !listed)
 	})

@@ -71,7 +71,7 @@ func (r Registry) Add(name string, l toollist.Listing, now time.Time) (_ Snapsho
 			if l.Offers == nil && len(l.Items) == 0 { // a bare tool list says nothing of the rest
 				next.Items, next.Offers = latest.Items, latest.Offers
 			}
-			next.Changes, next.Number = tooldiff.CompareAll(latest.Listing, next.Listing), latest.Number+1
+			next.Changes, next.Number = tooldiff.Compare(latest.Listing, next.Listing), latest.Number+1
 			learnsItems := latest.Offers == nil && next.Offers != nil && len(next.Items) > 0
 			if len(next.Changes) == 0 && !learnsItems {
 				return latest, false, nil

@@ -66,7 +66,7 @@ type Command struct {
 	Run      string   `json:"run"`
 	Options  []string `json:"options,omitempty"`
 	Operands bool     `json:"operands,omitempty"`
-	Under    any      `json:"under,omitempty"`
+	Under    []string `json:"under,omitempty"`
 }
 
 // Memory declares a label.

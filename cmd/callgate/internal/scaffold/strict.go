@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/callgate/callgate/cmd/callgate/internal/grade"
 	"github.com/callgate/callgate/internal/vet/risk"
@@ -123,24 +124,11 @@ func (r *Rules) ask(reason string, conditions ...Condition) {
 // readOnlyCommands are those of the recipe in docs/shell.md, without the ones that run tests.
 //
 //go:embed readonly.json
-var readOnlyCommands []byte
+var readOnlyCommands string
 
 // askUnlessReading lets a tool that takes a command look around the project.
 func (p *Policy) askUnlessReading(r *Rules, roles risk.Roles) {
-	var commands []any
-	var entries []json.RawMessage
-	_ = json.Unmarshal(readOnlyCommands, &entries) // the tests load the result
-	for _, entry := range entries {
-		var c Command
-		if json.Unmarshal(entry, &c) != nil {
-			commands = append(commands, entry) // only words
-			continue
-		}
-		if c.Under != nil {
-			c.Under = p.project
-		}
-		commands = append(commands, c)
-	}
+	commands := json.RawMessage(strings.ReplaceAll(readOnlyCommands, `"under": "."`, `"under": `+toollist.Compact(p.project)))
 	r.ask("This command may do more than read the project.", Condition{Path: roles.Command, Op: "command_in", Not: true, Value: commands})
 	for _, path := range roles.Directories {
 		r.ask("The command would run outside the project.", IsSent(path), Condition{Path: path, Op: "under", Not: true, Value: p.project})

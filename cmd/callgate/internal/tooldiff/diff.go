@@ -51,18 +51,12 @@ func (c Change) StatesDefault() bool {
 	return isAnnotation && isHint && c.Parameter == "" && string(c.Old)+string(c.New) == strconv.FormatBool(assumed)
 }
 
-// Compare returns the changes from before to after, by tool name. The order of
+// Compare returns the changes from before to after: those to the tools by name, and then those to
+// resources, prompts and instructions, unless one side holds only a server's tools. The order of
 // tools, keys, types and choices is no change, nor is the spelling of a number.
-func Compare(before, after []toollist.Tool) []Change {
+func Compare(before, after toollist.Listing) []Change {
 	d := differ{changes: []Change{}}
-	d.lists(before, after, category, d.tool)
-	return d.changes
-}
-
-// CompareAll is [Compare], and then the changes to resources, prompts and
-// instructions, unless one side holds only a server's tools.
-func CompareAll(before, after toollist.Listing) []Change {
-	d := differ{changes: Compare(before.Tools, after.Tools)}
+	d.lists(before.Tools, after.Tools, category, d.tool)
 	if before.Offers == nil || after.Offers == nil {
 		return d.changes
 	}

@@ -19,7 +19,7 @@ func compare(t *testing.T, before, after string) []tooldiff.Change {
 		}
 		sides[i] = page.Tools
 	}
-	return tooldiff.Compare(sides[0], sides[1])
+	return tooldiff.Compare(toollist.Listing{Tools: sides[0]}, toollist.Listing{Tools: sides[1]})
 }
 
 func withParam(schema string) string {
@@ -76,7 +76,7 @@ func TestResourcesAndPromptsAreComparedWhereBothSidesKnowThem(t *testing.T) {
 	} {
 		before, err1 := toollist.Parse("before", []byte(scan))
 		after, err2 := toollist.Parse("after", []byte(other))
-		if got := tooldiff.Text(tooldiff.CompareAll(before.Listing, after.Listing), false); err1 != nil || err2 != nil || !strings.Contains(got, want) {
+		if got := tooldiff.Text(tooldiff.Compare(before.Listing, after.Listing), false); err1 != nil || err2 != nil || !strings.Contains(got, want) {
 			t.Errorf("%s: got %q (%v, %v), want %q", other, got, err1, err2, want)
 		}
 	}
