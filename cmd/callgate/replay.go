@@ -48,16 +48,14 @@ share one store, so a label that one server set can count on another.
 	format := addFormat(cmd, "text", "json")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := refuseEmpty(cmd, "grants"); err != nil {
+			return err
+		}
 		paths := policies.flagged
 		if len(*servers) == 0 {
 			paths, args = policies.split(args)
 		}
-		var common callgate.Evaluator
-		var opts replay.Options
-		var err error
-		if opts.Servers, err = loadByServer(cmd, *servers); err == nil && len(paths)+len(*grants) > 0 {
-			common, err = loadWithGrants(paths, *grants)
-		}
+		common, byServer, err := loadForReplay(cmd, paths, *servers, *grants)
 		if err != nil {
 			return err
 		}
@@ -67,6 +65,7 @@ share one store, so a label that one server set can count on another.
 		}
 		defer closeRecordings()
 
+		opts := replay.Options{Servers: byServer}
 		stream := changeStream{out: bufio.NewWriter(cmd.OutOrStdout())}
 		if format.name == "json" {
 			opts.OnChange = stream.add
@@ -84,24 +83,30 @@ share one store, so a label that one server set can count on another.
 	return cmd
 }
 
-// loadByServer loads the policies that --server names.
-func loadByServer(cmd *cobra.Command, flags []string) (map[string]callgate.Evaluator, error) {
-	servers := map[string]callgate.Evaluator{}
-	for _, flag := range flags {
-		name, path, ok := strings.Cut(flag, "=")
+// loadForReplay returns the policy for all servers, which is nil without paths, and those that --server names.
+// The grants' own policies only restrict, so they join the first, or else each of the others.
+func loadForReplay(cmd *cobra.Command, paths, servers []string, grants string) (common callgate.Evaluator, byServer map[string]callgate.Evaluator, err error) {
+	pathsOf := map[string][]string{}
+	for _, given := range servers {
+		name, path, ok := strings.Cut(given, "=")
 		if !ok {
-			return nil, usageError(cmd, "--server must be NAME=POLICY")
+			return nil, nil, usageError(cmd, "--server must be NAME=POLICY")
 		}
-		policy, err := loadPolicy(path)
-		if err != nil {
-			return nil, err
-		}
-		if servers[name] != nil {
-			policy = callgate.All(servers[name], policy)
-		}
-		servers[name] = policy
+		pathsOf[name] = append(pathsOf[name], path)
 	}
-	return servers, nil
+	if len(paths) > 0 {
+		if common, err = loadWithGrants(paths, grants); err != nil {
+			return nil, nil, err
+		}
+		grants = ""
+	}
+	byServer = map[string]callgate.Evaluator{}
+	for name, own := range pathsOf {
+		if byServer[name], err = loadWithGrants(own, grants); err != nil {
+			return nil, nil, err
+		}
+	}
+	return common, byServer, nil
 }
 
 // A changeStream prints the JSON report as the changes come, since there may be millions.
