@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/cmd/callgate/internal/storeurl"
 	"github.com/callgate/callgate/internal/vet/termtext"
 	"github.com/callgate/callgate/internal/vet/witness"
 )
@@ -136,7 +137,7 @@ func (f *stateFlags) logReset() func(context.Context, callgate.Event) {
 			return
 		}
 		cure := "restart the proxy"
-		if f.store != "memory" {
+		if !storeurl.IsMemory(f.store) {
 			cure = "run\n  " + termtext.Line(f.resetCommand(callgate.Caller{Grant: e.Grant, Session: e.Session}))
 		}
 		// The logger would put the command in quotes, and it is to be copied.

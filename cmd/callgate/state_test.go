@@ -180,3 +180,16 @@ func TestTheLoggedCommandClearsALabel(t *testing.T) {
 	}
 	call("ask", "ran")
 }
+
+func TestALabelInMemoryIsClearedByARestart(t *testing.T) {
+	t.Parallel()
+	cmd, _ := proxyCommand(t, labellingPolicy, append([]string{"--store", "memory?max_per_grant=5"}, proxiedCommand...)...)
+	p := startProcess(t, cmd)
+	for _, tool := range []string{"echo", "ask"} {
+		p.request(1, "tools/call", `{"name":"`+tool+`"}`)
+		p.await(p.stdout, `"id":1,`)
+	}
+	if got := p.await(p.stderr, `conversation is over, (.*)`); got != "restart the proxy" {
+		t.Errorf("the cure is %q", got)
+	}
+}

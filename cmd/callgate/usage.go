@@ -165,7 +165,7 @@ func (f *usageFlags) check(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(f.policies) == 0 || slices.Contains(f.policies, ""):
 		return usageError(cmd, "missing --policy")
-	case f.store == "memory":
+	case storeurl.IsMemory(f.store):
 		return usageError(cmd, "counters in a proxy's own memory cannot be reached from outside; restart it to clear them")
 	case !cmd.Flag("server").Changed && f.url == "" && len(f.command) == 0:
 		return usageError(cmd, "missing --server, --url or -- COMMAND")

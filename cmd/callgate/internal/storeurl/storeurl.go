@@ -23,6 +23,7 @@ import (
 const (
 	connectTimeout = 5 * time.Second
 
+	memory      = "memory"
 	boundOption = "max_per_grant"
 )
 
@@ -38,7 +39,7 @@ var errBadURL = errors.New("a store's URL is redis://[USER:PASSWORD@]HOST[:PORT]
 
 // Open returns the store at a location, and the function that closes it:
 //
-//   - "memory" or "" is a new memory store.
+//   - "memory" is a new memory store.
 //   - A redis:// or rediss:// URL is a Redis server, or a node of a cluster. It
 //     must answer, and evict no keys. It takes go-redis's options, "prefix" for the
 //     keys, and "assume_no_eviction".
@@ -59,7 +60,7 @@ func Open(ctx context.Context, location string) (_ callgate.Store, closeStore fu
 	switch {
 	case err != nil:
 		return nil, nil, err
-	case isMemory(path):
+	case path == memory:
 		return callgate.NewMemoryStore(&callgate.MemoryOptions{MaxPerGrant: bound}), func() error { return nil }, nil
 	}
 	file, err := sqlitestore.OpenWith(path, &sqlitestore.Options{MaxPerGrant: bound})
@@ -81,15 +82,24 @@ func OpenExisting(ctx context.Context, location string) (_ callgate.Store, close
 
 // Path returns the SQLite file that a location names, or "" if it names none.
 func Path(location string) string {
-	location, err := expand(location)
-	path, _, _ := strings.Cut(location, "?"+boundOption+"=")
-	if err != nil || looksLikeURL.MatchString(location) || isMemory(path) {
+	if IsMemory(location) {
 		return ""
 	}
-	return path
+	return pathOf(location)
 }
 
-func isMemory(path string) bool { return path == "" || path == "memory" }
+// IsMemory reports whether a location names a store in the process's own memory.
+func IsMemory(location string) bool { return pathOf(location) == memory }
+
+// pathOf returns a location without its option, or "" for a URL or if a variable is not set.
+func pathOf(location string) string {
+	location, err := expand(location)
+	if err != nil || looksLikeURL.MatchString(location) {
+		return ""
+	}
+	path, _, _ := strings.Cut(location, "?"+boundOption+"=")
+	return path
+}
 
 // Variables returns the names of the environment variables in a location. They may hold secrets.
 func Variables(location string) (names []string) {
