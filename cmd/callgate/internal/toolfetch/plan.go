@@ -61,19 +61,21 @@ func (s Server) Effects(whole bool) (lines []string) {
 }
 
 var (
-	urlStart = regexp.MustCompile(`^(https?://)(?:[^/?#]*@)?([^/?#]*)`)
+	// A URL with a variable before its @ does not match: the value could hold a slash, and so put another host first.
+	urlStart = regexp.MustCompile(`^(https?://)(?:[^/?#${]*@)?((?:[^/?#@{]|\{[^{}]*\})*)($|[/?#])`)
 	// One plain word cannot be a script, so masking it hides nothing that would run.
 	plainWord = regexp.MustCompile(`^[\w.+/=-]+$`)
 	opaque    = regexp.MustCompile(`^[\w+=-]{20,}$`)
 	inURL     = regexp.MustCompile(`(://[^\s/:@]*:)[\w.%+-]+@`)
 )
 
-// origin returns where a configured server's URL leads. A variable in the host stays a name.
+// origin returns where a configured server's URL leads. A variable in the host stays a name, or else is masked.
 func (s Server) origin() string {
 	if m := urlStart.FindStringSubmatch(s.written.url); m != nil {
 		return m[1] + m[2]
 	}
-	return s.String()
+	isURL := func(value string) bool { return strings.Contains(value, "://") }
+	return mask.Error(s.String(), slices.DeleteFunc(slices.Clone(s.expanded), isURL))
 }
 
 // commandLine returns a configured server's command as it is written.
