@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -18,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/callgate/callgate/cmd/callgate/internal/storeurl"
+	"github.com/callgate/callgate/cmd/callgate/internal/toolfetch"
 	"github.com/callgate/callgate/internal/proxy"
 )
 
@@ -64,15 +64,11 @@ func (f *proxyFlags) upstream() (proxy.Server, error) {
 	}
 	header := http.Header{}
 	for _, line := range f.headers {
-		name, text, ok := strings.Cut(line, ":")
-		if !ok {
-			return nil, errors.New("--header must be 'NAME: VALUE'")
-		}
-		text, err := expandVariables(text)
+		name, value, err := toolfetch.ParseHeader(line, os.Getenv)
 		if err != nil {
-			return nil, fmt.Errorf("--header: %w", err)
+			return nil, err
 		}
-		header.Add(strings.TrimSpace(name), strings.TrimSpace(text))
+		header.Add(name, value)
 	}
 	return proxy.URL(f.url, header, f.timeout)
 }
@@ -120,26 +116,3 @@ func mentions(program []byte, name string) bool {
 // commonVariable matches the variables that any program may need, and that hold no secret of ours.
 var commonVariable = regexp.MustCompile(`(?i)^(_|(\w+_LIBRARY_|NODE_|PYTHON)?PATH|PATHEXT|HOME|PWD|USER\w*|LOGNAME|SHELL|TERM|TZ|LANG|LC_\w+|TE?MP(DIR)?|XDG_\w+|` +
 	`\w*DISPLAY|\w+_PROXY|SSL_CERT_\w+|GO(DEBUG|MAXPROCS|MEMLIMIT|ROOT)|\w*APPDATA|SYSTEM(ROOT|DRIVE))$`)
-
-// headerVariable matches $$, ${NAME}, ${env:NAME} as some clients write it, and $NAME.
-var headerVariable = regexp.MustCompile(`\$(?:\$|\{(?:env:)?(\w+)\}|([A-Za-z_]\w*))`)
-
-// expandVariables fills in variables, so that a secret need not stand in the command line.
-func expandVariables(text string) (expanded string, err error) {
-	expanded = headerVariable.ReplaceAllStringFunc(text, func(whole string) string {
-		if whole == "$$" {
-			return "$"
-		}
-		match := headerVariable.FindStringSubmatch(whole)
-		content := os.Getenv(match[1] + match[2])
-		switch {
-		case content != "":
-		case match[1] != "":
-			err = fmt.Errorf("the environment variable %s is empty or not set", match[1])
-		default: // the name may be part of a secret
-			err = errors.New("a $NAME in it is empty or not set in the environment; write $$ for a dollar sign")
-		}
-		return content
-	})
-	return expanded, err
-}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -101,16 +100,12 @@ func (s *source) fetch(cmd *cobra.Command) (result toolfetch.Result, _ error) {
 		return toolfetch.Result{Listing: listing, Unmasked: listing}, err
 	}
 	server := toolfetch.Server{Name: s.name, Command: s.command, URL: s.url, Headers: map[string]string{}, Capable: s.capable}
-	for _, header := range s.headers {
-		name, value, ok := strings.Cut(header, ":")
-		if !ok {
-			return result, usageError(cmd, "--header must be 'NAME: VALUE'")
-		}
-		value, err := expandVariables(value)
+	for _, line := range s.headers {
+		name, value, err := toolfetch.ParseHeader(line, os.Getenv)
 		if err != nil {
-			return result, fmt.Errorf("--header: %w", err)
+			return result, err
 		}
-		server.Headers[strings.TrimSpace(name)] = strings.TrimSpace(value)
+		server.Headers[name] = value
 	}
 	ctx, stop := untilInterrupted(cmd)
 	defer stop()

@@ -3,7 +3,9 @@ package toolfetch
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -33,22 +35,45 @@ func (s Server) Behind(parse func(args []string) (Proxy, error)) Server {
 	}
 	s.written.command = s.written.command[len(s.Command)-len(p.Command):]
 	s.Command, s.URL, s.Headers = p.Command, p.URL, map[string]string{}
-	for _, header := range p.Headers {
-		name, value, _ := strings.Cut(header, ":")
-		s.Headers[strings.TrimSpace(name)] = strings.TrimSpace(os.Expand(value, s.headerVariable))
+	for _, line := range p.Headers {
+		name, value, err := ParseHeader(line, s.proxyVariable)
+		s.Headers[name], s.unusable = value, cmp.Or(s.unusable, err)
 	}
 	return s
 }
 
-// headerVariable returns a variable as the proxy would find it when it fills in a header.
-func (s *Server) headerVariable(name string) string {
-	name = strings.TrimPrefix(name, "env:")
-	if name == "$" {
-		return name
-	}
+// proxyVariable returns a variable as the entry's proxy would find it.
+func (s Server) proxyVariable(name string) string {
 	if value, ok := s.Env[name]; ok {
 		return value
 	}
 	s.written.uses = append(s.written.uses, "${"+name+"}")
 	return os.Getenv(name)
+}
+
+// headerVariable matches $$, ${NAME}, ${env:NAME} as some clients write it, and $NAME.
+var headerVariable = regexp.MustCompile(`\$(?:\$|\{(?:env:)?(\w+)\}|([A-Za-z_]\w*))`)
+
+// ParseHeader reads what the flag --header gives. It fills in variables, so that a secret need not stand in the command line.
+func ParseHeader(line string, getenv func(string) string) (name, value string, err error) {
+	name, value, ok := strings.Cut(line, ":")
+	if !ok {
+		return "", "", errors.New("--header must be 'NAME: VALUE'")
+	}
+	value = headerVariable.ReplaceAllStringFunc(value, func(whole string) string {
+		if whole == "$$" {
+			return "$"
+		}
+		match := headerVariable.FindStringSubmatch(whole)
+		content := getenv(match[1] + match[2])
+		switch {
+		case content != "":
+		case match[1] != "":
+			err = fmt.Errorf("--header: the environment variable %s is empty or not set", match[1])
+		default: // the name may be part of a secret
+			err = errors.New("--header: a $NAME in it is empty or not set in the environment; write $$ for a dollar sign")
+		}
+		return content
+	})
+	return strings.TrimSpace(name), strings.TrimSpace(value), err
 }
