@@ -78,8 +78,12 @@ func offset(text []byte, at syntax.Position) (n int) {
 
 func (w Wrapping) edit(value *hujson.Value) {
 	e := object{value}
-	if transport := e.object("transport"); transport.Value != nil {
-		e = transport
+	startKeys := append([]string{"command"}, urlKeys...)
+	if transport := e.object("transport"); transport.Value != nil && slices.ContainsFunc(startKeys, transport.has) {
+		for _, key := range startKeys {
+			e.remove(key) // a client that preferred one would pass the proxy by
+		}
+		e = e.object("transport") // it may have moved
 	}
 	words := slices.Concat(w.Proxy, []string{"--"}, w.Server.written.command[:w.Server.written.inCommand])
 	if w.Server.URL != "" {
@@ -107,12 +111,12 @@ func (w Wrapping) toLocal(e object) []string {
 	if w.Server.written.openCode {
 		local, envKey = "local", "environment"
 	}
-	if e.index("type") >= 0 {
+	if e.has("type") {
 		e.set("type", local)
 	}
 	e.remove("command")
 	e.remove("args")
-	if at := slices.IndexFunc(urlKeys, func(key string) bool { return e.index(key) >= 0 }); at >= 0 {
+	if at := slices.IndexFunc(urlKeys, e.has); at >= 0 {
 		e.rename(urlKeys[at], "command")
 	}
 	flags := []string{"--url", w.Server.written.url}
@@ -138,6 +142,8 @@ func (o object) members() []hujson.ObjectMember { return o.raw().Members }
 func (o object) index(key string) int {
 	return slices.IndexFunc(o.members(), func(m hujson.ObjectMember) bool { return m.Name.Value.(hujson.Literal).String() == key })
 }
+
+func (o object) has(key string) bool { return o.index(key) >= 0 }
 
 func (o object) object(key string) object {
 	if v := o.Find("/" + key); v != nil && v.Value.Kind() == '{' {

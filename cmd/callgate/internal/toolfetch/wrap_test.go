@@ -24,6 +24,12 @@ func TestWrapKeepsAllElseAsItWasWritten(t *testing.T) {
 			`{"mcp": {"a": {"type": "local", "command": ["cg", "proxy", "--", "x", "{env:SET}"]}, "b": {"type": "local", "command": ["cg", "proxy", "--url", "https://h", "-H", "K: $CALLGATE_HEADER_1"], "environment": {"CALLGATE_HEADER_1": "v"}}}}`},
 		{"config.json", `{"mcpServers": [{"name": "a", "transport": {"type": "stdio", "command": "x"}}]}`,
 			`{"mcpServers": [{"name": "a", "transport": {"type": "stdio", "command": "cg", "args": ["proxy", "--", "x"]}}]}`},
+		{"mcp.json", `{"servers": {"a": {"command": "x", "args": ["y"], "transport": {"type": "stdio"}}}}`,
+			`{"servers": {"a": {"command": "cg", "args": ["proxy", "--", "x", "y"], "transport": {"type": "stdio"}}}}`},
+		{"mcp.json", `{"servers": {"a": {"url": "https://h", "transport": {"timeout": 5}}}}`,
+			`{"servers": {"a": {"command": "cg", "args": ["proxy", "--url", "https://h"], "transport": {"timeout": 5}}}}`},
+		{"mcp.json", `{"servers": {"a": {"transport": {"command": "x"}, "command": "x", "url": "https://h"}}}`,
+			`{"servers": {"a": {"transport": {"command": "cg", "args": ["proxy", "--", "x"]}}}}`},
 	} {
 		path := filepath.Join(t.TempDir(), c.file)
 		if err := os.WriteFile(path, []byte(c.before), 0o600); err != nil {
