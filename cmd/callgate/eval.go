@@ -45,12 +45,7 @@ ARGS_JSON and --claims are a JSON object, @FILE, or - for stdin.
   callgate eval --policy company.rego --policy team.json deploy --at 2030-01-05T23:00:00Z
   callgate eval policy.json --resource file:///srv/docs/plan.md`,
 	}
-	policies := addPolicyArgument(cmd, func(cmd *cobra.Command, args []string) error {
-		if len(args) > 1 {
-			return wantArgs("TOOL", "ARGS_JSON")(cmd, args)
-		}
-		return wantArgs("TOOL")(cmd, args)
-	})
+	flagged := addPolicyFlag(cmd)
 	var f evalFlags
 	flags := cmd.Flags()
 	flags.StringVar(&f.caller.Grant, "grant", "", "call as the grant `NAME`")
@@ -67,7 +62,10 @@ ARGS_JSON and --claims are a JSON object, @FILE, or - for stdin.
 	format := addFormat(cmd, "text", "json")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		paths, args := policies.split(args)
+		paths, args, err := cutPolicy(cmd, *flagged, args)
+		if err := cmp.Or(err, wantSome("TOOL")(cmd, args), wantAtMost(cmd, args, 2)); err != nil {
+			return err
+		}
 		scene, err := f.scene(cmd, args)
 		if err != nil {
 			return err

@@ -28,6 +28,22 @@ func addRegoFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&regoOptions.V0, "rego-v0", false, "read Rego's syntax from before OPA 1.0")
 }
 
+// addPolicyFlag lets any number of --policy stand in place of a subcommand's first argument POLICY.
+func addPolicyFlag(cmd *cobra.Command) *[]string {
+	return cmd.Flags().StringArray("policy", nil, "in place of the first argument, apply `POLICY`; may be repeated, and the strictest wins")
+}
+
+// cutPolicy takes POLICY from the arguments, unless flags stand in its place.
+func cutPolicy(cmd *cobra.Command, flagged, args []string) (paths, rest []string, _ error) {
+	switch {
+	case len(flagged) > 0:
+		return flagged, args, nil
+	case len(args) == 0:
+		return nil, nil, usageError(cmd, "missing POLICY")
+	}
+	return args[:1], args[1:], nil
+}
+
 var optionsAsFlags = strings.NewReplacer("rego.Options.V0", "--rego-v0", "rego.Options.Package", "--rego-package")
 
 // loadPolicy loads the policy at a path, JSON or Rego.

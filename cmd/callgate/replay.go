@@ -34,26 +34,19 @@ share one store, so a label that one server set can count on another.
   callgate replay --policy company.rego --policy team.json calls.jsonl
   callgate replay --server mail=mail.json --server files=files.json mail.jsonl files.jsonl`,
 	}
-	policies := addPolicyArgument(cmd, wantSome("RECORDING"))
+	flagged := addPolicyFlag(cmd)
 	servers := cmd.Flags().StringArray("server", nil, "in place of the first argument, give a server a policy of its own, as `NAME=POLICY`; may be repeated")
 	grants := cmd.Flags().String("grants", "", "also apply each caller's policy from the grants `FILE`")
-	afterPolicy := cmd.Args
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(*servers) > 0 {
-			return wantSome("RECORDING")(cmd, args)
-		}
-		return afterPolicy(cmd, args)
-	}
 	addRegoFlags(cmd)
 	format := addFormat(cmd, "text", "json")
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := refuseEmpty(cmd, "grants"); err != nil {
-			return err
-		}
-		paths := policies.flagged
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		paths := *flagged
 		if len(*servers) == 0 {
-			paths, args = policies.split(args)
+			paths, args, err = cutPolicy(cmd, paths, args)
+		}
+		if err := cmp.Or(err, wantSome("RECORDING")(cmd, args), refuseEmpty(cmd, "grants")); err != nil {
+			return err
 		}
 		common, byServer, err := loadForReplay(cmd, paths, *servers, *grants)
 		if err != nil {

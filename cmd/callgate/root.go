@@ -69,14 +69,18 @@ func usageError(cmd *cobra.Command, format string, args ...any) error {
 // wantArgs accepts one argument for each of the names, which are for the error.
 func wantArgs(names ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) < len(names):
+		if len(args) < len(names) {
 			return usageError(cmd, "missing %s", names[len(args)])
-		case len(args) > len(names):
-			return usageError(cmd, "unexpected argument %q", args[len(names)])
 		}
-		return nil
+		return wantAtMost(cmd, args, len(names))
 	}
+}
+
+func wantAtMost(cmd *cobra.Command, args []string, n int) error {
+	if len(args) > n {
+		return usageError(cmd, "unexpected argument %q", args[n])
+	}
+	return nil
 }
 
 // wantSome accepts one argument or more.

@@ -171,10 +171,8 @@ func (f *usageFlags) check(cmd *cobra.Command, args []string) error {
 		return usageError(cmd, "missing --server, --url or -- COMMAND")
 	case len(args) > 0 && args[0] == "":
 		return usageError(cmd, "TOOL is empty")
-	case len(args) > 2:
-		return wantArgs("TOOL", "ARGS_JSON")(cmd, args)
 	}
-	return nil
+	return wantAtMost(cmd, args, 2)
 }
 
 // readCaller sets the caller's claims, and returns the policies that apply to it.
