@@ -111,7 +111,7 @@ func replaceFile(path string, text []byte, mode os.FileMode) error {
 	}
 	defer os.Remove(draft.Name())
 	_, err = draft.Write(text)
-	if err := errors.Join(err, draft.Chmod(mode), draft.Close()); err != nil {
+	if err := errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
 	return os.Rename(draft.Name(), path)
