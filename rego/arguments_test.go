@@ -398,6 +398,55 @@ func TestOtherWaysToWriteAboutAnOmittedArgument(t *testing.T) {
 	}
 }
 
+func TestAnOmittedListOrOneOfManyArguments(t *testing.T) {
+	const schema = `{"properties": {"a": {}, "b": {}, "c": {}, "d": {}, "e": {}, "list": {"type": "array"}}}`
+	for condition, want := range map[string]map[string]string{
+		`every x in input.args.list { x != "me" }`: {`{}`: denied, `{"list": ["me"]}`: allowed, `{"list": ["you"]}`: denied},
+		`input.args.a in input.args.list`:          {`{"list": [1]}`: denied, `{"a": 1}`: allowed, `{"a": 2, "list": [1]}`: allowed},
+		`input.args.a > 1; input.args.b > 1; input.args.c > 1; input.args.d > 1; input.args.e > 1`: {
+			`{}`: denied, `{"e": 2}`: denied, `{"c": 2, "d": 2, "e": 2}`: denied, `{"b": 2, "c": 2, "d": 2, "e": 2}`: denied,
+			`{"b": 0, "c": 2, "d": 2, "e": 2}`: allowed,
+		},
+	} {
+		t.Run(condition, func(t *testing.T) { judge(t, denying(t, condition), schema, want) })
+	}
+}
+
+func TestAnOmittedMember(t *testing.T) {
+	const schema = `{"properties": {"order": {"properties": {"price": {}}}, "items": {"items": {"properties": {"kind": {}, "price": {}}}}}}`
+	const no, lacking = "\nallow := true\ndeny contains \"no\" if ", `{"order": {}, "items": [{"kind": "sale", "price": 1}, {"kind": "gift"}]}`
+	for rules, want := range map[string]string{
+		`dear(order) if order.price > 9` + no + `dear(input.args.order)`:                                                                             ambiguous,
+		`allow if every item in input.args.items { not item.price == 10 }`:                                                                           ambiguous,
+		`allow if every i, _ in input.args.items { not input.args.items[i].price == 10 }`:                                                            ambiguous,
+		`allow if count({item.kind: item.price | some item in input.args.items}) < 2`:                                                                ambiguous,
+		"allow := true\n" + `ask contains item.price if { some item in input.args.items; item.kind == "gift" }`:                                      ambiguous,
+		"allow := true\n" + `limits contains {"counter": "c", "window": "hour", "max": 9, "increment": item.price} if some item in input.args.items`: ambiguous,
+		`allow if { items := input.args.items; not items[count(items) - 1].price == 10 }`:                                                            ambiguous,
+		`allow if { rows := [x | some x in input.args.items]; not rows[1].price == 10 }`:                                                             ambiguous,
+		no + `{ some row in [input.args.items]; row[5] != 1 }`:                                                                                       allowed,
+		// A rule needs no member of an element that it has passed over, or of what is no argument.
+		no + `{ some item in input.args.items; item.kind == "sale"; item.price > 9 }`: allowed,
+		no + `{ some item in input.args.items; item.price; item.price > 9 }`:          allowed,
+		no + `{ some item in input.args.items; object.get(item, "price", 0) > 9 }`:    allowed,
+		no + `{ some item in json.unmarshal("[{}]"); item.price > 9 }`:                allowed,
+		`allow if { some i in [7]; not input.args.items[i].price == 10 }`:             allowed,
+	} {
+		t.Run(rules, func(t *testing.T) { judge(t, parse(t, rules, nil), schema, map[string]string{lacking: want}) })
+	}
+	call := callgate.Call{Tool: "t", Args: decode(t, lacking), Schema: decode(t, schema)}
+	d, err := denying(t, `some item in input.args.items; item.price > 9`).Evaluate(t.Context(), call)
+	if err != nil || !strings.Contains(d.Reason, "needs a value for item.price") {
+		t.Errorf("got %+v, %v", d, err)
+	}
+	// A variable that stands for one argument is judged as that argument is.
+	d, err = parse(t, `allow := true
+		ask contains "sure?" if { order := input.args.order; order.price > 9 }`, nil).Evaluate(t.Context(), call)
+	if err != nil || d.Outcome != callgate.Unapproved {
+		t.Errorf("got %+v, %v", d, err)
+	}
+}
+
 func TestCommands(t *testing.T) {
 	const denied = "data.callgate.deny"
 	judge(t, denying(t, `not callgate.command_in(input.args.command, ["git status", {"run": "cat", "under": ["src"]}])`), `{"properties": {"command": {}}}`, map[string]string{

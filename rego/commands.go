@@ -1,8 +1,6 @@
 package rego
 
 import (
-	"cmp"
-
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
 	"github.com/open-policy-agent/opa/v1/types"
@@ -16,6 +14,7 @@ import (
 // ownBuiltins are callgate's. Those for authors give Rego the reading of shell commands that policy.json has.
 var ownBuiltins = []*topdown.Builtin{
 	undecided,
+	needs,
 	{Decl: &ast.Builtin{Name: "callgate.command_in", Decl: types.NewFunction(types.Args(types.A, types.A), types.B)}, Func: commandIn},
 	{Decl: &ast.Builtin{Name: "callgate.commands", Decl: types.NewFunction(types.Args(types.A), types.NewArray(nil, types.NewArray(nil, types.S)))}, Func: commands},
 }
@@ -43,8 +42,7 @@ func commands(b topdown.BuiltinContext, operands []*ast.Term, yield func(*ast.Te
 	command, _ := ast.JSON(operands[0].Value)
 	words, ok := shell.Read(jsonval.Of(command))
 	if !ok {
-		run := b.Cancel.(*evaluation)
-		run.doubt = cmp.Or(run.doubt, "a command uses a feature of the shell that the policy cannot judge")
+		runOf(b).distrust("a command uses a feature of the shell that the policy cannot judge")
 		return nil
 	}
 	value, err := ast.InterfaceToValue(words)

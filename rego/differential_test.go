@@ -191,7 +191,11 @@ func TestJSONAndRegoAgreeOnAnOmittedList(t *testing.T) {
 	} {
 		fromJSON := quietGuard(parseJSON(t, `{"version": "1", "default": "deny", "tools": {"t": {"deny_if": [{"conditions": [{`+condition+`}]}]}}}`), callgate.Options{})
 		for _, body := range twins {
-			for _, rules := range []string{`deny contains "no" if { ` + body + ` }`, `bad if { ` + body + " }\n" + `deny contains "no" if bad`} {
+			for _, rules := range []string{
+				`deny contains "no" if { ` + body + ` }`, `bad if { ` + body + " }\n" + `deny contains "no" if bad`,
+				`deny contains "no" if count([1 | ` + body + `]) > 0`, `deny contains "no" if { found := {1 | ` + body + `}; count(found) > 0 }`,
+				`deny contains "no" if 1 in [1 | ` + body + `]`, `deny contains "no" if every _ in [1] { ` + body + ` }`,
+			} {
 				fromRego := quietGuard(parse(t, "allow := true"+helpers+rules, nil), callgate.Options{})
 				for _, raw := range []string{`{}`, `{"to": null, "items": null}`, `{"to": [], "items": []}`,
 					`{"to": ["me"], "items": [{"price": 1, "gift": true}]}`, `{"to": ["root"], "items": [{"price": 10, "gift": false}]}`,
@@ -200,6 +204,48 @@ func TestJSONAndRegoAgreeOnAnOmittedList(t *testing.T) {
 					want := do(t.Context(), fromJSON, call)
 					call.Args = decode(t, raw)
 					if got := do(t.Context(), fromRego, call); got.Outcome != want.Outcome {
+						t.Errorf("%s for %s: JSON says %s, and Rego %s (%v)", rules, raw, want.Outcome, got.Outcome, got.Unwrap())
+					}
+				}
+			}
+		}
+	}
+}
+
+// However a rule reaches a list's elements, a member that one of them omits is as unknown to it as to policy.json.
+func TestJSONAndRegoAgreeOnAnOmittedMember(t *testing.T) {
+	schema := decode(t, `{"properties": {"items": {"type": "array", "items": {"properties": {"price": {"type": "number"}, "gift": {"type": "boolean"},
+		"note": {"type": "string"}, "count": {"default": 1}, "box": {"properties": {"size": {"type": "number"}}}, "tags": {"type": "array"}}}}}}`)
+	const helpers = "\ndear(item) if item.price > 9\nprice_of(item) := item.price\nitems contains item if some item in input.args.items\n"
+	for condition, twins := range map[string][]string{
+		`"path": "args.items[*].price", "op": "gt", "value": 9`: {
+			`some item in input.args.items; item.price > 9`, `input.args.items[_].price > 9`, `some i; input.args.items[i].price > 9`,
+			`item := input.args.items[_]; p := item.price; p > 9`, `some item in input.args.items; dear(item)`,
+			`some item in input.args.items; price_of(item) > 9`, `some item in items; item.price > 9`,
+			`count([item | some item in input.args.items; item.price > 9]) > 0`, `max([item.price | some item in input.args.items]) > 9`,
+			`some item in input.args.items; {10}[item.price]`,
+		},
+		`"path": "args.items[*].price", "op": "neq", "value": 1`: {
+			`some item in input.args.items; item.price != 1`, `some item in input.args.items; not item.price in {1}`,
+			`count(input.args.items) > 0; every item in input.args.items { item.price != 1 }`,
+		},
+		`"path": "args.items[*].box.size", "op": "gt", "value": 9`:   {`some item in input.args.items; item.box.size > 9`},
+		`"path": "args.items[*].tags[*]", "op": "eq", "value": "x"`:  {`some item in input.args.items; some tag in item.tags; tag == "x"`, `input.args.items[_].tags[_] == "x"`},
+		`"path": "args.items[*].gift", "op": "eq", "value": true`:    {`some item in input.args.items; item.gift`, `input.args.items[_].gift == true`},
+		`"path": "args.items[*].note", "op": "regex", "value": "^x"`: {`some item in input.args.items; startswith(item.note, "x")`},
+		`"path": "args.items[*].count", "op": "gt", "value": 9`:      {`some item in input.args.items; item.count > 9`},
+		`"path": "args.items[*].unlisted", "op": "gt", "value": 9`:   {`some item in input.args.items; item.unlisted > 9`},
+	} {
+		fromJSON := quietGuard(parseJSON(t, `{"version": "1", "default": "deny", "tools": {"t": {"deny_if": [{"conditions": [{`+condition+`}]}]}}}`), callgate.Options{})
+		for _, body := range twins {
+			for _, rules := range []string{`deny contains "no" if { ` + body + ` }`, `bad if { ` + body + " }\n" + `deny contains "no" if bad`} {
+				fromRego := quietGuard(parse(t, "allow := true"+helpers+rules, nil), callgate.Options{})
+				for _, raw := range []string{`[]`, `[{}]`, `[{"price": null, "box": {}}]`, `[{"price": 1, "box": {"size": 1}, "tags": []}]`,
+					`[{"price": 10, "box": {"size": 10}, "tags": ["x"], "gift": true, "note": "x", "count": 10}]`,
+				} {
+					raw = `{"items": ` + raw + `}`
+					want := do(t.Context(), fromJSON, callgate.Call{Tool: "t", Args: decode(t, raw), Schema: schema})
+					if got := do(t.Context(), fromRego, callgate.Call{Tool: "t", Args: decode(t, raw), Schema: schema}); got.Outcome != want.Outcome {
 						t.Errorf("%s for %s: JSON says %s, and Rego %s (%v)", rules, raw, want.Outcome, got.Outcome, got.Unwrap())
 					}
 				}

@@ -1,6 +1,7 @@
 package rego
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -91,7 +92,16 @@ type evaluation struct {
 	result topdown.QueryResult
 	doubt  string // why the result cannot be trusted to admit a call
 	err    error
+
+	version  version            // of the call
+	omitting map[string]ast.Set // what objectsThatOmit has found
 }
+
+// runOf returns the evaluation in which a built-in is called.
+func runOf(b topdown.BuiltinContext) *evaluation { return b.Cancel.(*evaluation) }
+
+// distrust notes a doubt, unless there is one already.
+func (run *evaluation) distrust(why string) { run.doubt = cmp.Or(run.doubt, why) }
 
 func (*evaluation) Cancel()             {}
 func (run *evaluation) Cancelled() bool { return run.ctx.Err() != nil }
@@ -108,7 +118,7 @@ func (run *evaluation) value(rule string) ast.Value {
 
 // evaluate runs a query, and returns when ctx ends at the latest.
 func (e *engine) evaluate(ctx context.Context, q *query, in *input) (*evaluation, error) {
-	run := &evaluation{ctx: ctx}
+	run := &evaluation{ctx: ctx, version: in.version}
 	if q.slow || in.size > maxQuickInput {
 		// A goroutine adds about a third to a small evaluation, but can be left behind
 		// in a built-in. It ends when that returns.

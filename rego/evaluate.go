@@ -14,12 +14,14 @@ import (
 	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/memory"
+	"github.com/callgate/callgate/internal/core/schema"
 )
 
 // A version is one way to read a call. The rules must pass each.
 type version struct {
 	name   string // of the tool or the prompt, or the resource's URI
 	args   map[string]any
+	schema schema.Schema
 	memory map[string]any // nil if the policy declares none
 
 	omitted, unknown map[string]any // see leftToHandler
@@ -47,7 +49,7 @@ func (p *Policy) versions(call *eval.Call, c *args.Reading) (versions []version,
 		if p.needsCompared && omitted != nil {
 			return nil, eval.Ambiguous(needsValue + strings.Join(slices.Sorted(maps.Keys(omitted)), " and "))
 		}
-		versions = append(versions, version{name: call.Name, args: sent, omitted: omitted, unknown: unknown})
+		versions = append(versions, version{name: call.Name, args: sent, schema: c.Schema, omitted: omitted, unknown: unknown})
 	}
 	return versions, denial
 }

@@ -39,6 +39,7 @@ var (
 // An input is what the rules are told of a call.
 type input struct {
 	document ast.Object
+	version  version // the one in the document
 	now      time.Time
 	size     int                  // roughly, in bytes
 	keys     map[string]*ast.Term // for the objects of a long list to share; nil until there is one
@@ -80,6 +81,7 @@ func (in *input) setVersion(target callgate.Target, v version) error {
 	if in.document.Get(keyArgs) != nil {
 		in.document = in.document.Copy() // OPA may have cached something about the last one
 	}
+	in.version = v
 	in.document.Insert(keyArgs, term)
 	if v.memory != nil {
 		term, _ = in.object(v.memory, 0) // it has only booleans

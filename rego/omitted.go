@@ -31,8 +31,7 @@ const needsValue = "the policy needs a value for "
 var undecided = &topdown.Builtin{
 	Decl: &ast.Builtin{Name: "callgate.undecided", Decl: types.NewFunction(types.Args(types.S), types.A)},
 	Func: func(b topdown.BuiltinContext, operands []*ast.Term, _ func(*ast.Term) error) error {
-		run := b.Cancel.(*evaluation)
-		run.doubt = cmp.Or(run.doubt, needsValue+strings.Trim(operands[0].String(), `"`))
+		runOf(b).distrust(needsValue + strings.Trim(operands[0].String(), `"`))
 		return nil
 	},
 }
@@ -42,16 +41,12 @@ const maxCompared = 4
 
 var argsRef = ast.InputRootRef.Append(keyArgs)
 
-// coverOmitted is a stage of the compiler, once imports are resolved. It adds the copies, and notes the arguments that they compare.
+// coverOmitted is a stage of the compiler, once imports are resolved. It adds the copies
+// and the checks of members, and notes the arguments that the copies compare.
 func (p *Policy) coverOmitted(c *ast.Compiler) *ast.Error {
 	p.compared = map[string]*args.Path{}
 	var aliases []alias
-	passesArguments := false
 	for _, module := range c.Modules {
-		ast.WalkRefs(module, func(ref ast.Ref) bool {
-			passesArguments = passesArguments || ref.Equal(argsRef)
-			return false
-		})
 		for _, rule := range module.Rules {
 			if part := partOfInput(rule.Head.Value); part != nil && len(rule.Head.Args) == 0 && !givesDefault(rule) {
 				aliases = append(aliases, alias{module.Package.Path.Extend(rule.Head.Ref()), part})
@@ -71,15 +66,9 @@ func (p *Policy) coverOmitted(c *ast.Compiler) *ast.Error {
 					continue // undefined, it already refuses
 				}
 				module.Rules = append(module.Rules, p.copiesOf(plain, fires)...)
-				for _, parameter := range rule.Head.Args { // a function may be given all of the arguments
-					if passesArguments && isVar(parameter) && !parameter.Value.(ast.Var).IsWildcard() {
-						given := spelledOut(plain, alias{ast.Ref{parameter}, argsRef})
-						given.Body.Append(ast.Equal.Expr(parameter.Copy(), ast.NewTerm(argsRef.Copy())).SetLocation(rule.Location))
-						module.Rules = append(module.Rules, p.copiesOf(given, false)...)
-					}
-				}
 			}
 		}
+		checkMembers(module, aliases)
 	}
 	return nil
 }
@@ -144,26 +133,29 @@ func spelledOut(rule *ast.Rule, aliases ...alias) *ast.Rule {
 func (p *Policy) copiesOf(rule *ast.Rule, fires bool) (copies []*ast.Rule) {
 	var paths []string
 	for _, path := range argumentsIn(rule) {
-		if !slices.Contains(paths, path.Text) && without(rule, []string{path.Text}, fires) != nil {
+		if !slices.Contains(paths, path.Text) && dependsOn(rule, path, fires) {
 			paths, p.compared[path.Text] = append(paths, path.Text), path
 		}
 	}
 	for _, omitted := range combinations(paths) {
-		if copied := without(rule, omitted, fires); copied != nil {
+		dropped := omitted
+		if len(paths) > maxCompared && len(omitted) > 1 {
+			dropped = paths // this copy stands for all choices that have the pair
+		}
+		if copied := without(rule, dropped, omitted, fires); copied != nil {
 			copies = append(copies, copied)
 		}
 	}
 	return copies
 }
 
-// combinations returns each choice of some paths. Of many paths it returns only each one, and all.
+// combinations returns each choice of some paths. Of many paths it returns only each one, and each pair.
 func combinations(paths []string) (choices [][]string) {
-	if len(paths) > maxCompared {
-		return append(slices.Collect(slices.Chunk(paths, 1)), paths)
-	}
 	for _, path := range paths {
 		for _, earlier := range choices {
-			choices = append(choices, append(slices.Clip(earlier), path))
+			if len(paths) <= maxCompared || len(earlier) == 1 {
+				choices = append(choices, append(slices.Clip(earlier), path))
+			}
 		}
 		choices = append(choices, []string{path})
 	}
@@ -187,8 +179,14 @@ func argumentsIn(node any) (paths []*args.Path) {
 	return paths
 }
 
-// without returns a copy of a rule for calls that omit some arguments, or nil if the rule cannot hold for those.
-func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
+// dependsOn reports whether a rule could hold for the value that a handler picks for an argument.
+func dependsOn(rule *ast.Rule, path *args.Path, fires bool) bool {
+	return without(rule, []string{path.Text}, nil, fires) != nil
+}
+
+// without returns a copy of a rule that does without some arguments, or nil if the rule cannot hold for those.
+// The copy applies to calls that omit the ones in omitted.
+func without(rule *ast.Rule, dropped, omitted []string, fires bool) *ast.Rule {
 	unknown := ast.NewVarSet() // the variables that come from those arguments
 	varsIn := func(node any) ast.VarSet {
 		visitor := ast.NewVarVisitor().WithParams(ast.VarVisitorParams{SkipRefCallHead: true})
@@ -197,7 +195,7 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 	}
 	usesUnknown := func(node any) bool { return len(varsIn(node).Intersect(unknown)) > 0 }
 	depends := func(node any) bool {
-		return usesUnknown(node) || slices.ContainsFunc(argumentsIn(node), func(path *args.Path) bool { return slices.Contains(omitted, path.Text) })
+		return usesUnknown(node) || slices.ContainsFunc(argumentsIn(node), func(path *args.Path) bool { return slices.Contains(dropped, path.Text) })
 	}
 	for _, expr := range rule.Body { // "=" may bind a variable after its use
 		if expr.IsEquality() && depends(expr) && isVar(expr.Operand(0)) {
@@ -208,7 +206,13 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 	key, known := keyOmitted, varsIn(rule.Head.Args)
 	unknown = unknown.Diff(known)
 	loops, tests := false, false // whether the rule loops over those arguments, and whether it tests a value from them
+	filters := false             // whether the body of a comprehension or of "every" could hold for them
+	isEmpty := func(node any) bool { return depends(node) && !filters }
 	for _, expr := range rule.Body {
+		ast.WalkBodies(expr, func(inner ast.Body) bool {
+			filters = filters || usesUnknown(inner) || depends(inner) && without(&ast.Rule{Head: rule.Head, Body: inner}, dropped, nil, fires) != nil
+			return true
+		})
 		tests = tests || depends(expr) && !expr.IsAssignment() && !isLoop(expr, depends)
 		switch declared, _ := expr.Terms.(*ast.SomeDecl); {
 		case declared != nil && isVar(declared.Symbols[0]):
@@ -230,7 +234,7 @@ func without(rule *ast.Rule, omitted []string, fires bool) *ast.Rule {
 		case isLookup(expr, depends):
 			key = keyUnknown
 			unknown.Update(varsIn(expr).Diff(known))
-		case !mayHold(expr, depends):
+		case !mayHold(expr, isEmpty):
 			return nil
 		default:
 			unknown.Update(varsIn(expr).Diff(known))
@@ -315,7 +319,10 @@ func comparesEqual(expr *ast.Expr) bool {
 
 // mayHold reports whether an expression could be true for the value that a handler picks.
 // As in policy.json, an omitted flag is off, and an omitted list or text contains nothing and has no size.
-func mayHold(expr *ast.Expr, depends func(any) bool) bool {
+func mayHold(expr *ast.Expr, isEmpty func(any) bool) bool {
+	if every, ok := expr.Terms.(*ast.Every); ok {
+		return isEmpty(every.Domain) || !isEmpty(every.Body) // it holds for an empty list
+	}
 	if !expr.IsCall() || expr.With != nil {
 		return false
 	}
@@ -330,7 +337,7 @@ func mayHold(expr *ast.Expr, depends func(any) bool) bool {
 	case strings.HasPrefix(operator, "data."): // a function of the policy's own
 		return true
 	case operator == ast.Member.Name:
-		return len(argumentsIn(operands[1])) == 0
+		return len(argumentsIn(operands[1])) == 0 || !isEmpty(operands[1])
 	}
 	holds := slices.Contains([]string{"lt", "lte", "gt", "gte", "neq", "assign"}, operator)
 	if builtin := ast.BuiltinMap[operator]; builtin != nil && builtin != ast.Count && len(operands) > builtin.Decl.Arity() {
@@ -338,7 +345,7 @@ func mayHold(expr *ast.Expr, depends func(any) bool) bool {
 	}
 	ast.WalkTerms(expr, func(term *ast.Term) bool {
 		call, _ := term.Value.(ast.Call)
-		holds = holds && (call == nil || !call[0].Equal(ast.NewTerm(ast.Count.Ref())) || !depends(term))
+		holds = holds && (call == nil || !call[0].Equal(ast.NewTerm(ast.Count.Ref())) || !isEmpty(term))
 		return false
 	})
 	return holds

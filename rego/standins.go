@@ -1,8 +1,6 @@
 package rego
 
 import (
-	"cmp"
-
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
 )
@@ -36,8 +34,7 @@ var standIns = func() map[string]*topdown.Builtin {
 func doubtingMixedTypes(compare topdown.BuiltinFunc) topdown.BuiltinFunc {
 	return func(b topdown.BuiltinContext, operands []*ast.Term, yield func(*ast.Term) error) error {
 		if x, y := typeOf(operands[0].Value), typeOf(operands[1].Value); x != y {
-			run := b.Cancel.(*evaluation)
-			run.doubt = cmp.Or(run.doubt, "the policy would have to compare "+x+" with "+y)
+			runOf(b).distrust("the policy would have to compare " + x + " with " + y)
 		}
 		return compare(b, operands, yield)
 	}
