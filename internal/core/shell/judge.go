@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
+	"github.com/callgate/callgate/internal/core/match"
 )
 
 // Judge reports whether each command in a value matches an entry, and whether some
@@ -133,7 +134,7 @@ func (e *Entry) hasOption(text string) bool {
 			if letters == "" && text != "-" {
 				return true
 			}
-		} else if matches(option, text) {
+		} else if match.Glob(option, text) {
 			return true
 		}
 	}
@@ -144,21 +145,4 @@ func (e *Entry) hasOption(text string) bool {
 		}
 	}
 	return letters != ""
-}
-
-// matches reports whether text fits a pattern in which * is any run of characters.
-func matches(pattern, text string) bool {
-	first, pattern, more := strings.Cut(pattern, "*")
-	if !more {
-		return text == first
-	}
-	text, ok := strings.CutPrefix(text, first)
-	for ok {
-		var part string
-		if part, pattern, more = strings.Cut(pattern, "*"); !more {
-			return strings.HasSuffix(text, part)
-		}
-		_, text, ok = strings.Cut(text, part)
-	}
-	return false
 }
