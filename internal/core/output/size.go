@@ -1,12 +1,11 @@
 package output
 
 import (
-	"bytes"
 	"fmt"
+	"hash/maphash"
 	"slices"
+	"strconv"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
@@ -129,7 +128,7 @@ func (o Output) measure(limit int) (m measure) {
 	if wraps && containerIn(wrapped) == nil {
 		m.wrapper, m.wrapped = value, wrapped
 	}
-	var canonical jsontext.Value
+	var valueDigest uint64 // once it is needed
 	// repeats reports whether a text block's JSON is the structured content, which escapes and spaces may have made longer.
 	repeats := func(inner jsonval.Text) bool {
 		if wraps {
@@ -138,10 +137,10 @@ func (o Output) measure(limit int) (m measure) {
 		if value == nil || len(inner) > limit || len(value) > 6*len(inner)+allowance {
 			return false
 		}
-		if canonical == nil {
-			canonical = canonicalForm(value)
+		if valueDigest == 0 {
+			valueDigest = digest(value)
 		}
-		return len(canonical) > 0 && bytes.Equal(canonical, canonicalForm(inner))
+		return digest(inner) == valueDigest
 	}
 	o.eachPart(func(k kind, v jsonval.Text) {
 		content += len(v)
@@ -181,11 +180,33 @@ func onlyString(object jsonval.Text) (only jsonval.Text) {
 	return only
 }
 
-// canonicalForm returns the one spelling of a value, or an empty one if it repeats a key.
-func canonicalForm(v jsonval.Text) jsontext.Value {
-	form := jsontext.Value(v).Clone()
-	if form.Canonicalize() != nil {
-		return jsontext.Value{}
+// digest returns a number that is the same for all spellings of a value: with other spaces,
+// escapes or forms of its numbers, or with its members in another order.
+func digest(v jsonval.Text) uint64 {
+	r := jsonval.NewReader(v)
+	defer r.Close()
+	return digestNext(r)
+}
+
+// digestSeed is random, so a server cannot make two values share a digest.
+var digestSeed = maphash.MakeSeed()
+
+func digestNext(r *jsonval.Reader) (sum uint64) {
+	pair := func(a, b uint64) uint64 { return maphash.Comparable(digestSeed, [2]uint64{a, b}) }
+	next := r.Peek()
+	if next.IsNumber() {
+		number, _ := strconv.ParseFloat(jsonval.Frozen(r.Next()), 64)
+		return maphash.Comparable(digestSeed, number)
 	}
-	return form
+	if next.IsString() {
+		return maphash.Bytes(digestSeed, r.Next().UnquoteBytes())
+	}
+	for key := range r.Items {
+		if key == nil {
+			sum = pair(sum, digestNext(r))
+		} else {
+			sum += pair(maphash.Bytes(digestSeed, key.UnquoteBytes()), digestNext(r))
+		}
+	}
+	return pair(uint64(next[0]), sum) // The first byte tells lists, objects, true, false and null apart.
 }
