@@ -138,6 +138,18 @@ func TestPaths(t *testing.T) {
 	})
 }
 
+func TestChangesNameEachRuleThatRedacted(t *testing.T) {
+	for in, want := range map[string]string{
+		`{"content":[{"text":"It is 1234."}],"structuredContent":{"pin":"1234"}}`:   "path.pin",
+		`{"content":[{"text":"EMP-1 DB_PASSWORD=plum-41"}],"structuredContent":{}}`: "regex,secrets",
+	} {
+		_, changes, _ := Parse(Tool, in, false).Apply(Rules{path(".pin"), staff, secrets}, nil, nil)
+		if got := strings.Join(changes.Rules, ","); got != want {
+			t.Errorf("%s: changed by %q, want %q", in, got, want)
+		}
+	}
+}
+
 func TestMaxSize(t *testing.T) {
 	const note = "[Cut: the result is larger than 8 bytes. Ask for less.]"
 	bulk := strings.Repeat("0", 2*allowance)
@@ -150,6 +162,10 @@ func TestMaxSize(t *testing.T) {
 		{"JSON", Tool, eight, texts(`[1,2,3,4,5]`), "withheld by max 8"},
 		{"structured", Tool, eight, data(`{"a":12345}`), "withheld by max 8"},
 		{"the text twin counts once", Tool, eight, `{"content":[{"text":"{\"a\": 1}"}],"structuredContent":{"a":1}}`, ""},
+		{"a twin in another spelling", Tool, Rules{maxSize(40)}, `{"content":[{"text":"{\"b\":[1e1,\"\\u0078\",-0],\"a\":null}"}],"structuredContent":{"a":null,"b":[10.0,"x",0]}}`, ""},
+		{"a list in another order", Tool, eight, `{"content":[{"text":"[1,2,3]"}],"structuredContent":[3,2,1]}`, "withheld by max 8"},
+		{"values under other keys", Tool, Rules{maxSize(20)}, `{"content":[{"text":"{\"a\":1,\"b\":2}"}],"structuredContent":{"a":2,"b":1}}`, "withheld by max 20"},
+		{"values of other types", Tool, eight, `{"content":[{"text":"[true]"}],"structuredContent":["true"]}`, "withheld by max 8"},
 		{"other JSON counts too", Tool, eight, `{"content":[{"text":"{\"a\":2}"}],"structuredContent":{"a":1}}`, "withheld by max 8"},
 		{"an image", Tool, eight, `{"content":[{"type":"image","data":"AAAAAAAAAAAA"}]}`, "withheld by max 8"},
 		{"an embedded resource", Tool, eight, `{"content":[{"resource":{"text":"123456789"}}]}`, "withheld by max 8"},

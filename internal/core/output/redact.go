@@ -48,8 +48,9 @@ func (r *redactor) redact(o Output) Output {
 	return o
 }
 
+// record notes that a rule redacted something, and counts the places.
 func (r *redactor) record(rule string, places int) {
-	if places > 0 && !slices.Contains(r.rules, rule) {
+	if !slices.Contains(r.rules, rule) {
 		r.rules = append(r.rules, rule)
 	}
 	r.count += places
@@ -142,9 +143,10 @@ func (r *redactor) mask(e *editor, withTaken bool) {
 	if text == detect.Mask || r.withheld != nil {
 		return
 	}
-	spans, searched, cause := r.spans[:0], detect.Set(0), ""
+	spans, searched := r.spans[:0], detect.Set(0)
 	for _, rule := range r.searches {
 		var err error
+		earlier := len(spans)
 		if spans, err = (rule.Detect &^ searched).Find(spans, text, r.extra); err != nil {
 			r.withheld = uninspectable(rule.Name, err)
 		}
@@ -156,8 +158,8 @@ func (r *redactor) mask(e *editor, withTaken bool) {
 				}
 			}
 		}
-		if cause == "" && len(spans) > 0 {
-			cause = rule.Name
+		if len(spans) > earlier {
+			r.record(rule.Name, 0) // Matches may overlap, so they are counted once merged.
 		}
 	}
 	if withTaken {
@@ -167,7 +169,7 @@ func (r *redactor) mask(e *editor, withTaken bool) {
 		}
 	}
 	r.spans = detect.Merge(spans)
-	r.record(cause, len(r.spans))
+	r.count += len(r.spans)
 	for _, span := range r.spans {
 		e.replace(span.Start, span.End, detect.Mask)
 	}
