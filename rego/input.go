@@ -15,8 +15,6 @@ import (
 	"github.com/callgate/callgate/internal/core/jsonval"
 )
 
-const longList, maxSharedKeys = 32, 256
-
 var errNotJSON = errors.New("a value is out of range or is not JSON")
 
 var (
@@ -41,8 +39,7 @@ type input struct {
 	document ast.Object
 	version  version // the one in the document
 	now      time.Time
-	size     int                  // roughly, in bytes
-	keys     map[string]*ast.Term // for the objects of a long list to share; nil until there is one
+	size     int // roughly, in bytes
 
 	suspect func(number jsonval.Value) bool // may be nil
 	doubt   string                          // set if it found one in the arguments
@@ -120,21 +117,10 @@ func (in *input) object(members map[string]any, depth int) (*ast.Term, error) {
 				return nil, err
 			}
 			in.size += len(key)
-			items = append(items, ast.Item(in.key(key), term))
+			items = append(items, ast.Item(ast.StringTerm(key), term))
 		}
 	}
 	return ast.ObjectTerm(items...), nil
-}
-
-func (in *input) key(name string) *ast.Term {
-	term := in.keys[name]
-	if term == nil {
-		term = ast.StringTerm(name)
-		if in.keys != nil && len(in.keys) < maxSharedKeys {
-			in.keys[name] = term
-		}
-	}
-	return term
 }
 
 func (in *input) term(v jsonval.Value, depth int) (_ *ast.Term, err error) {
@@ -160,9 +146,6 @@ func (in *input) term(v jsonval.Value, depth int) (_ *ast.Term, err error) {
 	case jsonval.Object:
 		return in.object(v.Object(), depth)
 	case jsonval.List:
-		if len(v.List()) >= longList && in.keys == nil {
-			in.keys = map[string]*ast.Term{}
-		}
 		terms := make([]*ast.Term, len(v.List()))
 		for i, element := range v.List() {
 			if terms[i], err = in.term(sentValue(element), depth+1); err != nil {
