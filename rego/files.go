@@ -32,31 +32,28 @@ type file struct {
 	text []byte
 }
 
-// A tree is the operating system's files, or an fs.FS.
+// A tree is the operating system's files, or an fs.FS, with the way to join its paths.
 type tree struct {
-	stat func(string) (fs.FileInfo, error)
-	list func(string) ([]fs.DirEntry, error)
-	open func(string) (fs.File, error)
+	fsys fs.FS
 	join func(...string) string
 }
 
-func treeOf(fsys fs.FS) tree {
-	return tree{
-		stat: func(name string) (fs.FileInfo, error) { return fs.Stat(fsys, name) },
-		list: func(name string) ([]fs.DirEntry, error) { return fs.ReadDir(fsys, name) },
-		open: fsys.Open,
-		join: path.Join,
-	}
-}
+func treeOf(fsys fs.FS) tree { return tree{fsys, path.Join} }
+
+// osFiles takes any path of the operating system, which os.DirFS does not.
+type osFiles struct{}
+
+func (osFiles) Open(name string) (fs.File, error)     { return os.Open(name) }
+func (osFiles) Stat(name string) (fs.FileInfo, error) { return os.Stat(name) }
 
 // read returns the files of the module, directory or bundle at root.
 func (t tree) read(root string) ([]file, error) {
-	info, err := t.stat(root)
+	info, err := fs.Stat(t.fsys, root)
 	if err != nil {
 		return nil, err
 	}
 	if info.IsDir() {
-		_, err := t.stat(t.join(root, manifestPath))
+		_, err := fs.Stat(t.fsys, t.join(root, manifestPath))
 		w := walk{tree: t, bundle: err == nil}
 		err = w.dir(root, "", []fs.FileInfo{info})
 		return w.files, err
@@ -74,7 +71,7 @@ func (t tree) read(root string) ([]file, error) {
 
 // readFile stops just past the size of a file or a bundle, so that what is too large can be refused unread.
 func (t tree) readFile(name string) ([]byte, error) {
-	f, err := t.open(name)
+	f, err := t.fsys.Open(name)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +92,7 @@ type walk struct {
 }
 
 func (w *walk) dir(dir, below string, parents []fs.FileInfo) error {
-	entries, err := w.list(dir)
+	entries, err := fs.ReadDir(w.fsys, dir)
 	if err != nil {
 		return err
 	}
@@ -104,7 +101,7 @@ func (w *walk) dir(dir, below string, parents []fs.FileInfo) error {
 		if isHidden(at) {
 			continue
 		}
-		info, err := w.stat(name)
+		info, err := fs.Stat(w.fsys, name)
 		switch {
 		case err != nil: // a broken link may have led to a rule that denies
 		case info.IsDir() && !slices.ContainsFunc(parents, func(p fs.FileInfo) bool { return os.SameFile(p, info) }):

@@ -34,7 +34,6 @@ package rego
 import (
 	"io/fs"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"time"
 )
@@ -71,9 +70,7 @@ type Options struct {
 // whose names end in _test. A directory with a .manifest is a bundle. A bundle's
 // signatures are not verified. A file may have 8 MiB, and a whole policy 64 MiB.
 func Load(path string, opts *Options) (*Policy, error) {
-	tree := tree{stat: os.Stat, list: os.ReadDir, join: filepath.Join}
-	tree.open = func(path string) (fs.File, error) { return os.Open(path) }
-	return load(tree, path, opts)
+	return load(tree{osFiles{}, filepath.Join}, path, opts)
 }
 
 // LoadFS is [Load] for a path in fsys, such as an embed.FS. Its root is ".".
