@@ -75,15 +75,21 @@ func HideRule(i int) string { return element("/hide", i) }
 
 func element(list string, i int) string { return list + "/" + strconv.Itoa(i) }
 
+// described reads an object whose keys include "description", which is only for people.
+func described(n syntax.Node, keys []string) syntax.Object {
+	o := n.Object(keys...)
+	o.Get("description").Optional().Text()
+	return o
+}
+
 // Parse reads a policy. The error joins every fault, each a [*syntax.Error].
 func Parse(name string, src []byte) (*Document, error) {
 	root, err := syntax.Parse(name, src)
 	if err != nil {
 		return nil, err
 	}
-	top := root.Object(documentKeys...)
+	top := described(root, documentKeys)
 	CheckVersion(top.Need("version"))
-	top.Get("description").Optional().Text()
 	top.Get("$schema").Optional().Text()
 	fallback := top.Need("default").Keyword("default", actions...)
 	doc := &Document{
@@ -107,7 +113,7 @@ func Parse(name string, src []byte) (*Document, error) {
 	doc.Tools = doc.readBlocks(top, "tools")
 	doc.Resources = doc.readBlocks(top, "resources")
 	doc.Prompts = doc.readBlocks(top, "prompts")
-	doc.AllTools = doc.readBlock(top.Get("all_tools").Optional().Object(allToolsKeys...), "*", "/all_tools")
+	doc.AllTools = doc.readBlock(described(top.Get("all_tools").Optional(), allToolsKeys), "*", "/all_tools")
 	for _, conditions := range doc.AllTools.Conditions() {
 		for c := range cond.Leaves(conditions) {
 			c.AllTools = true
@@ -166,7 +172,7 @@ func (doc *Document) readBlocks(top syntax.Object, section string) []*Block {
 			m.Value.Errorf(`the rules of %s are null; write {} to allow the %s, or {"action": "deny"}`, syntax.Quote(key), strings.TrimSuffix(section, "s"))
 			continue
 		}
-		b := doc.readBlock(m.Value.Object(toolKeys...), key, jsonval.Pointer("/"+section, key))
+		b := doc.readBlock(described(m.Value, toolKeys), key, jsonval.Pointer("/"+section, key))
 		if section == "resources" && key != "" {
 			var err error
 			if b.URI, err = uri.ParsePattern(key); err != nil {
@@ -218,7 +224,6 @@ func toolName(n syntax.Node) string {
 func isBlank(r rune) bool { return r == ' ' || !strconv.IsPrint(r) }
 
 func (doc *Document) readBlock(o syntax.Object, key, rule string) *Block {
-	o.Get("description").Optional().Text()
 	b := &Block{
 		Key:       key,
 		Rule:      rule,

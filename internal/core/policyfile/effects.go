@@ -54,8 +54,7 @@ func (doc *Document) readEffects(block syntax.Object, rule string) (e Effects) {
 		e.Remember = append(e.Remember, doc.readWrite(n, element(rule+"/remember", i), rememberKeys))
 	}
 
-	result := block.Get("result").Optional().Object(resultKeys...)
-	result.Get("description").Optional().Text()
+	result := described(block.Get("result").Optional(), resultKeys)
 	e.ResultDenyIf = doc.readEntries(result, rule+"/result", "deny_if", afterCall)
 	for i, n := range result.Get("redact").Optional().Elements() {
 		doc.Redacts = true
@@ -79,8 +78,7 @@ func (doc *Document) readWrite(n syntax.Node, rule string, keys []string) Write 
 		w.As = doc.declared(n, n.Text())
 		return w
 	}
-	o := n.Object(keys...)
-	o.Get("description").Optional().Text()
+	o := described(n, keys)
 	w.As = doc.declared(o.Need("as"), o.Get("as").Text())
 	w.Conditions = doc.readConditions(o.Get("conditions").Optional(), afterCall)
 	w.From = readPath(o.Get("from"), afterCall)
@@ -91,8 +89,7 @@ func (doc *Document) readWrite(n syntax.Node, rule string, keys []string) Write 
 }
 
 func readRedaction(n syntax.Node, rule string) output.Rule {
-	o := n.Object(redactKeys...)
-	o.Get("description").Optional().Text()
+	o := described(n, redactKeys)
 	r := output.Rule{Name: rule}
 	var err error
 	switch names, regex, path := o.Get("detect"), o.Get("regex"), o.Get("path"); {

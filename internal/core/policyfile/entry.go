@@ -26,8 +26,7 @@ const misusedMemory = `a memory can be the "path" of exists, or the "value_from"
 
 func (doc *Document) readEntries(block syntax.Object, rule, key string, when moment) (entries []Entry) {
 	for i, n := range block.Get(key).Optional().Elements() {
-		o := n.Object(entryKeys...)
-		o.Get("description").Optional().Text()
+		o := described(n, entryKeys)
 		onDeny, reason := o.Get("on_deny").Optional(), o.Get("reason").Optional()
 		if !onDeny.Absent() {
 			reason.Errorf(`"reason" is another name for "on_deny"; give only one`)
@@ -49,7 +48,7 @@ func (doc *Document) readEntries(block syntax.Object, rule, key string, when mom
 }
 
 func (doc *Document) readAfter(list syntax.Node) (conditions []cond.Condition) {
-	for _, name := range list.Elements() {
+	for _, name := range nonEmpty(list, "after").Elements() {
 		if declared := doc.declared(name, name.Text()); declared != nil {
 			step := args.Step{Key: declared.Name, Index: args.ByKey}
 			path := &args.Path{Text: "memory" + step.String(), Root: args.FromMemory, Steps: []args.Step{step}}
@@ -58,10 +57,15 @@ func (doc *Document) readAfter(list syntax.Node) (conditions []cond.Condition) {
 			conditions = append(conditions, c)
 		}
 	}
-	if list.Kind() == syntax.List && len(list.Elements()) == 0 {
-		list.Errorf(`"after" cannot be empty`)
-	}
 	return conditions
+}
+
+// nonEmpty returns the value of a key, and records a fault if it is an empty list.
+func nonEmpty(list syntax.Node, key string) syntax.Node {
+	if list.Kind() == syntax.List && len(list.Elements()) == 0 {
+		list.Errorf("%q cannot be empty", key)
+	}
+	return list
 }
 
 // letExistsSeeDefaults is for rules that restrict. There, "exists" beside a test
@@ -149,21 +153,14 @@ func (doc *Document) readAny(o syntax.Object, when moment) (c cond.Condition) {
 			o.Get(key).Errorf(`%q cannot stand beside "any"; put it in the conditions inside`, key)
 		}
 	}
-	list := o.Get("any")
-	if list.Kind() == syntax.List && len(list.Elements()) == 0 {
-		list.Errorf(`"any" cannot be empty`)
-	}
-	for leaf := range cond.Leaves(doc.readConditions(list, when)) {
+	for leaf := range cond.Leaves(doc.readConditions(nonEmpty(o.Get("any"), "any"), when)) {
 		c.Any = append(c.Any, *leaf)
 	}
 	return c
 }
 
 func readPaths(list syntax.Node, when moment) (paths []*args.Path) {
-	if list.Kind() == syntax.List && len(list.Elements()) == 0 {
-		list.Errorf(`"paths" cannot be empty`)
-	}
-	for _, n := range list.Elements() {
+	for _, n := range nonEmpty(list, "paths").Elements() {
 		switch path := readPath(n, when); {
 		case path == nil:
 		case path.From(args.FromMemory):

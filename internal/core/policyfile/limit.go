@@ -52,7 +52,7 @@ func ParseLimit(rule string, src []byte) (Limit, error) {
 }
 
 func (doc *Document) readLimit(n syntax.Node, rule string) Limit {
-	o := n.Object(limitKeys...)
+	o := described(n, limitKeys)
 	l := readQuota(o, rule)
 	name, burst, increment, refund := o.Need("counter"), o.Get("burst"), o.Get("increment"), o.Get("refund")
 	l.Counter = name.Text()
@@ -169,7 +169,6 @@ func (l *Limit) setZone(zone *time.Location) {
 
 // readQuota reads the keys that a limit and a rate_limit share.
 func readQuota(o syntax.Object, rule string) Limit {
-	o.Get("description").Optional().Text()
 	l := newLimit(rule)
 	l.Reason = o.Get("on_deny").Optional().Text()
 	l.Scope = cmp.Or(o.Get("scope").Keyword("scope", scopes...), l.Scope)
@@ -205,7 +204,7 @@ func readRateLimit(n syntax.Node, rule, name string) Limit {
 	l := newLimit(rule)
 	switch n.Kind() {
 	case syntax.Map:
-		l = readQuota(n.Object(rateLimitKeys...), rule)
+		l = readQuota(described(n, rateLimitKeys), rule)
 		if l.Kind == counter.Distinct {
 			n.Errorf(`the kind distinct needs "per", so write it under "limits"`)
 		}

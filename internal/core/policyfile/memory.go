@@ -42,8 +42,7 @@ func readMemory(n syntax.Node) (declared []*memory.Declaration) {
 		if m.Name == "" || strings.TrimFunc(m.Name, isBlank) != m.Name {
 			m.Key.Errorf("the name of a memory cannot be empty or have spaces around it")
 		}
-		o := m.Value.Object(memoryKeys...)
-		o.Get("description").Optional().Text()
+		o := described(m.Value, memoryKeys)
 		d := &memory.Declaration{
 			Name:       m.Name,
 			Scope:      o.Get("scope").Keyword("scope", scopes...),
