@@ -11,25 +11,17 @@ import (
 //
 // An expression stays if it has several variables or a length, or is part of a query.
 func Fill(template string, values map[string]string, completing string) string {
-	var filled strings.Builder
-	for {
-		literal, rest, _ := strings.Cut(template, "{")
-		expression, rest, closed := strings.Cut(rest, "}")
-		if !closed {
-			return filled.String() + template
-		}
+	return expressions.ReplaceAllStringFunc(template, func(braced string) string {
+		expression := braced[1 : len(braced)-1]
 		name := strings.TrimLeft(expression, "+/.")
 		operator := expression[:len(expression)-len(name)]
 		name = strings.TrimSuffix(name, "*")
-		filled.WriteString(literal)
-		if value := values[name]; value == "" || name == completing {
-			filled.WriteString("{" + expression + "}")
-		} else {
-			// Slashes stay, since a server that completes puts the value into a path as it is.
-			filled.WriteString(strings.TrimPrefix(operator, "+") + strings.ReplaceAll(url.PathEscape(value), "%2F", "/"))
+		if values[name] == "" || name == completing {
+			return braced
 		}
-		template = rest
-	}
+		// Slashes stay, since a server that completes puts the value into a path as it is.
+		return strings.TrimPrefix(operator, "+") + strings.ReplaceAll(url.PathEscape(values[name]), "%2F", "/")
+	})
 }
 
 // Suggested returns the URI, or the narrower template, that a completion's suggestion leads to.

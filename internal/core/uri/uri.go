@@ -8,6 +8,7 @@ package uri
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -39,21 +40,16 @@ func ParseTemplate(text string) (URI, error) {
 	if strings.Contains(text, hole) {
 		return Parse(text)
 	}
-	var template strings.Builder
-	for {
-		literal, rest, _ := strings.Cut(text, "{")
-		expression, rest, closed := strings.Cut(rest, "}")
-		if !closed {
-			return parse(template.String() + text)
+	return parse(expressions.ReplaceAllStringFunc(text, func(braced string) string {
+		if braced[1] == '?' || braced[1] == '#' {
+			return "" // A query or a fragment may be left out, and the URI is judged without them anyway.
 		}
-		template.WriteString(literal)
-		// A query or a fragment may be left out, and the URI is judged without them anyway.
-		if !strings.HasPrefix(expression, "?") && !strings.HasPrefix(expression, "#") {
-			template.WriteString(hole)
-		}
-		text = rest
-	}
+		return hole
+	}))
 }
+
+// expressions matches those of a URI template, with their braces.
+var expressions = regexp.MustCompile(`\{[^}]*\}`)
 
 func parse(text string) (u URI, err error) {
 	// Some servers decode a slash before they look at the path, and others after.
