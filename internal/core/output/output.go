@@ -147,7 +147,7 @@ func (o Output) Apply(rules Rules, extra detect.Scanner, outputSchema map[string
 		}
 	}
 	if o.texts != nil && after.texts == nil {
-		after.text, after.texts = CutTexts(jsonval.Frozen(after.text))
+		after.text, after.texts = cutTexts(jsonval.Frozen(after.text))
 	}
 	return jsonval.Frozen(after.text), Changes{r.count, r.rules, after.texts}, nil
 }

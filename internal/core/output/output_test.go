@@ -322,14 +322,14 @@ func TestTextsApart(t *testing.T) {
 	if got := WithTexts([]byte(frame), nil); got != frame {
 		t.Errorf("without texts: %s", got)
 	}
-	if rest, texts := CutTexts(whole); string(rest) != frame || strings.Join(texts, "|") != "a\n<||b" {
+	if rest, texts := cutTexts(whole); string(rest) != frame || strings.Join(texts, "|") != "a\n<||b" {
 		t.Errorf("got %s and %q", rest, texts)
 	}
 }
 
 func TestTextsBesideGiveTheSameResult(t *testing.T) {
 	in := texts("a EMP-1 bcdefgh", `{"a":"bcde","password":"plum"}`, "", "the end")
-	frame, apart := CutTexts(in)
+	frame, apart := cutTexts(in)
 	for _, rules := range []Rules{{staff}, {secrets, maxSize(1000)}, {path(".a")}, {staff, maxSize(35)}, {maxSize(5)}, {maxSize(60)}, {regex("none")}} {
 		want, _, wantWithheld := Parse(Tool, in, false).Apply(rules, nil, nil)
 		got, changes, withheld := Parse(Tool, string(frame), false).Beside(apart).Apply(rules, nil, nil)

@@ -44,8 +44,8 @@ func WithTexts(result []byte, texts []string) string {
 	}))
 }
 
-// CutTexts is the reverse of [WithTexts]. It returns a string for each block up to the last that has a text.
-func CutTexts(result string) (rest []byte, texts []string) {
+// cutTexts is the reverse of [WithTexts]. It returns a string for each block up to the last that has a text.
+func cutTexts(result string) (rest []byte, texts []string) {
 	rest = editTexts(jsonval.View(result), func(e *editor, block int, v jsonval.Text) {
 		texts = append(texts, make([]string, block+1-len(texts))...)
 		texts[block] = v.Unquote()
