@@ -124,8 +124,13 @@ func (r *redactor) request(e *editor, depth int) {
 				continue
 			}
 		case "_meta", "metadata", "structuredContent", "input":
-			if next.Get("type") == nil { // With a type it is a field of a form.
-				r.meta(e, depth+1)
+			r.meta(e, depth+1)
+			continue
+		case "properties": // The fields of a form may have any of these names.
+			if next.IsObject() {
+				for range e.Items {
+					r.request(e, depth+2)
+				}
 				continue
 			}
 		}

@@ -108,6 +108,16 @@ func TestSearching(t *testing.T) {
 			`{"resultType":"input_required","requestState":"1","inputRequests":{"q1":{"params":{"mode":"form","message":"a1","requestedSchema":{"type":"object","properties":{"type":{"maximum":5,"title":"b1"}}}}}}}`,
 			`{"resultType":"input_required","requestState":"1","inputRequests":{"q1":{"params":{"mode":"form","message":"a#","requestedSchema":{"type":"object","properties":{"type":{"maximum":5,"title":"b#"}}}}}}}`,
 		},
+		{
+			"data with a type, in a request for sampling", Tool, Rules{secrets},
+			`{"inputRequests":{"q":{"params":{"messages":[{"content":{"structuredContent":{"type":"db","password":"plum-41","card":4242424242424242}}}]}}}}`,
+			`{"inputRequests":{"q":{"params":{"messages":[{"content":{"structuredContent":{"type":"db","password":"#","card":"#"}}}]}}}}`,
+		},
+		{
+			"a form's field with the name of data", Tool, Rules{regex(`[0-9]|number`)},
+			`{"inputRequests":{"q":{"params":{"requestedSchema":{"properties":{"input":{"type":"number","maximum":5,"title":"b1"}}}}}}}`,
+			`{"inputRequests":{"q":{"params":{"requestedSchema":{"properties":{"input":{"type":"number","maximum":5,"title":"b#"}}}}}}}`,
+		},
 		{"progress", Notice, Rules{regex(`[0-9]`), path(".a")}, `{"progressToken":"p1","progress":1,"total":2,"message":"a1"}`, `{"progressToken":"p1","progress":1,"total":2,"message":"a#"}`},
 		{"a log line", Notice, Rules{regex(`info|AAAA`)}, `{"level":"info","logger":"info","data":"AAAA"}`, `{"level":"info","logger":"#","data":"#"}`},
 		{"a task's status", Notice, Rules{regex(`1|work`)}, `{"taskId":"1","status":"working","statusMessage":"1","ttl":1}`, `{"taskId":"1","status":"working","statusMessage":"#","ttl":1}`},
@@ -129,6 +139,21 @@ func TestPaths(t *testing.T) {
 		{"the same string elsewhere", Tool, Rules{path(".a")}, texts("is O\"Neil, xO\\\"Neil", `{"a":"O\"Neil","b":{"O\"Neil":1}}`), texts("is #, x#", `{"a":"#","b":{"#":1}}`)},
 		{"strings that start alike", Tool, Rules{path("[*]")}, texts(`["abcd","abcde","cdxy"]`, "abcdf abcde abcdxy"), texts(`["#","#","#"]`, "#f # #")},
 		{"a removed value elsewhere", Tool, Rules{path(".a")}, texts(`{"a":{"n":123456,"s":"Elm St","m":1}}`, "1 at Elm St, 123456"), texts(`{}`, "1 at #, #")},
+		{
+			"a number in the blocks of a wrapped list", Tool, Rules{path(".result[*].pay")},
+			`{"content":[{"text":"{\"pay\":52000,\"id\":152000}"}],"structuredContent":{"result":[{"pay":52000,"id":152000}]}}`,
+			`{"content":[{"text":"{\"pay\":\"#\",\"id\":152000}"}],"structuredContent":{"result":[{"id":152000}]}}`,
+		},
+		{
+			"a number in wrapped text", Tool, Rules{path(".pay")},
+			`{"content":[{"text":"{\"pay\":52000}"}],"structuredContent":{"result":"{\"pay\":52000}"}}`,
+			`{"content":[{"text":"{}"}],"structuredContent":{"result":"{\"pay\":\"#\"}"}}`,
+		},
+		{
+			"another field with the same number", Tool, Rules{path(".pay")},
+			`{"content":[{"text":"{\"pay\":52000,\"cap\":52000}"}],"structuredContent":{"pay":52000,"cap":52000}}`,
+			`{"content":[{"text":"{\"cap\":52000}"}],"structuredContent":{"cap":52000}}`,
+		},
 		{"short and empty strings", Tool, Rules{path(".a"), path(".b")}, texts(`{"a":"m","b":"","name":"Sam (m)"}`), texts(`{"a":"#","b":"#","name":"Sam (#)"}`)},
 		{"prose alone", Tool, ssn, texts("ssn a-1"), "withheld by path.people[*].ssn"},
 		{"prose after a failure", Tool, ssn, `{"isError":true,"content":[{"text":"no"}]}`, ""},

@@ -18,14 +18,16 @@ type pathRule struct {
 // applyPaths takes what the paths name out of the structured content and of all text that is JSON.
 func (r *redactor) applyPaths(o Output) jsonval.Text {
 	applied := false
-	inText := func(e *editor) {
-		applied = r.followIn(e, r.paths, 0) || applied
+	apply := func(e *editor) {
+		before := r.count
+		r.follow(e, r.paths, 0)
+		applied, r.reshaped = true, r.reshaped || r.count == before
 	}
+	inText := func(e *editor) { inContainer(e, apply) }
 	text := o.editParts(func(p part) bool {
 		switch e := p.editor; {
 		case p.kind == structured && !p.value.IsString():
-			applied = true
-			e.again(p.value, func() { r.follow(e, r.paths, 0) })
+			e.again(p.value, func() { apply(e) })
 		case p.kind == other, p.kind == blob && editEncoded(e, p.value, false, inText):
 		default:
 			e.inString(p.value, inText)
@@ -38,13 +40,11 @@ func (r *redactor) applyPaths(o Output) jsonval.Text {
 	return text
 }
 
-// followIn follows the paths in a text, and reports whether it is a JSON object or list.
-func (r *redactor) followIn(e *editor, paths []pathRule, depth int) bool {
-	if containerIn(jsonval.Frozen(e.text)) == nil {
-		return false
+// inContainer lets read go through an editor's text, if that is a JSON object or list.
+func inContainer(e *editor, read func(*editor)) {
+	if containerIn(jsonval.Frozen(e.text)) != nil {
+		e.asJSON(func() { read(e) })
 	}
-	e.asJSON(func() { r.follow(e, paths, depth) })
-	return true
 }
 
 // follow edits the items of the next value. It follows all paths at once, because
@@ -54,7 +54,9 @@ func (r *redactor) follow(e *editor, paths []pathRule, depth int) {
 		return
 	}
 	if e.Peek().IsString() {
-		e.inString(e.Next(), func(e *editor) { r.followIn(e, paths, depth+1) })
+		e.inString(e.Next(), func(e *editor) {
+			inContainer(e, func(e *editor) { r.follow(e, paths, depth+1) })
+		})
 		return
 	}
 	for depth >= len(r.pathsAt) {

@@ -19,6 +19,7 @@ type redactor struct {
 	shape    Shape
 
 	taken    literals      // what the paths took out, which must not stand elsewhere either
+	reshaped bool          // the paths found nothing in some of the JSON, which may hold the same data in another shape
 	spans    []detect.Span // a buffer
 	pathsAt  [][]pathRule  // a buffer for each depth
 	count    int
@@ -96,8 +97,9 @@ func (r *redactor) scalar(e *editor, v jsonval.Text, name detect.Name, depth int
 	case v.IsString():
 		e.inString(v, func(e *editor) { r.text(e, depth) })
 	case v.IsNumber():
+		// Where the paths fit, a number that equals one they took out is another field's.
 		number := editor{text: v}
-		if r.mask(&number, false); number.changed {
+		if r.mask(&number, r.reshaped && r.taken.has(jsonval.Frozen(v))); number.changed {
 			e.set(v, `"`+string(number.finish())+`"`)
 		}
 	}
