@@ -27,7 +27,9 @@ func (r *redactor) applyPaths(o Output) jsonval.Text {
 	text := o.editParts(func(p part) bool {
 		switch e := p.editor; {
 		case p.kind == structured && !p.value.IsString():
+			wasApplied, before := applied, r.count
 			e.again(p.value, func() { apply(e) })
+			applied = wasApplied || r.count > before || !wrapsProse(p.value)
 		case p.kind == other, p.kind == blob && editEncoded(e, p.value, false, inText):
 		default:
 			e.inString(p.value, inText)
@@ -38,6 +40,12 @@ func (r *redactor) applyPaths(o Output) jsonval.Text {
 		r.withheld = &Withheld{Rule: r.paths[0].name, Why: "The result has no JSON from which to redact a field."}
 	}
 	return text
+}
+
+// wrapsProse reports whether structured content is only a text that is not JSON, as FastMCP wraps it.
+func wrapsProse(value jsonval.Text) bool {
+	only := onlyString(value)
+	return only != nil && value.Get("result") != nil && containerIn(contents(only)) == nil
 }
 
 // inContainer lets read go through an editor's text, if that is a JSON object or list.

@@ -1,6 +1,7 @@
 package uri
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,9 +11,15 @@ import (
 // maxLogged is far more than a log shows of a URI, so that a secret which starts in the part shown is seen whole.
 const maxLogged = 16 << 10
 
+// unescapedPassword matches user:pass#word@host, and the same with ? or /. A host and its port do not match.
+var unescapedPassword = regexp.MustCompile(`^([^:/?#]*://)[^:/?#@\[]*:\d*[^\d/?#][^/?#]*[/?#].*@`)
+
 // ForLog returns a URI, valid or not, without the parts in which credentials travel:
 // its user, query and fragment become "…". Secrets of a known form in the rest are redacted.
 func ForLog(text string) string {
+	if m := unescapedPassword.FindStringSubmatch(text); m != nil {
+		text = m[1] + "…" // there is no telling where the password ends
+	}
 	if end := strings.IndexAny(text, "?#"); end >= 0 {
 		text = text[:end+1] + "…"
 	}
