@@ -27,7 +27,7 @@ func (g *Guard) Install(s *server.MCPServer) {
 	in.Hooks = mcpgo.Hooks{
 		Server: s, DryRun: g.opts.DryRun,
 		Grant: g.grantOf, Visible: in.visible, Preview: in.preview, ReportNotFound: in.reportNotFound, EndSession: in.endSession,
-		Redacts: g.redactsNotices, Redact: g.Redact,
+		Redacts: g.redactsNotices, Redact: g.Redact, Warn: in.warn,
 	}
 	in.Add()
 	server.WithToolFilter(in.filter)(s)

@@ -38,6 +38,7 @@ type Hooks struct {
 	EndSession     func(ctx context.Context, session string)
 	Redacts        func(ctx context.Context, session string) bool
 	Redact         Redactor
+	Warn           func(message string) // logs each message once
 
 	addedTo    atomic.Pointer[server.Hooks]
 	announced  atomic.Pointer[mcp.ServerCapabilities]
@@ -50,7 +51,6 @@ type Hooks struct {
 	met             atomic.Int64 // counts them
 	covering        sync.Mutex
 	hasCovered      atomic.Bool
-	firstCutOff     sync.Once
 	firstTask       sync.Once
 	grantsHaveTasks atomic.Bool
 }

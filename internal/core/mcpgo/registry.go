@@ -2,7 +2,6 @@ package mcpgo
 
 import (
 	"context"
-	"log/slog"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -158,10 +157,8 @@ type stillOpen struct{}
 // cutOff unregisters a session that needs a stand-in and cannot get one. Its calls
 // are still served, but nothing that is sent to its id or to all clients reaches it.
 func (h *Hooks) cutOff(ctx context.Context, session server.ClientSession) {
-	h.firstCutOff.Do(func() {
-		slog.ErrorContext(ctx, "callgate: the policy must see the notifications that belong to no call, but this version of mcp-go hides them, "+
-			"so sessions are unregistered and get none; upgrade callgate, or use an earlier mcp-go")
-	})
+	h.Warn("the policy must see the notifications that belong to no call, but this version of mcp-go hides them, " +
+		"so sessions are unregistered and get none; upgrade callgate, or use an earlier mcp-go")
 	h.Server.UnregisterSession(context.WithValue(ctx, stillOpen{}, true), session.SessionID())
 }
 

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"log"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -39,10 +39,7 @@ func TestASessionThatCannotGetAStandInHearsNoBroadcast(t *testing.T) {
 			t.Run(field+"/"+setup, func(t *testing.T) {
 				mcpgo.LookForSessionsIn(t, field)
 				var logged bytes.Buffer
-				defer log.SetOutput(log.Writer())
-				log.SetOutput(&logged)
-
-				g := callgate.New(plain, nil)
+				g := callgate.New(plain, &callgate.Options{Logger: slog.New(slog.NewTextHandler(&logged, &slog.HandlerOptions{Level: slog.LevelError}))})
 				s := server.NewMCPServer("test", "1", server.WithTaskCapabilities(true, true, true), g.Install)
 				s.AddTool(mcp.NewTool("t"), func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 					return mcp.NewToolResultText("done"), nil
