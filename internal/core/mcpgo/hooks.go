@@ -57,7 +57,7 @@ type Hooks struct {
 
 // Add adds the hooks to the server's own, and sees to it that a later WithHooks does not lose them.
 func (h *Hooks) Add() {
-	if h.registry = registryOf(h.Server); !knowsRegistry() {
+	if h.registry = privateMap(h.Server, registryField); !knowsRegistry() {
 		h.registry, h.lacksRegistry = new(sync.Map), true
 	}
 	hooks := h.addToServer()
@@ -113,6 +113,10 @@ func (h *Hooks) before(ctx context.Context, _ any, _ mcp.MCPMethod, request any)
 	case *mcp.SubscriptionsListenRequest:
 		if h.judge(ctx, req, false) != nil {
 			req.Params.Notifications.ResourceSubscriptions = nil
+		}
+		if !h.coverListener(ctx) {
+			h.Warn(hiddenNotices)
+			req.Params.Notifications = mcp.SubscriptionFilter{}
 		}
 	case *mcp.CompleteRequest:
 		if !h.DryRun && h.judge(ctx, req, true) != nil { // It is reported with its result.

@@ -43,6 +43,9 @@ func redactNotice(ctx context.Context, redact Redactor, to server.ClientSession,
 	return params, ok && err == nil
 }
 
+// outboxSize is how many notifications may wait for their redaction. mcp-go drops any more.
+const outboxSize = 256
+
 // An outbox takes a handler's notifications, and sends them on in order.
 type outbox struct {
 	session server.ClientSession
@@ -61,7 +64,7 @@ func (o *outbox) NotificationChannel() chan<- mcp.JSONRPCNotification {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.queue == nil {
-		o.queue, o.flushes = make(chan mcp.JSONRPCNotification, 256), make(chan chan struct{})
+		o.queue, o.flushes = make(chan mcp.JSONRPCNotification, outboxSize), make(chan chan struct{})
 		// Work that the handler has started may go on sending for as long as it has the context.
 		unused := make(chan struct{})
 		runtime.AddCleanup(o, func(unused chan struct{}) { close(unused) }, unused)
@@ -70,7 +73,7 @@ func (o *outbox) NotificationChannel() chan<- mcp.JSONRPCNotification {
 	return o.queue
 }
 
-func forward(queue chan mcp.JSONRPCNotification, flushes chan chan struct{}, unused chan struct{}, send func(mcp.JSONRPCNotification)) {
+func forward(queue chan mcp.JSONRPCNotification, flushes chan chan struct{}, unused <-chan struct{}, send func(mcp.JSONRPCNotification)) {
 	drain := func() {
 		for range len(queue) {
 			send(<-queue)

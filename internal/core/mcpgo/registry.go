@@ -22,21 +22,22 @@ type peer struct {
 	covered bool                            // the registry has a stand-in; guarded by Hooks.covering
 }
 
-// registryField is the private field in which the server keeps its sessions. Only tests change it.
-var registryField = "sessions"
+// The private fields in which the server keeps its sessions by their ids, and the set
+// of those that serve a subscriptions/listen over HTTP. Only tests change them.
+var registryField, listenersField = "sessions", "listenSessions"
 
-// registryOf returns the server's sessions by their ids, or nil if it keeps them another way.
-func registryOf(s *server.MCPServer) *sync.Map {
-	if field := privateField(s, registryField); field.IsValid() && field.Type() == reflect.TypeFor[sync.Map]() {
+// privateMap returns one of those fields, or nil if the server keeps its sessions another way.
+func privateMap(s *server.MCPServer, name string) *sync.Map {
+	if field := privateField(s, name); field.IsValid() && field.Type() == reflect.TypeFor[sync.Map]() {
 		return (*sync.Map)(field.Addr().UnsafePointer())
 	}
 	return nil
 }
 
-// knowsRegistry reports whether this version of mcp-go puts a new session where registryOf looks.
+// knowsRegistry reports whether this version of mcp-go puts a new session into registryField.
 func knowsRegistry() bool {
 	s, session := server.NewMCPServer("", ""), server.NewInProcessSession("probe", nil)
-	registry := registryOf(s)
+	registry := privateMap(s, registryField)
 	return registry != nil && s.RegisterSession(context.Background(), session) == nil && entryOf(registry, session) != nil
 }
 
@@ -151,14 +152,45 @@ func (h *Hooks) cover(p *peer) {
 	}
 }
 
+// coverListener gives a subscriptions/listen over HTTP a stand-in until its request ends, and
+// reports false if it needs one and cannot get one. mcp-go keeps such a session apart from the
+// others. It gets a stand-in whatever the policy, since that may change while the stream is open.
+func (h *Hooks) coverListener(ctx context.Context) bool {
+	session, listeners := server.ClientSessionFromContext(ctx), privateMap(h.Server, listenersField)
+	switch {
+	case h.DryRun || !overHTTP(session) || !h.serves(ctx):
+		return true
+	case listeners == nil:
+		return !h.Redacts(ctx, idOf(session))
+	}
+	for key := range listeners.Range {
+		// The entry may be another guard's stand-in. It has no filter yet, so it gets nothing during the swap.
+		if entry, ok := key.(server.ClientSession); ok && sameSession(original(entry), session) {
+			o := &outbox{session: entry, queue: make(chan mcp.JSONRPCNotification, outboxSize)}
+			standIn := newStandIn(o, unable{}, unable{})
+			listeners.Delete(entry)
+			listeners.Store(standIn, struct{}{})
+			go func() {
+				defer listeners.Delete(standIn)
+				forward(o.queue, nil, ctx.Done(), func(n mcp.JSONRPCNotification) { h.pass(context.WithoutCancel(ctx), entry, n) })
+			}()
+			break
+		}
+	}
+	return true
+}
+
+// hiddenNotices is the error for a version of mcp-go whose sessions cannot get a stand-in.
+const hiddenNotices = "the policy must see the notifications that belong to no call, but this version of mcp-go hides them, " +
+	"so sessions get none; upgrade callgate, or use an earlier mcp-go"
+
 // stillOpen marks the context with which cutOff unregisters a session, so that its counters and labels are kept.
 type stillOpen struct{}
 
 // cutOff unregisters a session that needs a stand-in and cannot get one. Its calls
 // are still served, but nothing that is sent to its id or to all clients reaches it.
 func (h *Hooks) cutOff(ctx context.Context, session server.ClientSession) {
-	h.Warn("the policy must see the notifications that belong to no call, but this version of mcp-go hides them, " +
-		"so sessions are unregistered and get none; upgrade callgate, or use an earlier mcp-go")
+	h.Warn(hiddenNotices)
 	h.Server.UnregisterSession(context.WithValue(ctx, stillOpen{}, true), session.SessionID())
 }
 

@@ -5,13 +5,17 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/callgate/callgate"
+	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/mcpgo"
 )
 
@@ -83,5 +87,79 @@ func TestASessionThatCannotGetAStandInHearsNoBroadcast(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// A listenStream is the body of a response to subscriptions/listen.
+type listenStream struct {
+	*httptest.ResponseRecorder
+	hangUp func()
+}
+
+// listenOverHTTP subscribes to changes of the tools. It must be called in a synctest bubble.
+func listenOverHTTP(t *testing.T, s *server.MCPServer) listenStream {
+	ctx, cancel := context.WithCancel(t.Context())
+	req := httptest.NewRequestWithContext(ctx, http.MethodPost, "http://localhost/mcp", strings.NewReader(`{"jsonrpc": "2.0", "id": 7,
+		"method": "subscriptions/listen", "params": {"notifications": {"toolsListChanged": true},
+		"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}}}`))
+	req.Header = http.Header{
+		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+		"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"subscriptions/listen"},
+	}
+	stream := listenStream{httptest.NewRecorder(), func() { cancel(); synctest.Wait() }}
+	go server.NewStreamableHTTPServer(s).ServeHTTP(stream.ResponseRecorder, req)
+	synctest.Wait()
+	return stream
+}
+
+func TestABroadcastToAListenStreamIsRedacted(t *testing.T) {
+	plain, redacting := oncePerSession(t, ""), oncePerSession(t, `"result": {"redact": [{"regex": "payroll"}]}, `)
+	for setup, want := range map[string]string{
+		"no need": "for payroll", "redacting": "for [redacted]", "after a reload": "for [redacted]",
+		"the first of two guards": "for [redacted]", "the second of two guards": "for [redacted]",
+		"moved, no need": "for payroll", "moved, redacting": "",
+	} {
+		t.Run(setup, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				if strings.HasPrefix(setup, "moved") {
+					mcpgo.LookForListenersIn(t, "renamed")
+				}
+				var logged bytes.Buffer
+				g := callgate.New(plain, &callgate.Options{Logger: slog.New(slog.NewTextHandler(&logged, &slog.HandlerOptions{Level: slog.LevelError}))})
+				s := server.NewMCPServer("test", "1", server.WithToolCapabilities(true), g.Install)
+				switch setup {
+				case "redacting", "moved, redacting":
+					g.SetEvaluator(redacting)
+				case "the first of two guards":
+					g.SetEvaluator(redacting)
+					callgate.New(plain, nil).Install(s)
+				case "the second of two guards":
+					callgate.New(redacting, nil).Install(s)
+				}
+				stream := listenOverHTTP(t, s)
+				if setup == "after a reload" {
+					g.SetEvaluator(redacting)
+				}
+				s.SendNotificationToAllClients(mcp.MethodNotificationToolsListChanged, map[string]any{"why": "for payroll"})
+				synctest.Wait()
+				stream.hangUp()
+
+				var heard string
+				for line := range strings.Lines(stream.Body.String()) {
+					if params := jsonval.Text(strings.TrimPrefix(line, "data: ")).Get("params"); params.Get("why") != nil {
+						heard += params.Get("why").Unquote()
+						if string(params.Get("_meta", mcp.MetaKeySubscriptionID)) != "7" {
+							t.Errorf("the notice lacks its subscription's id: %s", line)
+						}
+					}
+				}
+				if heard != want || (logged.Len() > 0) != (want == "") {
+					t.Errorf("heard %q, want %q; the stream: %s; logged: %s", heard, want, stream.Body, &logged)
+				}
+				if n := mcpgo.Listeners(s); n != 0 {
+					t.Errorf("%d streams are still registered", n)
+				}
+			})
+		})
 	}
 }
