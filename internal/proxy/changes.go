@@ -133,8 +133,11 @@ func agreesToNothing(filter value) bool {
 	return true
 }
 
-// endSubscription takes a cancellation of the server's, and reports whether it names a subscription.
+// endSubscription passes on a notification of the server's if it cancels a subscription, and reports whether it does.
 func (r *relay) endSubscription(notice *message) bool {
+	if notice.method != methodCancelled {
+		return false
+	}
 	s := r.subscriptionOf(notice.params.Get("requestId"))
 	if s == nil {
 		return false

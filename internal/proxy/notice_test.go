@@ -68,6 +68,18 @@ func TestNewsOfAChangeIsRedactedButReachesItsSubscriber(t *testing.T) {
 	})
 }
 
+func TestTheReasonForEndingASubscriptionIsRedacted(t *testing.T) {
+	ended := func(reason string) string {
+		return notice(methodCancelled, `{"requestId":"ALL-2","reason":"`+reason+`","_meta":{"io.modelcontextprotocol/subscriptionId":"ALL-2"}}`)
+	}
+	withRig(t, nil, func(r *rig) {
+		r.proxy.guard.SetEvaluator(policyOf(r.T, noticePolicy))
+		r.client(request(`"ALL-2"`, methodListen, `{"notifications":{"resourceSubscriptions":["doc://a"]},`+modernMeta+"}"))
+		r.server(ended("ALL-3"))
+		r.clientGets(ended("[redacted]"))
+	})
+}
+
 func TestAReusedTokenDoesNotLiftACallsRules(t *testing.T) {
 	withContentRig(t, nil, func(r *rig) {
 		r.client(toolCall(1, "echo", withToken))

@@ -46,12 +46,8 @@ func (r *relay) notify(m *message, cause *exchange) {
 	case methodProgress:
 		r.passProgress(m)
 		return
-	case methodCancelled:
-		if r.endSubscription(m) {
-			return
-		}
 	}
-	if m = r.screened(m, cause); m != nil && !r.fanOut(m) {
+	if m = r.screened(m, cause); m != nil && !r.endSubscription(m) && !r.fanOut(m) {
 		r.route(m, cause)
 	}
 }
