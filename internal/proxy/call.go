@@ -43,9 +43,10 @@ func (cancellation) Error() string { return "the client cancelled the call" }
 
 func (r *relay) startCall(x *exchange) {
 	ctx, cancel := context.WithCancelCause(r.ctx)
-	c, ahead := &call{exchange: x, kind: kindOf(x.method), r: r}, x.from.lastTurn
-	x.from.lastTurn = &c.turnOver
-	r.judging.Add(1)
+	x.judged, x.settled = make(latch), make(latch)
+	c := &call{exchange: x, kind: kindOf(x.method), r: r, turnOver: make(latch), replied: make(latch)}
+	ahead := x.from.lastTurn
+	x.from.lastTurn = c.turnOver
 	r.unsent.add(len(x.raw))
 	x.stop = func(notice *message) {
 		cancel(cancellation{notice})
@@ -70,7 +71,8 @@ func (r *relay) startCall(x *exchange) {
 
 // endTurn lets the next call go ahead.
 func (c *call) endTurn() {
-	if c.turnOver.open() {
+	if !c.turnOver.isOpen() {
+		c.turnOver.open()
 		c.r.unsent.add(-len(c.raw))
 	}
 }
@@ -78,9 +80,7 @@ func (c *call) endTurn() {
 // endJudging records that the call has been sent to the server, or never will be.
 func (c *call) endJudging() {
 	c.endTurn()
-	if c.judged.open() {
-		c.r.judging.Done()
-	}
+	c.judged.open()
 }
 
 func (c *call) reply(response value) {
@@ -88,12 +88,11 @@ func (c *call) reply(response value) {
 	c.r.unread.add(-c.held)
 	c.held, c.answer = 0, nil // A slow client keeps the call in memory.
 	c.replied.open()
-	c.r.lastReply.CompareAndSwap(&c.replied, nil) // Otherwise an idle session would keep its last call in memory.
 }
 
 // serve returns the response to the call. Calls are charged, and reach the
 // server, in the order in which they came: each follows the one ahead.
-func (c *call) serve(ctx context.Context, ahead *latch) value {
+func (c *call) serve(ctx context.Context, ahead latch) value {
 	if err := c.read(); err != nil {
 		ahead.waitAtMost(turnTimeout)
 		return newFault(c.id, mcp.INVALID_PARAMS, err)
@@ -206,7 +205,7 @@ func (c *call) run(ctx context.Context, a adapter.Admission) adapter.Result {
 	var status value // of the task, if the server answers with one
 	sent, err := r.server.post(c.id, compose, c.exchange, func(m *message) {
 		r.unread.add(len(m.raw))
-		r.lastReply.Store(&c.replied)
+		r.lastReply.Store(c.replied)
 		if c.target == "" {
 			status = taskIn(m.result)
 		}

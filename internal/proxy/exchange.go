@@ -129,7 +129,7 @@ func (r *relay) disconnected(from *source) {
 		r.mu.Lock()
 		_, open := r.open[x]
 		r.mu.Unlock()
-		if open && (r.isShared() || x.isCall && !x.judged.isOpen()) {
+		if open && (r.isShared() || !x.judged.isOpen()) {
 			notice, _ := parse(newCancellation(x.id, "The client disconnected."))
 			x.cancel(notice)
 		}

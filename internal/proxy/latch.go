@@ -1,9 +1,6 @@
 package proxy
 
-import (
-	"sync"
-	"time"
-)
+import "time"
 
 // The longest that a message waits in order to stay behind an earlier one.
 const (
@@ -11,60 +8,31 @@ const (
 	turnTimeout  = 5 * time.Second        // for the guard, whose store may take two seconds for each step
 )
 
-// A latch is a one-time signal, like a channel that is closed. It allocates
-// nothing unless it is waited for, and it may be opened twice.
-type latch struct {
-	mu     sync.Mutex
-	opened bool
-	waiter chan struct{}
-}
+// A latch is a one-time signal: a channel that one goroutine closes, and any may wait for. A nil latch is open.
+type latch chan struct{}
 
-// open opens the latch, and reports whether it was closed before.
-func (l *latch) open() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	first := !l.opened
-	l.opened = true
-	if first && l.waiter != nil {
-		close(l.waiter)
-	}
-	return first
-}
-
-func (l *latch) isOpen() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.opened
-}
-
-// wait waits until the latch is open.
-func (l *latch) wait() {
-	if opening := l.opening(); opening != nil {
-		<-opening
+// open opens the latch, unless it is open already.
+func (l latch) open() {
+	if !l.isOpen() {
+		close(l)
 	}
 }
 
-func (l *latch) waitAtMost(limit time.Duration) {
-	if opening := l.opening(); opening != nil {
-		select {
-		case <-opening:
-		case <-time.After(limit):
-		}
+func (l latch) isOpen() bool {
+	select {
+	case <-l:
+		return true
+	default:
+		return l == nil
 	}
 }
 
-// opening returns a channel that is closed when the latch opens, or nil if it is open. A nil latch is open.
-func (l *latch) opening() <-chan struct{} {
-	if l == nil {
-		return nil
+func (l latch) waitAtMost(limit time.Duration) {
+	if l.isOpen() {
+		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.opened {
-		return nil
+	select {
+	case <-l:
+	case <-time.After(limit):
 	}
-	if l.waiter == nil {
-		l.waiter = make(chan struct{})
-	}
-	return l.waiter
 }

@@ -95,7 +95,7 @@ type source struct {
 	header http.Header // nil on stdio
 
 	// Only the goroutine that gives the messages to the relay uses these.
-	lastTurn *latch      // what the next call waits for, to stay behind the latest one
+	lastTurn latch       // what the next call waits for, to stay behind the latest one
 	begun    []*exchange // the requests of a POST
 
 	// streaming, if not nil, is called when the server answers with an event stream.

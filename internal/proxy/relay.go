@@ -49,8 +49,7 @@ type relay struct {
 
 	workers   *workers
 	calls     sync.WaitGroup
-	judging   sync.WaitGroup        // the calls that may yet be sent to the server
-	lastReply atomic.Pointer[latch] // opens when the server's latest answer to a call has reached the client
+	lastReply atomic.Value // a latch that opens when the server's latest answer to a call has reached the client
 
 	mu            sync.Mutex
 	open          map[*exchange]struct{}
@@ -101,7 +100,7 @@ func (r *relay) run() error {
 	// If its context ended first, a call that has failed would count as interrupted, and get no refund.
 	for _, x := range r.openExchanges() {
 		if x.answered.Load() {
-			x.settled.wait()
+			<-x.settled
 		}
 	}
 	r.stop(errServerGone)

@@ -114,13 +114,13 @@ func (c *remote) startListening() {
 	c.stopListening()
 	c.stopListening = cancel
 	c.mu.Unlock()
-	var tried latch
-	go c.listen(ctx, &tried)
+	tried := make(latch)
+	go c.listen(ctx, tried)
 	tried.waitAtMost(orderTimeout)
 }
 
 // listen keeps the stream open, unless the server says that it has none.
-func (c *remote) listen(ctx context.Context, tried *latch) {
+func (c *remote) listen(ctx context.Context, tried latch) {
 	var events eventReader
 	for pause := minReconnect; ; pause = min(2*pause, maxReconnect) {
 		resp, err := c.do(ctx, http.MethodGet, nil, nil, events.lastID)

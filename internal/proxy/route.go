@@ -22,7 +22,8 @@ func (r *relay) fromServer(m *message, cause *exchange) {
 		r.logStray(m.raw)
 	case m.isResponse(): // It is a second answer, or has a garbled id. Either way the guard has not seen it.
 	default:
-		r.lastReply.Load().waitAtMost(orderTimeout) // A task's status must not overtake the response that creates the task.
+		lastReply, _ := r.lastReply.Load().(latch)
+		lastReply.waitAtMost(orderTimeout) // A task's status must not overtake the response that creates the task.
 		_ = r.unread.waitForRoom(r.ctx, nil)
 		r.notify(m, cause)
 	}

@@ -58,7 +58,11 @@ func (r *relay) readClient(in *bufio.Reader) {
 		case err != nil:
 			r.client.hangUp(errClientGone)
 			defer time.AfterFunc(drainTimeout, r.conn.close).Stop()
-			r.judging.Wait()
+			for _, x := range r.openExchanges() {
+				if x.isCall {
+					<-x.judged
+				}
+			}
 			r.conn.close()
 			return
 		default:

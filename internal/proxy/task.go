@@ -33,13 +33,13 @@ type task struct {
 
 	final   chan value    // a final status that was on its way to the client
 	ended   chan *message // the task's result or error, or nil if there is none to be had
-	settled chan struct{} // closed once the guard has finished with the call
+	settled latch         // opens once the guard has finished with the call
 
 	// creation is the response that made the task, if it has to wait until the task is settled.
 	creation value
 
 	// judged, if not nil, is a response that holds all that the client may see of
-	// the result. It is set before settled is closed.
+	// the result. It is set before settled opens.
 	judged value
 
 	// ownStatus is set for a task that the proxy made up, to carry a refusal.
@@ -140,10 +140,8 @@ func (t *task) watch(ctx context.Context, status value, ask func(context.Context
 func poll(ctx context.Context, status value, ask func(context.Context, string) (value, error)) value {
 	for !isFinal(status) {
 		interval := max(milliseconds(status.Get("pollInterval"), minPoll, maxPoll), milliseconds(status.Get("pollIntervalMs"), minPoll, maxPoll))
-		select {
-		case <-ctx.Done():
+		if sleep(ctx, interval) != nil {
 			return nil
-		case <-time.After(interval):
 		}
 		var err error
 		status, err = ask(ctx, methodTaskGet)
@@ -183,7 +181,7 @@ func (r *relay) settleTask(t *task, judged value, withheld bool) value {
 	}
 	creation := t.creation
 	t.creation = nil
-	close(t.settled)
+	t.settled.open()
 	// The table keeps the task, so free any result that these still hold.
 	discard(t.ended)
 	discard(t.final)

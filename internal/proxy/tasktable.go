@@ -34,7 +34,7 @@ type taskTable struct {
 type taskKey struct{ session, id string }
 
 func (r *relay) addTask(id string, redact func(value) (value, error)) *task {
-	t := &task{taskKey: taskKey{r.session, id}, redact: redact, final: make(chan value, 1), ended: make(chan *message, 1), settled: make(chan struct{})}
+	t := &task{taskKey: taskKey{r.session, id}, redact: redact, final: make(chan value, 1), ended: make(chan *message, 1), settled: make(latch)}
 	r.runningTasks.Add(1)
 	tt := r.tasks
 	tt.mu.Lock()
@@ -53,7 +53,7 @@ func (r *relay) addOwnTask(result value, text string) value {
 	t := r.addTask(id, nil)
 	t.judged = newResult(null, result)
 	t.ownStatus = encode(object{"taskId": id, "status": "completed", "statusMessage": text, "createdAt": now, "lastUpdatedAt": now, "ttl": nil})
-	close(t.settled)
+	t.settled.open()
 	r.retireTask(t)
 	return t.ownStatus
 }
@@ -174,14 +174,7 @@ func (r *relay) afterSettling(t *task, size int, send func()) {
 // withhold a result without having asked for it, as when memory could not be written.
 func (t *task) isGuarded() bool { return t.redact != nil || t.isSettled() && t.judged != nil }
 
-func (t *task) isSettled() bool {
-	select {
-	case <-t.settled:
-		return true
-	default:
-		return false
-	}
-}
+func (t *task) isSettled() bool { return t.settled.isOpen() }
 
 // showResult returns the response to a tasks/result for a guarded task that is settled.
 func (t *task) showResult(id value) value {

@@ -19,7 +19,7 @@ const (
 )
 
 // serveListed is serve for a tool or a pinned prompt, which is judged with its definition.
-func (c *call) serveListed(ctx context.Context, ahead *latch, from *catalog) value {
+func (c *call) serveListed(ctx context.Context, ahead latch, from *catalog) value {
 	r, name := c.r, c.name.Unquote()
 	listed, pinned, err := from.find(ctx, name, c.exchange)
 	if listed == nil && err == nil && c.target != "" {
