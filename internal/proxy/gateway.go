@@ -25,10 +25,22 @@ const (
 // bodyTimeout is how long a client has to send a request's body.
 const bodyTimeout = time.Minute
 
+// A rejection is an error with the HTTP status that the client gets for it.
+type rejection struct {
+	status int
+	text   string
+}
+
+func (r *rejection) Error() string { return r.text }
+
 var (
-	errDraining      = errors.New("the gateway is shutting down")
-	errGrantRequests = limitError{fmt.Errorf("a grant may have at most %d requests open", maxGrantRequests)}
-	errGrantBytes    = limitError{fmt.Errorf("a grant's open requests may hold at most %d MiB", maxGrantBytes>>20)}
+	errDraining      = &rejection{http.StatusServiceUnavailable, "the gateway is shutting down"}
+	errGrantRequests = &rejection{http.StatusTooManyRequests, fmt.Sprintf("a grant may have at most %d requests open", maxGrantRequests)}
+	errGrantBytes    = &rejection{http.StatusTooManyRequests, fmt.Sprintf("a grant's open requests may hold at most %d MiB", maxGrantBytes>>20)}
+	errNeedsSession  = &rejection{http.StatusBadRequest, "the Mcp-Session-Id header is missing; start a session with initialize"}
+
+	// errUnknownSession is also the answer for another grant's session, so as not to reveal it.
+	errUnknownSession = &rejection{http.StatusNotFound, "the session is not known; start a new one with initialize"}
 )
 
 // GatewayOptions says whom a [Gateway] serves.
@@ -82,16 +94,12 @@ func (gw *Gateway) Drain(ctx context.Context) {
 	gw.mu.Lock()
 	gw.drain()
 	gw.mu.Unlock()
-	answered := make(chan struct{})
 	go func() {
 		gw.requests.Wait()
-		close(answered)
+		gw.stop()
 	}()
-	select {
-	case <-answered:
-	case <-ctx.Done():
-	}
-	gw.stop()
+	defer context.AfterFunc(ctx, gw.stop)()
+	<-gw.stopped.Done()
 	gw.relays.Wait()
 }
 
@@ -120,11 +128,11 @@ func (gw *Gateway) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 	}
 	if req.URL.Path != "/mcp" && req.URL.Path != "/mcp/" {
-		reject(w, http.StatusNotFound, nil, errors.New("the MCP endpoint is /mcp"))
+		reject(w, nil, &rejection{http.StatusNotFound, "the MCP endpoint is /mcp"})
 		return
 	}
 	if err := gw.checkOrigin(req); err != nil {
-		reject(w, http.StatusForbidden, nil, err)
+		reject(w, nil, err)
 		return
 	}
 	grant := gw.Authenticate(bearerToken(req))
@@ -138,7 +146,7 @@ func (gw *Gateway) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		gw.post(w, req, grant)
 	case req.Method != http.MethodGet && req.Method != http.MethodDelete, req.Header.Get(mcp.HeaderSessionID) == "":
 		w.Header().Set("Allow", "POST")
-		reject(w, http.StatusMethodNotAllowed, nil, errors.New("use POST, or GET or DELETE with an Mcp-Session-Id header"))
+		reject(w, nil, &rejection{http.StatusMethodNotAllowed, "use POST, or GET or DELETE with an Mcp-Session-Id header"})
 	default:
 		gw.getOrDelete(w, req, grant)
 	}
@@ -154,7 +162,7 @@ func bearerToken(req *http.Request) string {
 
 func unauthorized(w http.ResponseWriter) {
 	w.Header().Set("WWW-Authenticate", `Bearer realm="callgate"`)
-	reject(w, http.StatusUnauthorized, nil, errors.New("send a valid token, as 'Authorization: Bearer TOKEN'"))
+	reject(w, nil, &rejection{http.StatusUnauthorized, "send a valid token, as 'Authorization: Bearer TOKEN'"})
 }
 
 // checkOrigin keeps a web page from reaching the gateway through a browser,
@@ -171,11 +179,11 @@ func (gw *Gateway) checkOrigin(req *http.Request) error {
 	// Off loopback a token is required, and the gateway knows its own names only if Hosts lists them.
 	anyName := !onLoopback && (len(gw.Hosts) == 0 || notAddress == nil)
 	if !anyName && !allowed(host) && !address.IsUnspecified() {
-		return errors.New("the Host header does not name this gateway; see --allow-host")
+		return &rejection{http.StatusForbidden, "the Host header does not name this gateway; see --allow-host"}
 	}
 	for _, origin := range req.Header["Origin"] {
 		if u, err := url.Parse(origin); err != nil || !allowed(u.Hostname()) {
-			return errors.New("the Origin header is not allowed; see --allow-host")
+			return &rejection{http.StatusForbidden, "the Origin header is not allowed; see --allow-host"}
 		}
 	}
 	return nil
@@ -186,21 +194,18 @@ func isLoopback(host string) bool {
 	return err == nil && address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-// errUnknownSession is also the answer for another grant's session, so as not to reveal it.
-var errUnknownSession = errors.New("the session is not known; start a new one with initialize")
-
 func (gw *Gateway) getOrDelete(w http.ResponseWriter, req *http.Request, grant *Grant) {
 	s := grant.find(req.Header.Get(mcp.HeaderSessionID))
 	switch {
 	case s == nil:
-		reject(w, http.StatusNotFound, nil, errUnknownSession)
+		reject(w, nil, errUnknownSession)
 		return
 	case req.Method == http.MethodDelete:
 		s.r.shut(errSessionEnded)
 		w.WriteHeader(http.StatusNoContent)
 		return
 	case gw.draining.Err() != nil:
-		reject(w, http.StatusServiceUnavailable, nil, errDraining)
+		reject(w, nil, errDraining)
 		return
 	}
 	o := newOutbox(w, s.r.unread)
@@ -217,7 +222,7 @@ func (gw *Gateway) getOrDelete(w http.ResponseWriter, req *http.Request, grant *
 // post reads a POST, and refuses it or hands it to a relay.
 func (gw *Gateway) post(w http.ResponseWriter, req *http.Request, grant *Grant) {
 	if mediaType(req.Header) != typeJSON {
-		reject(w, http.StatusUnsupportedMediaType, nil, errors.New("the Content-Type must be application/json"))
+		reject(w, nil, &rejection{http.StatusUnsupportedMediaType, "the Content-Type must be application/json"})
 		return
 	}
 	use := &usage{grant: grant, body: req.Body}
@@ -226,7 +231,7 @@ func (gw *Gateway) post(w http.ResponseWriter, req *http.Request, grant *Grant) 
 	body, err := readBody(use, req.ContentLength)
 	if err != nil {
 		w.Header().Set("Connection", "close")
-		reject(w, statusOf(err, http.StatusBadRequest), nil, err)
+		reject(w, nil, err)
 		return
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
@@ -241,23 +246,21 @@ func (gw *Gateway) post(w http.ResponseWriter, req *http.Request, grant *Grant) 
 		return
 	case in.requests == 0: // Answers and cancellations must get through even at a limit.
 	case !use.addRequests(in.requests):
-		reject(w, http.StatusTooManyRequests, in.id(), errGrantRequests)
+		reject(w, in.id(), errGrantRequests)
 		return
 	case !gw.enter(&gw.requests):
-		reject(w, http.StatusServiceUnavailable, in.id(), errDraining)
+		reject(w, in.id(), errDraining)
 		return
 	default:
 		defer gw.requests.Done()
 	}
 	s, err := gw.sessionFor(in, req.Header.Get(mcp.HeaderSessionID), grant)
 	if err != nil {
-		reject(w, statusOf(err, http.StatusBadGateway), in.id(), err)
+		reject(w, in.id(), err)
 		return
 	}
 	gw.relay(w, req, s, in, use)
 }
-
-var errNeedsSession = errors.New("the Mcp-Session-Id header is missing; start a session with initialize")
 
 func (gw *Gateway) sessionFor(in *posted, id string, grant *Grant) (*httpSession, error) {
 	switch {
@@ -318,24 +321,13 @@ func (gw *Gateway) relay(w http.ResponseWriter, req *http.Request, s *httpSessio
 	}
 }
 
-func statusOf(err error, otherwise int) int {
-	switch _, limited := errors.AsType[limitError](err); {
-	case limited:
-		return http.StatusTooManyRequests
-	case errors.Is(err, errTooLong):
-		return http.StatusRequestEntityTooLarge
-	case errors.Is(err, errDraining):
-		return http.StatusServiceUnavailable
-	case errors.Is(err, errNeedsSession):
-		return http.StatusBadRequest
-	case errors.Is(err, errUnknownSession):
-		return http.StatusNotFound
-	}
-	return otherwise
-}
-
 // reject answers with an HTTP error, and says why as a JSON-RPC error.
-func reject(w http.ResponseWriter, status int, id value, err error) {
+// The status is 400 unless err is a rejection.
+func reject(w http.ResponseWriter, id value, err error) {
+	status := http.StatusBadRequest
+	if r, ok := errors.AsType[*rejection](err); ok {
+		status = r.status
+	}
 	code := mcp.INVALID_REQUEST
 	if status == http.StatusTooManyRequests || status >= http.StatusInternalServerError {
 		code = mcp.INTERNAL_ERROR

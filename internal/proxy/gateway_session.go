@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"sync"
 	"time"
 
@@ -60,9 +61,6 @@ type httpSession struct {
 	idleTimer *time.Timer
 }
 
-// A limitError is a refusal for one of the gateway's limits.
-type limitError struct{ error }
-
 // find returns a session that has not ended, or nil.
 func (g *Grant) find(id string) *httpSession {
 	g.mu.Lock()
@@ -86,7 +84,7 @@ func (gw *Gateway) open(g *Grant, shared bool) (*httpSession, error) {
 	case shared && existing != nil:
 		return existing, nil
 	case !shared && !g.makeRoom(gw.MaxSessions):
-		return nil, limitError{fmt.Errorf("a grant may have at most %d sessions; end one with DELETE, or raise --max-sessions", gw.MaxSessions)}
+		return nil, &rejection{http.StatusTooManyRequests, fmt.Sprintf("a grant may have at most %d sessions; end one with DELETE, or raise --max-sessions", gw.MaxSessions)}
 	case !gw.enter(&gw.relays):
 		return nil, errDraining
 	}
@@ -106,7 +104,7 @@ func (gw *Gateway) open(g *Grant, shared bool) (*httpSession, error) {
 	if err := s.r.connect(); err != nil {
 		gw.relays.Done()
 		slog.Error("callgate: cannot start the server", "error", err)
-		return nil, errors.New("the server cannot be started; the gateway's log says why")
+		return nil, &rejection{http.StatusBadGateway, "the server cannot be started; the gateway's log says why"}
 	}
 	s.idleTimer = time.AfterFunc(s.idleTimeout, func() { s.endIfIdle(s.idleTimeout) })
 	g.sessions[s.id] = s

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -30,7 +31,7 @@ const (
 	stdioListLife = 100 * time.Millisecond
 )
 
-var errTooLong = fmt.Errorf("a message may have at most %d MiB", maxMessage>>20)
+var errTooLong = &rejection{http.StatusRequestEntityTooLarge, fmt.Sprintf("a message may have at most %d MiB", maxMessage>>20)}
 
 func newSessionID() string { return "proxy-" + rand.Text() }
 
