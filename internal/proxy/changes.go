@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bytes"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,71 +14,73 @@ import (
 // client is told. From then on only a subscriptions/listen that asked is.
 
 // topics are what a server may offer, by the names of their capabilities.
-var topics = [...]string{"tools", "resources", "prompts"}
+var topics = []string{"tools", "resources", "prompts"}
 
-// A topicSet is indexed like topics.
-type topicSet [len(topics)]bool
-
-func changedMethod(topic int) string { return "notifications/" + topics[topic] + "/list_changed" }
-func filterKey(topic int) string     { return topics[topic] + "ListChanged" }
+func changedMethod(topic string) string { return "notifications/" + topic + "/list_changed" }
+func filterKey(topic string) string     { return topic + "ListChanged" }
 
 // An announcer is the part of a relay that announces changes.
 type announcer struct {
 	// announcing keeps a list_changed from overtaking the handshake or acknowledgement that declares it.
 	// Take it before the relay's mu.
 	announcing sync.Mutex
-	offered    topicSet // what the server declared in answer to initialize
+	offered    []string // the topics that the server declared in answer to initialize
 	changeDue  atomic.Bool
 }
 
-// A subscription is an open subscriptions/listen.
+// A subscription is a subscriptions/listen that is open, or that a shared process still takes to be.
 type subscription struct {
 	listen       *exchange
 	cancellation value // not nil once the client has left; see depart
 	serverID     value // the id that the server knows it by
-	wanted       topicSet
 
 	// These are set while announcing is held.
 	live bool // the client has had the acknowledgement
 	ours bool // the server agreed to nothing, so the proxy alone keeps it open
 }
 
+func (s *subscription) wantsTopic(topic string) bool {
+	return s.listen.params.Get("notifications", filterKey(topic)).IsTrue()
+}
+
 // endHandshake answers an initialize or a server/discover, and declares listChanged for all that the server offers.
 func (r *relay) endHandshake(x *exchange, response value) {
 	r.announcing.Lock()
 	defer r.announcing.Unlock()
-	for i, topic := range topics {
+	var offered []string
+	for _, topic := range topics {
 		capability := response.Get("result", "capabilities", topic)
-		if x.method == methodInitialize {
-			r.offered[i] = capability.IsObject() || topic == "tools"
+		if capability.IsObject() || topic == "tools" {
+			offered = append(offered, topic)
 		}
 		if capability.IsObject() && !capability.Get("listChanged").IsTrue() {
 			response = response.With(trueValue, "result", "capabilities", topic, "listChanged")
 		}
 	}
+	if x.method == methodInitialize {
+		r.offered = offered
+	}
 	r.end(x, r.withPinnedInstructions(response))
 }
 
 func (r *relay) subscribe(x *exchange, serverID value) {
-	s := &subscription{listen: x, serverID: serverID}
-	for i := range topics {
-		s.wanted[i] = x.params.Get("notifications", filterKey(i)).IsTrue()
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.subscriptions[x] = s
-	if r.sharesProcess() {
-		r.listens = append(r.listens, s)
-	}
+	r.subscriptions = append(r.subscriptions, &subscription{listen: x, serverID: serverID})
+}
+
+// openSubscriptions returns those whose clients have not left.
+func (r *relay) openSubscriptions() []*subscription {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(r.subscriptions), (*subscription).hasDeparted)
 }
 
 func (r *relay) subscriptionOf(id value) *subscription {
 	if id == nil {
 		return nil
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, s := range r.subscriptions {
+	for _, s := range r.openSubscriptions() {
 		if idKey(s.serverID) == idKey(id) {
 			return s
 		}
@@ -109,9 +110,9 @@ func (r *relay) acknowledge(s *subscription, notice value, madeUp bool) (ours bo
 		return s.ours
 	}
 	agreed, adds := notice.Get("params", "notifications"), false
-	for i := range topics {
-		if s.wanted[i] && !agreed.Get(filterKey(i)).IsTrue() {
-			notice, adds = notice.With(trueValue, "params", "notifications", filterKey(i)), true
+	for _, topic := range topics {
+		if s.wantsTopic(topic) && !agreed.Get(filterKey(topic)).IsTrue() {
+			notice, adds = notice.With(trueValue, "params", "notifications", filterKey(topic)), true
 		}
 	}
 	if adds || !madeUp {
@@ -156,11 +157,12 @@ func (r *relay) endSubscription(notice *message) bool {
 
 // keepsOpen reports whether a subscription goes on although the server has ended it.
 func (r *relay) keepsOpen(x *exchange) bool {
-	r.mu.Lock()
-	s := r.subscriptions[x]
-	r.mu.Unlock()
-	// mcp-go may end a subscription before it acknowledges it.
-	return s != nil && r.acknowledge(s, onSubscription(x, methodAcknowledged), true)
+	for _, s := range r.openSubscriptions() {
+		if s.listen == x { // mcp-go may end a subscription before it acknowledges it.
+			return r.acknowledge(s, onSubscription(x, methodAcknowledged), true)
+		}
+	}
+	return false
 }
 
 func onSubscription(listen *exchange, method string) value {
@@ -178,30 +180,22 @@ func (r *relay) announceChange() {
 	r.announcing.Lock()
 	defer r.announcing.Unlock()
 	r.changeDue.Store(false)
-	for i := range topics {
-		var listeners []*exchange
-		r.mu.Lock()
-		for x, s := range r.subscriptions {
-			if s.live && s.wanted[i] {
-				listeners = append(listeners, x)
+	for _, topic := range topics {
+		for _, s := range r.openSubscriptions() {
+			if s.live && s.wantsTopic(topic) {
+				_ = s.listen.out.send(onSubscription(s.listen, changedMethod(topic)))
 			}
 		}
-		r.mu.Unlock()
-		for _, x := range listeners {
-			_ = x.out.send(onSubscription(x, changedMethod(i)))
-		}
-		if r.offered[i] {
-			_ = r.toClient(newRequest(nil, changedMethod(i), nil), nil)
+		if slices.Contains(r.offered, topic) {
+			_ = r.toClient(newRequest(nil, changedMethod(topic), nil), nil)
 		}
 	}
 }
 
 // endSubscriptions ends each subscription as a server does that shuts down.
 func (r *relay) endSubscriptions() {
-	r.mu.Lock()
-	listens := slices.Collect(maps.Keys(r.subscriptions))
-	r.mu.Unlock()
-	for _, x := range listens {
+	for _, s := range r.openSubscriptions() {
+		x := s.listen
 		r.end(x, newResult(x.id, encode(object{"resultType": mcp.ResultTypeComplete, "_meta": object{mcp.MetaKeySubscriptionID: x.id}})))
 	}
 }

@@ -71,10 +71,9 @@ func (r *relay) end(x *exchange, response value) {
 	r.mu.Lock()
 	_, open := r.open[x]
 	delete(r.open, x)
-	if s := r.subscriptions[x]; s != nil && s.cancellation == nil {
-		r.listens = slices.DeleteFunc(r.listens, func(other *subscription) bool { return other == s })
+	if x.method == methodListen {
+		r.subscriptions = slices.DeleteFunc(r.subscriptions, func(s *subscription) bool { return s.listen == x && !s.hasDeparted() })
 	}
-	delete(r.subscriptions, x)
 	if !x.isCall { // A call may go on as a task.
 		r.forgetToken(x)
 	}

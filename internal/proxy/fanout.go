@@ -25,7 +25,7 @@ func (r *relay) fanOut(m *message) bool {
 	r.announcing.Lock()
 	defer r.announcing.Unlock()
 	r.mu.Lock()
-	wanting := slices.DeleteFunc(slices.Clone(r.listens), func(s *subscription) bool { return !s.live || !s.wants(m) })
+	wanting := slices.DeleteFunc(slices.Clone(r.subscriptions), func(s *subscription) bool { return !s.live || !s.wants(m) })
 	r.mu.Unlock()
 	if len(wanting) == 0 {
 		return false
@@ -40,9 +40,9 @@ func (r *relay) fanOut(m *message) bool {
 }
 
 func (s *subscription) wants(m *message) bool {
-	for i := range topics {
-		if m.method == changedMethod(i) {
-			return s.wanted[i]
+	for _, topic := range topics {
+		if m.method == changedMethod(topic) {
+			return s.wantsTopic(topic)
 		}
 	}
 	for uri := range s.listen.params.Get("notifications", "resourceSubscriptions").Elements() {
@@ -57,22 +57,20 @@ func (s *subscription) wants(m *message) bool {
 func (r *relay) depart(x *exchange, cancellation value) (due []value) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if s := r.subscriptions[x]; s != nil {
-		s.cancellation = cancellation
-	}
-	departed := 0
-	for _, s := range r.listens {
-		if s.cancellation != nil {
-			departed++
+	for _, s := range r.subscriptions {
+		if s.listen == x {
+			s.cancellation = cancellation
+		}
+		if s.hasDeparted() {
+			due = append(due, s.cancellation)
 		}
 	}
-	if departed == len(r.listens) || departed > maxDeparted {
-		r.listens = slices.DeleteFunc(r.listens, func(s *subscription) bool {
-			if s.cancellation != nil {
-				due = append(due, s.cancellation)
-			}
-			return s.cancellation != nil
-		})
+	if len(due) < len(r.subscriptions) && len(due) <= maxDeparted {
+		return nil
 	}
+	r.subscriptions = slices.DeleteFunc(r.subscriptions, (*subscription).hasDeparted)
 	return due
 }
+
+// hasDeparted reports whether the client has left. The caller holds the relay's mu.
+func (s *subscription) hasDeparted() bool { return s.cancellation != nil }

@@ -58,8 +58,7 @@ type relay struct {
 	progress      map[string]*exchange // by the progress token that the server knows
 	lastToken     int64
 	rules         callRules
-	subscriptions map[*exchange]*subscription
-	listens       []*subscription // the subscriptions that a shared process has open, oldest first
+	subscriptions []*subscription // oldest first
 
 	announcer
 }
@@ -68,7 +67,7 @@ type relay struct {
 func newRelay(ctx context.Context, guard *callgate.Guard, c *Config, session string) *relay {
 	r := &relay{
 		Config: c, guard: guard, session: session, stray: os.Stderr, cursors: newCursorSeal(c.Options.TicketKey),
-		open: map[*exchange]struct{}{}, progress: map[string]*exchange{}, subscriptions: map[*exchange]*subscription{},
+		open: map[*exchange]struct{}{}, progress: map[string]*exchange{},
 	}
 	r.unread, r.unsent, r.tasks = newBacklog(nil, maxBacklog, writeTimeout), newBacklog(nil, maxBacklog, 0), new(taskTable)
 	r.rules = callRules{running: map[*exchange]context.Context{}, ended: map[endedCall]endedRules{}}
