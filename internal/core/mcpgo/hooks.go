@@ -50,7 +50,6 @@ type Hooks struct {
 	peers           sync.Map     // a session's id → *peer
 	met             atomic.Int64 // counts them
 	covering        sync.Mutex
-	hasCovered      atomic.Bool
 	firstTask       sync.Once
 	grantsHaveTasks atomic.Bool
 }

@@ -139,7 +139,6 @@ func (h *Hooks) cover(p *peer) {
 		h.cutOff(*p.ctx.Load(), p.session)
 		return
 	}
-	h.hasCovered.Store(true)
 	h.covering.Lock()
 	defer h.covering.Unlock()
 	for !p.covered {
@@ -196,9 +195,6 @@ func (h *Hooks) cutOff(ctx context.Context, session server.ClientSession) {
 
 // flush sends on what a request's handler has sent to its session's id, so that it comes before the response.
 func (h *Hooks) flush(ctx context.Context) {
-	if !h.hasCovered.Load() {
-		return
-	}
 	if session := server.ClientSessionFromContext(ctx); session != nil {
 		for o := outboxOf(entryOf(h.registry, session)); o != nil; o = outboxOf(o.session) {
 			o.flush()
