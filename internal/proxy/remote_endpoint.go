@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 const (
@@ -61,11 +63,10 @@ func URL(address string, header http.Header, timeout time.Duration) (Server, err
 var ownHeaders = []string{"mcp-method", "mcp-name", "mcp-session-id", "mcp-protocol-version", "last-event-id", "content-length"}
 
 func checkOwnHeader(name, content string) error {
-	const tokenChars = "abcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~"
 	switch lower := strings.ToLower(name); {
-	case lower == "" || strings.Trim(lower, tokenChars) != "":
+	case !httpguts.ValidHeaderFieldName(name):
 		return errors.New("a header's name may have only letters, digits and hyphens")
-	case strings.ContainsFunc(content, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }):
+	case !httpguts.ValidHeaderFieldValue(content):
 		return fmt.Errorf("the value of the header %s has a line break or another control character", name)
 	case strings.HasSuffix(lower, "idempotency-key"):
 		return fmt.Errorf("the header %s would let a call be sent twice", name)
