@@ -33,13 +33,9 @@ type Command []string
 // A child is a connection to the server's process.
 type child struct {
 	*pipes
-	output        io.Reader
-	stdin, stdout *os.File
-	cmd           *exec.Cmd
-	tree          *proctree.Tree
-
-	inputClosed chan struct{}
-	exited      atomic.Bool
+	output *childOutput
+	cmd    *exec.Cmd
+	tree   *proctree.Tree
 }
 
 // connect starts the process. It makes the pipes itself, because Wait would close
@@ -66,34 +62,27 @@ func (command Command) connect(r *relay) (connection, error) {
 		stdout.Close()
 		return nil, err
 	}
-	c := &child{output: quickPipe(stdout), stdin: stdin, stdout: stdout, cmd: cmd, tree: tree, inputClosed: make(chan struct{})}
-	c.pipes = newPipes(r, struct {
-		io.Reader
-		io.Closer
-	}{c, stdout}, struct {
-		io.Writer
-		io.Closer
-	}{quickPipe(stdin), c})
-	return c, nil
+	output := &childOutput{ReadCloser: quickPipe(stdout), file: stdout}
+	return &child{newPipes(r, output, quickPipe(stdin)), output, cmd, tree}, nil
 }
 
-// Read reads the child's stdout.
-func (c *child) Read(p []byte) (int, error) {
-	if c.exited.Load() {
-		c.limitOutput()
+// A childOutput reads the child's stdout.
+type childOutput struct {
+	io.ReadCloser
+	file   *os.File
+	exited atomic.Bool
+}
+
+func (o *childOutput) Read(p []byte) (int, error) {
+	if o.exited.Load() {
+		o.limit()
 	}
-	return c.output.Read(p)
+	return o.ReadCloser.Read(p)
 }
 
-// limitOutput stops waiting for output after outputGrace. Windows has no deadlines
+// limit stops waiting for output after outputGrace. Windows has no deadlines
 // on these pipes, and needs none, because there no process outlives the tree.
-func (c *child) limitOutput() { _ = c.stdout.SetReadDeadline(time.Now().Add(outputGrace)) }
-
-// Close closes the child's stdin. It may be called once.
-func (c *child) Close() error {
-	close(c.inputClosed)
-	return c.stdin.Close()
-}
+func (o *childOutput) limit() { _ = o.file.SetReadDeadline(time.Now().Add(outputGrace)) }
 
 // supervise passes on signals until the child has exited. It terminates and then
 // kills a child that keeps running after its input was closed.
@@ -105,8 +94,8 @@ func (c *child) supervise(signals <-chan os.Signal) (status int, stopped bool) {
 	exited := make(chan struct{})
 	go func() {
 		_ = c.tree.Wait() // the status is in cmd.ProcessState
-		c.exited.Store(true)
-		c.limitOutput()
+		c.output.exited.Store(true)
+		c.output.limit()
 		close(exited)
 	}()
 	var overdue, kill <-chan time.Time

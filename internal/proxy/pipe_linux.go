@@ -64,16 +64,19 @@ func blocks(fd uintptr) bool {
 
 // quickPipe makes a non-blocking file use raw system calls. An ordinary
 // system call wakes the runtime's monitor thread, which is slow.
-func quickPipe(f *os.File) io.ReadWriter {
+func quickPipe(f *os.File) io.ReadWriteCloser {
 	blocking := true
 	conn, err := f.SyscallConn()
 	if err != nil || conn.Control(func(fd uintptr) { blocking = blocks(fd) }) != nil || blocking {
 		return f
 	}
-	return rawPipe{conn}
+	return rawPipe{f, conn}
 }
 
-type rawPipe struct{ conn syscall.RawConn }
+type rawPipe struct {
+	io.Closer
+	conn syscall.RawConn
+}
 
 func (r rawPipe) Read(p []byte) (int, error) {
 	n, err := transfer(r.conn.Read, unix.SYS_READ, p)

@@ -9,4 +9,4 @@ import (
 
 func stdio() (in io.Reader, out io.Writer, restore func()) { return os.Stdin, os.Stdout, func() {} }
 
-func quickPipe(f *os.File) io.ReadWriter { return f }
+func quickPipe(f *os.File) io.ReadWriteCloser { return f }

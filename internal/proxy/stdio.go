@@ -103,13 +103,19 @@ func (open Pipes) connect(r *relay) (connection, error) {
 // pipes is a connection to a server on stdio.
 type pipes struct {
 	lineWriter
-	r          *relay
-	in         io.ReadCloser
-	closeInput func()
+	r           *relay
+	in          io.ReadCloser
+	closeInput  func()
+	inputClosed latch
 }
 
 func newPipes(r *relay, fromServer io.ReadCloser, toServer io.WriteCloser) *pipes {
-	return &pipes{lineWriter{out: bufio.NewWriterSize(toServer, bufferSize)}, r, fromServer, sync.OnceFunc(func() { toServer.Close() })}
+	p := &pipes{lineWriter: lineWriter{out: bufio.NewWriterSize(toServer, bufferSize)}, r: r, in: fromServer, inputClosed: make(latch)}
+	p.closeInput = sync.OnceFunc(func() {
+		p.inputClosed.open()
+		toServer.Close()
+	})
+	return p
 }
 
 func (p *pipes) send(raw value, _ *exchange) error {
