@@ -3,6 +3,8 @@ package mcpgo
 import (
 	"bytes"
 	"context"
+	"reflect"
+	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -50,10 +52,17 @@ func (t *Tools) Recall(ctx context.Context, s *server.MCPServer, name string) *T
 
 // same reports whether two tools of one name are copies of one definition.
 func same(a, b *mcp.Tool) bool {
-	x, y := &a.InputSchema, &b.InputSchema
-	return eval.SameMap(x.Properties, y.Properties) && eval.SameMap(x.Defs, y.Defs) && eval.SameMap(x.AdditionalFields, y.AdditionalFields) &&
-		bytes.Equal(a.RawInputSchema, b.RawInputSchema) && a.Annotations == b.Annotations && a.Execution == b.Execution &&
-		eval.SameMap(a.OutputSchema.Properties, b.OutputSchema.Properties) && bytes.Equal(a.RawOutputSchema, b.RawOutputSchema)
+	return sameSchema((*schema)(&a.InputSchema), (*schema)(&b.InputSchema)) && bytes.Equal(a.RawInputSchema, b.RawInputSchema) &&
+		sameSchema((*schema)(&a.OutputSchema), (*schema)(&b.OutputSchema)) && bytes.Equal(a.RawOutputSchema, b.RawOutputSchema) &&
+		a.Annotations == b.Annotations && a.Execution == b.Execution
+}
+
+type schema = mcp.ToolArgumentsSchema
+
+func sameSchema(a, b *schema) bool {
+	return eval.SameMap(a.Properties, b.Properties) && eval.SameMap(a.Defs, b.Defs) && eval.SameMap(a.AdditionalFields, b.AdditionalFields) &&
+		a.Type == b.Type && slices.Equal(a.Types, b.Types) && slices.Equal(a.Required, b.Required) &&
+		reflect.DeepEqual(a.AdditionalProperties, b.AdditionalProperties)
 }
 
 // findTool finds a session's tool or a server's, but not one that is only a task.

@@ -1,0 +1,53 @@
+package mcpgo_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/callgate/callgate"
+)
+
+// A schemaWatcher notes the schemas by which the latest call was judged.
+type schemaWatcher struct {
+	callgate.Evaluator
+	schemas string
+}
+
+func (w *schemaWatcher) Evaluate(ctx context.Context, call callgate.Call) (callgate.Decision, error) {
+	w.schemas = fmt.Sprint(call.Schema, call.OutputSchema)
+	return w.Evaluator.Evaluate(ctx, call)
+}
+
+// Such a copy shares its properties with the tool that it replaces.
+func TestAToolThatIsReplacedByAChangedCopyIsJudgedAsItIsNow(t *testing.T) {
+	for name, change := range map[string]func(*mcp.Tool){
+		"required":              func(tool *mcp.Tool) { tool.InputSchema.Required = []string{"to"} },
+		"additional properties": func(tool *mcp.Tool) { tool.InputSchema.AdditionalProperties = map[string]any{"type": "string"} },
+		"types":                 func(tool *mcp.Tool) { tool.InputSchema.Type, tool.InputSchema.Types = "", []string{"object", "null"} },
+		"the output's defs":     func(tool *mcp.Tool) { tool.OutputSchema.Defs = map[string]any{"id": map[string]any{}} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			watcher := &schemaWatcher{Evaluator: oncePerSession(t, "")}
+			s := server.NewMCPServer("test", "1", callgate.New(watcher, nil).Install)
+			addAndCall := func(tool mcp.Tool) {
+				s.AddTool(tool, func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+					return mcp.NewToolResultText("done"), nil
+				})
+				s.HandleMessage(t.Context(), []byte(`{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "t"}}`))
+				call := callgate.NewCall(tool, nil)
+				if want := fmt.Sprint(call.Schema, call.OutputSchema); watcher.schemas != want {
+					t.Errorf("judged by %s, want %s", watcher.schemas, want)
+				}
+			}
+			tool := mcp.NewTool("t", mcp.WithString("to"))
+			tool.OutputSchema.Type = "object"
+			addAndCall(tool)
+			change(&tool)
+			addAndCall(tool)
+		})
+	}
+}
