@@ -55,22 +55,18 @@ func (d *side) atoms(entry []cond.Condition, i int, permits bool) (atoms []*atom
 func (d *side) newAtom(c *cond.Condition, permits bool, entry []cond.Condition) *atom {
 	s := d.scope
 	a := &atom{Condition: c, permits: permits, policy: d.Policy}
-	subject := textOf(c.Places()...)
+	subject := d.textOf(c.Places()...)
 	if c.Paths != nil { // which reads even one path otherwise
 		subject = "each of " + subject
 	}
 	a.key = fmt.Sprintf("%s %s %s %t %t %t", subject, c.Op, jsonval.Encode(c.Value), c.Not, permits, c.AllTools && c.Paths != nil)
 	if c.Memory == nil {
-		a.key += textOf(c.From)
+		a.key += d.textOf(c.From)
 	}
 	if c.Op == "exists" && !permits { // whether it sees a default depends on what the entry tests
 		for other := range cond.Leaves(entry) {
-			a.key += fmt.Sprint(" ", other.Op == "exists", textOf(other.Places()...), textOf(other.From))
+			a.key += fmt.Sprint(" ", other.Op == "exists", d.textOf(other.Places()...), d.textOf(other.From))
 		}
-	}
-	readsTime := c.Reads(args.FromHour, args.FromWeekday)
-	if readsTime {
-		a.key += d.doc.Zone.String()
 	}
 	isResource := s.target == callgate.TargetResource
 	isURI := isResource && slices.ContainsFunc(subjects(clause{a}), func(p *args.Path) bool {
@@ -81,7 +77,7 @@ func (d *side) newAtom(c *cond.Condition, permits bool, entry []cond.Condition) 
 	switch {
 	case isResource && !isURI && c.Path.From(args.FromArgs) && (c.From == nil || c.Memory != nil): // It has no such argument.
 	case isURI, c.Op == opPer, c.Op == opCost, c.From != nil && c.Memory == nil, c.Op == "exists" && c.Paths != nil,
-		readsTime && s.basePolicy.doc.Zone.String() != s.nextPolicy.doc.Zone.String(),
+		c.Reads(args.FromHour, args.FromWeekday) && s.basePolicy.doc.Zone.String() != s.nextPolicy.doc.Zone.String(),
 		slices.ContainsFunc(c.Places(), hasLargeIndex):
 		a.grasp = remote
 	case c.Memory != nil:
@@ -91,6 +87,8 @@ func (d *side) newAtom(c *cond.Condition, permits bool, entry []cond.Condition) 
 		a.grasp = remote
 	case c.Op == "contains":
 		a.grasp = opaque
+	case hidesSamples(c):
+		a.grasp = remote
 	}
 	switch {
 	case isURI:
@@ -104,15 +102,27 @@ func (d *side) newAtom(c *cond.Condition, permits bool, entry []cond.Condition) 
 	return a
 }
 
-func textOf(paths ...*args.Path) string {
+// textOf returns some paths as one text. Two policies give the same text only if they read the same values.
+func (p *Policy) textOf(paths ...*args.Path) string {
 	var texts []string
 	for _, path := range paths {
-		if path != nil {
+		switch {
+		case path.From(args.FromHour, args.FromWeekday):
+			texts = append(texts, path.Text+" in "+p.doc.Zone.String())
+		case path != nil:
 			texts = append(texts, path.Text)
 		}
 	}
 	slices.Sort(texts)
 	return strings.Join(texts, ", ")
+}
+
+// hidesSamples reports whether a condition with "paths" may fail for a sample only because of the grant
+// or the name, which every call has. A string can be sampled in place of one of those, and nothing else can.
+func hidesSamples(c *cond.Condition) bool {
+	always := slices.DeleteFunc(slices.Clone(c.Paths), func(p *args.Path) bool { return !p.From(args.FromGrant, args.FromToolName) })
+	isNoString := func(constant any) bool { return jsonval.Of(constant).Kind != jsonval.String }
+	return len(always) > 1 || len(always) == 1 && len(c.Paths) > 1 && slices.ContainsFunc(elements(c.Value), isNoString)
 }
 
 // elements returns the elements of a list, or any other value alone.
@@ -171,7 +181,7 @@ func (c *comparison) implies(a, b *atom) bool {
 	}
 	switch {
 	case a.Op == opCost && b.Op == opCost:
-		return a.Value.(int64) <= b.Value.(int64) && a.Path.Text == b.Path.Text
+		return a.Value.(int64) <= b.Value.(int64) && a.policy.textOf(a.Path) == b.policy.textOf(b.Path)
 	case a.wantsMatch() != b.wantsMatch(), (a.Memory == nil) != (b.Memory == nil):
 		return false
 	case a.Memory != nil && (a.From == nil) != (b.From == nil), a.Memory != nil && !c.holdsAllOf(outer.Memory, inner.Memory):

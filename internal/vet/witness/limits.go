@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/callgate/callgate/internal/core/args"
 	"github.com/callgate/callgate/internal/core/counter"
 )
 
@@ -39,9 +38,7 @@ func (l limit) counter() string {
 // parts returns what two calls must have in common to meet the counter, and what it counts the values of.
 func (c charge) parts() (shared, counted []string) {
 	for _, path := range c.Per {
-		if counted = append(counted, path.Text); path.From(args.FromHour, args.FromWeekday) {
-			counted = append(counted, c.doc.Zone.String())
-		}
+		counted = append(counted, c.textOf(path))
 	}
 	if c.Kind == counter.Distinct {
 		return owners[c.Scope], counted
@@ -164,7 +161,7 @@ func shareOf(base, next charge, baseBurst, burst int64) *big.Rat {
 	switch {
 	case !sharesAsWidely(nextShared, baseShared), !sharesAsWidely(nextCounted, baseCounted), !sharesAsWidely(baseCounted, nextCounted),
 		next.Refund && !base.Refund, next.RefundOnSuccess && !base.RefundOnSuccess,
-		textOf(base.CostFrom) != textOf(next.CostFrom), next.CostFrom == nil && next.Cost == 0:
+		base.textOf(base.CostFrom) != next.textOf(next.CostFrom), next.CostFrom == nil && next.Cost == 0:
 		return nil
 	case base.Max == 0: // Only calls that cost nothing pass its other clauses.
 		return new(big.Rat)

@@ -94,7 +94,7 @@ func (s *scope) writesAlone(w write, writer, other *side, into *memory.Declarati
 	}
 	for _, like := range other.writes {
 		switch {
-		case like.As != into || like.isLabel != w.isLabel || textOf(like.From) != textOf(w.From):
+		case like.As != into || like.isLabel != w.isLabel || other.textOf(like.From) != writer.textOf(w.From):
 		case w.isLabel:
 			given = append(given, like.clauses...)
 		case other == s.base: // If it withholds more, that is a change of its own.

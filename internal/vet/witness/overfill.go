@@ -201,7 +201,7 @@ func (f *filler) vary(m move, round, call int) Step {
 			d = merge(draft{"grant": fmt.Sprint("caller", round+1)}, d)
 		}
 		for _, path := range l.Per {
-			if isFree(path.Text) {
+			if isFree(m.next.textOf(path)) {
 				d = m.withOther(d, path, round)
 			}
 		}
