@@ -220,19 +220,12 @@ func (c *comparison) describesMore(op string, outer, inner any) bool {
 // admitsAllOf reports whether the outer entry of command_in matches every command that the inner one does.
 func (c *comparison) admitsAllOf(outer, inner shell.Entry) bool {
 	switch {
-	case !slices.Equal(outer.Run, inner.Run), len(without(listOf(inner.Options), listOf(outer.Options))) > 0:
+	case !slices.Equal(outer.Run, inner.Run), !isSubset(inner.Options, outer.Options):
 		return false
 	case outer.Operands || inner.Operands:
 		return outer.Operands
 	}
-	return len(without(listOf(inner.Under), listOf(outer.Under))) == 0 || outer.Under != nil && c.describesMore("under", listOf(outer.Under), listOf(inner.Under))
-}
-
-func listOf(texts []string) (list []any) {
-	for _, text := range texts {
-		list = append(list, text)
-	}
-	return list
+	return isSubset(inner.Under, outer.Under) || outer.Under != nil && c.describesMore("under", plain(outer.Under), plain(inner.Under))
 }
 
 // without returns the values that are not among some others.

@@ -19,8 +19,8 @@ var owners = map[string][]string{
 	"session": {"server", "policy", "caller.grant", "session"},
 }
 
-// sharesAsWidely reports whether calls that have all of b in common have all of a in common.
-func sharesAsWidely(a, b []string) bool {
+// isSubset reports whether b has all of a. Of two lists of owners, a then shares at least as widely.
+func isSubset(a, b []string) bool {
 	return !slices.ContainsFunc(a, func(part string) bool { return !slices.Contains(b, part) })
 }
 
@@ -159,7 +159,7 @@ func shareOf(base, next charge, baseBurst, burst int64) *big.Rat {
 	baseShared, baseCounted := base.parts()
 	nextShared, nextCounted := next.parts()
 	switch {
-	case !sharesAsWidely(nextShared, baseShared), !sharesAsWidely(nextCounted, baseCounted), !sharesAsWidely(baseCounted, nextCounted),
+	case !isSubset(nextShared, baseShared), !isSubset(nextCounted, baseCounted), !isSubset(baseCounted, nextCounted),
 		next.Refund && !base.Refund, next.RefundOnSuccess && !base.RefundOnSuccess,
 		base.textOf(base.CostFrom) != next.textOf(next.CostFrom), next.CostFrom == nil && next.Cost == 0:
 		return nil

@@ -65,7 +65,7 @@ func (c *comparison) compareMemory() {
 
 func (c *comparison) findGaps(outer, inner *memory.Declaration) (gaps []gap) {
 	isBase := c.basePolicy.memory(inner.Name) == inner
-	if !sharesAsWidely(ownersOf(outer), ownersOf(inner)) || outer.For < inner.For || max(outer.For, outer.SessionFor) < inner.SessionFor {
+	if !isSubset(ownersOf(outer), ownersOf(inner)) || outer.For < inner.For || max(outer.For, outer.SessionFor) < inner.SessionFor {
 		gaps = append(gaps, gap{outer, inner, c.nextPolicy, jsonval.Pointer("/memory", inner.Name), nil})
 	}
 	for _, s := range c.scopes {

@@ -107,12 +107,10 @@ func (m *mutator) mutateKey(under, pointer string, member syntax.Member) {
 		}
 	}
 	switch member.Name {
-	case "action", "rate_limit", "max_size", "per", "refund", "increment", "increment_from", "burst", "timezone":
-		if member.Name == "action" { // A reason needs an action.
-			m.add(pointer, `change the action to "allow"`, set(pointer, "allow"))
-		} else {
-			m.drop(pointer, fmt.Sprintf("%q", member.Name))
-		}
+	case "action": // A reason needs an action, so it is not dropped.
+		m.add(pointer, `change the action to "allow"`, set(pointer, "allow"))
+	case "rate_limit", "max_size", "per", "refund", "increment", "increment_from", "burst", "timezone":
+		m.drop(pointer, fmt.Sprintf("%q", member.Name))
 	case "value":
 		m.mutateValue(parent, strings.ToLower(strings.TrimSpace(m.root.Find(parent+"/op").Text())), value.Any())
 	}

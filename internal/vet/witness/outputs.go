@@ -63,15 +63,12 @@ func uncovered(rules, others output.Rules) output.Rules {
 }
 
 // textsFor returns texts that a rule takes out of a result, in whole or at their end.
-func (c *comparison) textsFor(r output.Rule) (texts []string) {
+func (c *comparison) textsFor(r output.Rule) []string {
 	switch {
 	case r.Detect != 0:
 		return []string{sampleSecret, sampleCard}
 	case r.Regex != nil:
-		for _, example := range examplesOf(r.Regex.String()) {
-			texts = append(texts, example.(string))
-		}
-		return texts
+		return examplesOf(r.Regex.String())
 	case r.Path != nil:
 		return []string{"private-" + c.fresh}
 	}

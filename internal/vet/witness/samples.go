@@ -109,7 +109,7 @@ func (c *comparison) matching(op string, constant any) (values []any) {
 	v := jsonval.Of(constant)
 	switch text := v.Text; op {
 	case "regex":
-		return examplesOf(text)
+		return jsonval.Of(examplesOf(text)).List()
 	case "contains":
 		return []any{constant, []any{constant}}
 	case "glob":
@@ -169,12 +169,9 @@ func (c *comparison) nearly(op string, matches []any) (values []any) {
 const maxExamples, maxRepeated = 24, 4096
 
 // examplesOf returns texts that a regular expression is likely to match.
-func examplesOf(pattern string) (examples []any) {
+func examplesOf(pattern string) []string {
 	re, _ := syntax.Parse(pattern, syntax.Perl) // it has compiled
-	for _, text := range expand(re) {
-		examples = append(examples, text)
-	}
-	return examples
+	return expand(re)
 }
 
 func expand(re *syntax.Regexp) (texts []string) {

@@ -61,7 +61,7 @@ func (s *scope) newSide(p *Policy) *side {
 	denied := slices.IndexFunc(blocks, func(b *policyfile.Block) bool { return b.Action == "deny" })
 	switch {
 	case s.target == "" && hidden >= 0:
-		d.runs = []rule{refusal(at("/hide", hidden))}
+		d.runs = []rule{refusal(policyfile.HideRule(hidden))}
 	case len(blocks) == 0 && !p.doc.DefaultAllow:
 		d.runs = []rule{refusal("/default")}
 	case denied >= 0:

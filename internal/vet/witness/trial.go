@@ -54,6 +54,8 @@ type Step struct {
 	draft draft
 }
 
+func (s *Step) name() string { return s.Tool + s.Resource + s.Prompt }
+
 type duration time.Duration
 
 func (d duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
@@ -105,7 +107,7 @@ func (p *pair) move(step *Step) {
 
 func (p *pair) call(step *Step) *stage.Call {
 	s := step.scope
-	call := &stage.Call{Target: s.target, Name: step.Tool + step.Resource + step.Prompt, Tool: cmp.Or(s.tool, p.tools[step.Tool]), Approve: true}
+	call := &stage.Call{Target: s.target, Name: step.name(), Tool: cmp.Or(s.tool, p.tools[step.Tool]), Approve: true}
 	claims, _ := plain(step.Claims).(object)
 	call.Caller = callgate.Caller{Grant: step.Grant, Session: step.Session, Claims: claims}
 	if call.Result = stage.Result(s.target, call.Name, plain(step.Result), step.Fail); len(step.Args) > 0 {
@@ -201,7 +203,7 @@ func (t *trial) test(name string) *Test {
 // summary says in a line what the trial shows.
 func (t *trial) summary(d doubt) string {
 	last, before := t.steps[len(t.steps)-1], t.steps[:len(t.steps)-1]
-	text := last.Tool + last.Resource + last.Prompt + " " + t.difference[t.direction]
+	text := last.name() + " " + t.difference[t.direction]
 	var values []string
 	for _, path := range subjects(d.broken) {
 		name, found := strings.TrimPrefix(path.Text, "args."), last.scope.valuesAt(last.draft, path)
@@ -220,7 +222,7 @@ func (t *trial) summary(d doubt) string {
 	}
 	calls, names := 0, []string{}
 	for _, step := range before {
-		if name := step.Tool + step.Resource + step.Prompt; !slices.Contains(names, name) {
+		if name := step.name(); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 		calls += max(1, step.Times)
