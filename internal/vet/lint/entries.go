@@ -9,7 +9,7 @@ import (
 
 // checkEntries reports the entries of a block that always or never refuse, or that a call can slip past.
 func (l *linter) checkEntries(b *policyfile.Block, tools []*tool) {
-	for _, e := range appendEntries(appendEntries(appendEntries(nil, b.Require), b.DenyIf), b.ApproveIf) {
+	for _, e := range entriesOf(b) {
 		if l.faulty[e.Rule] || l.reportNeverFires(e, tools) {
 			continue
 		}
@@ -77,7 +77,7 @@ func (t *tool) whyNeverFires(e *policyfile.Entry) string {
 	return ""
 }
 
-// asksBefore returns the rule that asks about every call before an approve_if has its turn, or "".
+// asksBefore returns the rule that asks about every call before an approve_if has its turn, or "". Nil stands for the last turn.
 func (t *tool) asksBefore(e *policyfile.Entry) string {
 	for _, b := range t.blocks {
 		if b.Action == "require_approval" {

@@ -9,6 +9,7 @@ import (
 	"github.com/callgate/callgate/internal/core/cond"
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/policyfile"
+	"github.com/callgate/callgate/internal/vet/termtext"
 )
 
 var scalars = kinds{jsonval.String, jsonval.Number, jsonval.Bool}
@@ -216,11 +217,4 @@ func (l *linter) checkValues(rule string, c cond.Condition, tools []*tool) {
 }
 
 // brief returns a value of the policy as JSON, cut short for a message.
-func brief(v any) string {
-	const most = 60
-	text := []rune(string(jsonval.Encode(v)))
-	if len(text) > most {
-		return string(text[:most]) + "..."
-	}
-	return string(text)
-}
+func brief(v any) string { return termtext.Shorten(string(jsonval.Encode(v)), 60) }

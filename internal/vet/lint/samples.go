@@ -41,13 +41,11 @@ func (t *tool) drawSamples(a *argument) (samples []sample, complete bool) {
 		return []sample{nil}, true
 	}
 	values := slices.Concat([]any{true, false}, choices(a.schema))
-	for _, e := range slices.Concat(t.require, t.denyIf, t.approveIf) {
-		for _, c := range single(e.Conditions) {
-			if a.isReadBy(c) {
-				values = append(values, named(c)...)
-				if c.Op != "eq" && c.Op != "neq" {
-					values = append(values, c.Value)
-				}
+	for _, c := range t.conditions() {
+		if a.isReadBy(c) {
+			values = append(values, named(c)...)
+			if c.Op != "eq" && c.Op != "neq" {
+				values = append(values, c.Value)
 			}
 		}
 	}

@@ -170,16 +170,12 @@ func (t *tool) unreadArguments() []string {
 			return nil
 		}
 	}
+	if t.asksBefore(nil) != "" {
+		return nil
+	}
 	unread := slices.Clone(schema.Of(t.Input()).Names())
-	for _, b := range t.blocks {
-		if b.Action == "require_approval" || slices.ContainsFunc(b.ApproveIf, func(e policyfile.Entry) bool { return len(e.Conditions) == 0 }) {
-			return nil
-		}
-		for _, e := range entriesOf(b) {
-			for _, c := range single(e.Conditions) {
-				unread = slices.DeleteFunc(unread, func(name string) bool { return name == keyOf(c.Path) && t.coversEveryValue(c) })
-			}
-		}
+	for _, c := range t.conditions() {
+		unread = slices.DeleteFunc(unread, func(name string) bool { return name == keyOf(c.Path) && t.coversEveryValue(c) })
 	}
 	return unread
 }

@@ -23,17 +23,8 @@ type tool struct {
 	arguments                  map[string]*argument
 }
 
-func (p *Policy) blocksOf(name string) (blocks []*policyfile.Block) {
-	for _, b := range p.Tools {
-		switch {
-		case !match.Glob(b.Key, name):
-		case strings.Contains(b.Key, "*"):
-			blocks = append(blocks, b)
-		default:
-			blocks = slices.Insert(blocks, 0, b)
-		}
-	}
-	return append(blocks, p.AllTools)
+func (p *Policy) blocksOf(name string) []*policyfile.Block {
+	return append(covering(p.Tools, name), p.AllTools)
 }
 
 func (p *Policy) toolOf(definition toollist.Tool) *tool {
@@ -50,22 +41,33 @@ func newTool(definition toollist.Tool, blocks []*policyfile.Block) *tool {
 	t := &tool{Tool: definition, blocks: blocks, arguments: map[string]*argument{}}
 	for _, b := range t.blocks {
 		t.refusedBy = cmp.Or(t.refusedBy, deniesAll(b))
-		t.require = appendEntries(t.require, b.Require)
-		t.denyIf = appendEntries(t.denyIf, b.DenyIf)
-		t.approveIf = appendEntries(t.approveIf, b.ApproveIf)
+		t.require = append(t.require, pointersTo(b.Require)...)
+		t.denyIf = append(t.denyIf, pointersTo(b.DenyIf)...)
+		t.approveIf = append(t.approveIf, pointersTo(b.ApproveIf)...)
 	}
 	return t
 }
 
-func appendEntries(to []*policyfile.Entry, entries []policyfile.Entry) []*policyfile.Entry {
-	for i := range entries {
-		to = append(to, &entries[i])
+// pointersTo returns the entries of some lists in a form by which each can be told from the others.
+func pointersTo(lists ...[]policyfile.Entry) (entries []*policyfile.Entry) {
+	for _, list := range lists {
+		for i := range list {
+			entries = append(entries, &list[i])
+		}
 	}
-	return to
+	return entries
 }
 
 func (t *tool) matches(pattern string) bool { return match.Glob(pattern, t.Name) }
 func (t *tool) listed() bool                { return len(t.blocks) > 1 }
+
+// conditions returns those of all the tool's entries, as [single] gives them.
+func (t *tool) conditions() (all []cond.Condition) {
+	for _, e := range slices.Concat(t.require, t.denyIf, t.approveIf) {
+		all = append(all, single(e.Conditions)...)
+	}
+	return all
+}
 
 // deniesAll returns the rule by which a block refuses every call, or "".
 func deniesAll(b *policyfile.Block) string {
@@ -80,8 +82,8 @@ func deniesAll(b *policyfile.Block) string {
 	return ""
 }
 
-func entriesOf(b *policyfile.Block) []policyfile.Entry {
-	return slices.Concat(b.Require, b.DenyIf, b.ApproveIf)
+func entriesOf(b *policyfile.Block) []*policyfile.Entry {
+	return pointersTo(b.Require, b.DenyIf, b.ApproveIf)
 }
 
 // single returns a condition for each path that some conditions judge, within "any" and "paths" too.
@@ -163,7 +165,7 @@ func (t *tool) hasRule() bool {
 	applies := func(c cond.Condition) bool { return t.argument(c.Path).fault == nil }
 	return slices.ContainsFunc(own, func(b *policyfile.Block) bool {
 		return b.Action != "" || len(b.Limits)+len(entriesOf(b)) > 0
-	}) || slices.ContainsFunc(entriesOf(shared), func(e policyfile.Entry) bool {
+	}) || slices.ContainsFunc(entriesOf(shared), func(e *policyfile.Entry) bool {
 		return len(e.Conditions) == 0 || slices.ContainsFunc(single(e.Conditions), applies)
 	})
 }
