@@ -10,7 +10,7 @@ var conjunctions = set(`and or then`)
 // nameClues reads a name as clauses, such as find / replace in find_and_replace.
 // Without a verb the clues are only hints.
 func nameClues(name string) (clues []clue, hasVerb bool) {
-	words := split(name)
+	words := Words(name)
 	add := func(c Category, word string) { clues = append(clues, clue{c, fmt.Sprintf("name has %q", word)}) }
 
 	start := 0

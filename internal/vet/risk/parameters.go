@@ -37,7 +37,7 @@ func fixedParameterClues(t toollist.Tool, soFar Category) []clue {
 	}
 	var words []string
 	for _, p := range t.Input().Params() {
-		words = append(words, split(p.Name)...)
+		words = append(words, Words(p.Name)...)
 	}
 	if slices.Contains(words, "amount") && slices.Contains(words, "currency") && soFar != Read {
 		clues = append(clues, clue{Financial, "parameters give an amount and a currency"})
@@ -62,7 +62,7 @@ func programParameter(t toollist.Tool) string {
 }
 
 func lastWord(name string) string {
-	words := append([]string{""}, split(name)...)
+	words := append([]string{""}, Words(name)...)
 	return words[len(words)-1]
 }
 
@@ -95,7 +95,7 @@ func selectorsOf(t toollist.Tool, soFar Category) (found []Selector) {
 		if len(values) == 0 {
 			continue
 		}
-		byMouse := screenWords.first(split(t.Name+" "+toollist.Compact(values))) != ""
+		byMouse := screenWords.first(Words(t.Name+" "+toollist.Compact(values))) != ""
 		seen := map[string]bool{} // several branches of a union may offer a value
 		for _, value := range values {
 			if seen[toollist.Compact(value)] {
@@ -123,10 +123,10 @@ func (s Selector) choice(value any, byMouse bool) Choice {
 	switch {
 	case byMouse && strings.EqualFold(name, "drop"):
 		c.Category = Write
-	case slices.Contains(split(name), "force"), name == "hard" && slices.Contains(s.Enum(), "soft"):
+	case slices.Contains(Words(name), "force"), name == "hard" && slices.Contains(s.Enum(), "soft"):
 		c.Category = Destructive
 	}
-	c.Traits = subject{name: split(name), category: c.Category}.powers()
+	c.Traits = subject{name: Words(name), category: c.Category}.powers()
 	if !s.isNamedSo() && c.Traits == 0 && (c.Category == Execute || c.Category == Financial) {
 		c.Category = Write // "start" may be an alignment, and "charge" a kind of record
 	}
@@ -138,24 +138,22 @@ var notActions = set(`key keys folder label labels status state sort by order fo
 
 // choosesAction reports whether the parameter is a selector. An enum of any name is, if it offers to list, to destroy or a power.
 func (s Selector) choosesAction(t toollist.Tool, soFar Category) bool {
-	if s.isNamedSo() {
-		return soFar != Read || !s.isFilter(t)
-	}
-	reads := slices.ContainsFunc(s.Choices, func(c Choice) bool { return c.Category == Read })
-	harms := slices.ContainsFunc(s.Choices, func(c Choice) bool { return c.Category == Destructive || c.Traits != 0 })
-	writes := slices.ContainsFunc(s.Choices, func(c Choice) bool { return c.Category == Write })
-	if named, _ := nameClues(t.Name); notActions[lastWord(s.Name)] || soFar == Read && (worst(named) == Read || !reads) {
+	named, _ := nameClues(t.Name)
+	// In a tool that seems to read, it may only narrow what is returned,
+	// as in list_events with the actions "create" and "delete".
+	mayFilter := soFar == Read && (worst(named) == Read || !s.offers(Read))
+	switch {
+	case s.isNamedSo():
+		return s.Required || !mayFilter
+	case notActions[lastWord(s.Name)], mayFilter:
 		return false
 	}
-	return harms || reads && writes
+	hasPower := slices.ContainsFunc(s.Choices, func(c Choice) bool { return c.Traits != 0 })
+	return hasPower || s.offers(Destructive) || s.offers(Read) && s.offers(Write)
 }
 
-// isFilter reports whether the selector only narrows what a tool that seems to read returns,
-// as in list_events with the actions "create" and "delete".
-func (s Selector) isFilter(t toollist.Tool) bool {
-	named, _ := nameClues(t.Name)
-	offersToRead := slices.ContainsFunc(s.Choices, func(c Choice) bool { return c.Category == Read })
-	return !s.Required && (worst(named) == Read || !offersToRead)
+func (s Selector) offers(category Category) bool {
+	return slices.ContainsFunc(s.Choices, func(c Choice) bool { return c.Category == category })
 }
 
 var (

@@ -109,7 +109,7 @@ var (
 
 // dropsByMouse reports whether the tool's "drop" is a gesture, which destroys nothing.
 func dropsByMouse(t toollist.Tool) bool {
-	name, opening := split(t.Name), split(FirstSentence(t.Description()))
+	name, opening := Words(t.Name), Words(FirstSentence(t.Description()))
 	if !slices.Contains(name, "drop") && !slices.Contains(opening, "drop") && !slices.Contains(opening, "drops") {
 		return false
 	}

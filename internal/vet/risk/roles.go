@@ -47,7 +47,7 @@ func RolesOf(t toollist.Tool) (r Roles) {
 	changes, pushes := s.category != Read && !claimsReadOnly(t), slices.Contains(s.name, "push")
 	arguments := t.Arguments()
 	for _, a := range arguments {
-		words, last := split(a.Name), lastWord(a.Name)
+		words, last := Words(a.Name), lastWord(a.Name)
 		switch {
 		case IsFlag(a) && a.Depth == 0 && (slices.Equal(words, []string{"dry", "run"}) || last == "dryrun"):
 			r.DryRun = a.Path
@@ -69,7 +69,7 @@ func RolesOf(t toollist.Tool) (r Roles) {
 		}
 	}
 	for _, a := range arguments {
-		words, last := split(a.Name), lastWord(a.Name)
+		words, last := Words(a.Name), lastWord(a.Name)
 		switch {
 		case r.Command == "" || a.Depth > 0 || a.Path == r.Command || a.Path == r.DryRun, remarks[last]:
 		case waiting.first(words) != "" && !holdsText(a.Schema):

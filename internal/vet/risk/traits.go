@@ -64,7 +64,7 @@ func TraitsOf(t toollist.Tool) Traits {
 		for _, c := range selector.Choices {
 			traits |= c.Traits
 			if name, ok := c.Value.(string); ok && selector.isNamedSo() {
-				s.name = append(s.name, split(name)...)
+				s.name = append(s.name, Words(name)...)
 				s.mayRead = s.mayRead || c.Category == Read
 			}
 		}
@@ -84,7 +84,7 @@ type subject struct {
 }
 
 func subjectOf(t toollist.Tool) subject {
-	s := subject{tool: t, category: Rate(t).Category, name: split(t.Name), opening: split(FirstSentence(t.Description()))}
+	s := subject{tool: t, category: Rate(t).Category, name: Words(t.Name), opening: Words(FirstSentence(t.Description()))}
 	s.mayRead = s.category <= Other || claimsReadOnly(t) || gathering.first(s.name) != "" || returnsContent.MatchString(t.Description())
 	return s
 }
@@ -252,5 +252,5 @@ func TraitsOfItem(i toollist.Item) Traits {
 	if strings.HasPrefix(uri, "http:") || strings.HasPrefix(uri, "https:") {
 		return ReadsUntrusted | Sends.when(i.Kind == toollist.Template)
 	}
-	return ReadsPrivate | ReadsUntrusted.when(inboxWords.first(split(i.Name)) != "" || webWords.first(split(i.Name)) != "")
+	return ReadsPrivate | ReadsUntrusted.when(inboxWords.first(Words(i.Name)) != "" || webWords.first(Words(i.Name)) != "")
 }

@@ -121,11 +121,8 @@ var (
 	runTogether = regexp.MustCompile(`\b(delete|destroy|remove|truncate|purge|execute|create|update)(?:s\b|(\pL{3,}))|\b(run|exec)(command|cmd|code|script|shell|sql)`)
 )
 
-// Words returns the words of a name, as a rating reads them.
-func Words(name string) []string { return split(name) }
-
-// split returns the lower-case words of a name in snake, kebab, dotted or camel form.
-func split(name string) []string {
+// Words returns the lower-case words of a name in snake, kebab, dotted or camel form.
+func Words(name string) []string {
 	name = acronym.ReplaceAllString(wordStart.ReplaceAllString(name, " $0"), "$1 $2")
 	name = strings.Join(wordPattern.FindAllString(strings.ToLower(name), -1), " ")
 	return strings.Fields(runTogether.ReplaceAllString(name, "$1$3 $2$4"))
