@@ -43,7 +43,7 @@ func Program(name string, args ...string) (func(context.Context, callgate.Call, 
 		}
 		cmd := exec.CommandContext(ctx, path, args...)
 		var printed output
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = line, &printed, os.Stderr
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(line), &printed, os.Stderr
 		tree, err := proctree.Start(cmd)
 		if err != nil {
 			return false, err
@@ -89,7 +89,7 @@ type question struct {
 }
 
 // encodeQuestion escapes invisible characters, so that a program may show the line as it is.
-func encodeQuestion(id string, call callgate.Call, d callgate.Decision) (*bytes.Buffer, error) {
+func encodeQuestion(id string, call callgate.Call, d callgate.Decision) ([]byte, error) {
 	q := question{call.Tool, call.Args, call.Caller.Grant, d.Reason, call.Target, id, call.Server, call.Caller.Session, call.Caller.Claims}
 	switch {
 	case len(call.Args) == 0:
@@ -100,12 +100,5 @@ func encodeQuestion(id string, call callgate.Call, d callgate.Decision) (*bytes.
 	if q.Claims == nil {
 		q.Claims = map[string]any{}
 	}
-	indented, err := termtext.JSON(q)
-	if err != nil {
-		return nil, err
-	}
-	var line bytes.Buffer
-	err = json.Compact(&line, indented)
-	line.WriteByte('\n')
-	return &line, err
+	return termtext.JSONLine(q)
 }

@@ -86,10 +86,8 @@ func (m Mutant) String() string {
 	if m.Test == nil {
 		return text + " (undecided)"
 	}
-	var test bytes.Buffer
-	safe, _ := termtext.JSON(m.Test)
-	_ = json.Compact(&test, safe) // it is valid
-	return fmt.Sprintf("%s\n    %s,", text, &test)
+	test, _ := termtext.JSONLine(m.Test) // it is valid
+	return fmt.Sprintf("%s\n    %s,", text, bytes.TrimSpace(test))
 }
 
 // MutateFiles is [Mutate] without package testing. A file need not have any tests yet.

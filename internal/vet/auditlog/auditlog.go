@@ -11,6 +11,7 @@ import (
 
 	"github.com/callgate/callgate"
 	"github.com/callgate/callgate/internal/vet/loglines"
+	"github.com/callgate/callgate/internal/vet/stage"
 )
 
 // Version is the format of callgate.LogTo that this package reads.
@@ -79,12 +80,8 @@ func (r *record) failed() bool {
 type stamp struct{ time.Time }
 
 func (s *stamp) UnmarshalJSON(value []byte) error {
-	text := strings.Replace(strings.Trim(string(value), `"`), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
-		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 && t.Year() < 9999 {
-			s.Time = t
-			break
-		}
+	if t, ok := stage.ParseTime(strings.Trim(string(value), `"`)); ok && t.Unix() >= 0 && t.Year() < 9999 {
+		s.Time = t
 	}
 	return nil
 }

@@ -67,11 +67,16 @@ func Count(n int, noun string) string {
 
 // JSON returns v indented, with a final newline. It also escapes the invisible
 // characters that encoding/json lets through, which leaves the value the same.
-func JSON(v any) ([]byte, error) {
+func JSON(v any) ([]byte, error) { return encode(v, "  ") }
+
+// JSONLine is [JSON] on one line.
+func JSONLine(v any) ([]byte, error) { return encode(v, "") }
+
+func encode(v any, indent string) ([]byte, error) {
 	var encoded bytes.Buffer
 	enc := json.NewEncoder(&encoded)
 	enc.SetEscapeHTML(false)
-	enc.SetIndent("", "  ")
+	enc.SetIndent("", indent)
 	if err := enc.Encode(v); err != nil {
 		return nil, err
 	}

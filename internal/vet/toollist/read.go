@@ -2,8 +2,9 @@ package toollist
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
@@ -167,7 +168,7 @@ func readTool(node syntax.Node) Tool {
 	}
 	definition := map[string]any{}
 	for _, m := range node.Members() {
-		if want, ok := keyKinds[wireKey(m.Name)]; ok {
+		if want, ok := keyKinds[cmp.Or(pythonKeys[m.Name], m.Name)]; ok {
 			m.Value.Optional().Is(want)
 		}
 		definition[m.Name] = m.Value.Any()
@@ -199,13 +200,6 @@ var pythonKeys = map[string]string{
 	"open_world_hint":  "openWorldHint",
 }
 
-func wireKey(key string) string {
-	if wire, ok := pythonKeys[key]; ok {
-		return wire
-	}
-	return key
-}
-
 // tidy gives an object the form it has on the wire: no nulls, and no Python spellings.
 func tidy(m map[string]any) {
 	for python, wire := range pythonKeys {
@@ -214,18 +208,8 @@ func tidy(m map[string]any) {
 			delete(m, python)
 		}
 	}
-	for key, value := range m {
-		if value == nil {
-			delete(m, key)
-		}
-	}
+	maps.DeleteFunc(m, func(_ string, value any) bool { return value == nil })
 }
 
 // Compact returns a decoded value as JSON on one line.
-func Compact(v any) string {
-	var b bytes.Buffer
-	enc := json.NewEncoder(&b)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(v) // what was decoded can be encoded
-	return string(bytes.TrimSpace(b.Bytes()))
-}
+func Compact(v any) string { return string(jsonval.Encode(v)) }
