@@ -113,6 +113,19 @@ func (s *scope) blocksOf(p *Policy) (blocks []*policyfile.Block) {
 	return blocks
 }
 
+// isListedBy reports whether a block that applies to the scope's names also lists them. A URI is listed
+// only once it is normalised, so "*Docs*" restricts "https://Docs.test/*" and does not list it.
+func (s *scope) isListedBy(b *policyfile.Block) bool {
+	return s.target != callgate.TargetResource || slices.ContainsFunc(s.keys, func(key string) bool {
+		// A URI with a query must also be listed without it, by a key that has a scope of its own.
+		if b.Key == key || strings.ContainsAny(key, "?#") {
+			return true
+		}
+		template, err := uri.ParseTemplate(strings.ReplaceAll(key, "*", "{any}"))
+		return err == nil && b.URI.Admits(template)
+	})
+}
+
 // mayOverlap reports whether a name that a pattern restricts could be one that another lists.
 func mayOverlap(target callgate.Target, restricting, listing string) bool {
 	if target != callgate.TargetResource {

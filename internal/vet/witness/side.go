@@ -54,19 +54,19 @@ func at(list string, i int) string { return list + "/" + strconv.Itoa(i) }
 func (s *scope) newSide(p *Policy) *side {
 	d := &side{Policy: p, scope: s}
 	blocks := s.blocksOf(p)
-	if len(blocks) > 0 {
-		d.listedBy = blocks[0].Rule
+	if i := slices.IndexFunc(blocks, s.isListedBy); i >= 0 {
+		d.listedBy = blocks[i].Rule
 	}
 	hidden := slices.IndexFunc(p.doc.Hide, s.fits)
 	denied := slices.IndexFunc(blocks, func(b *policyfile.Block) bool { return b.Action == "deny" })
 	switch {
 	case s.target == "" && hidden >= 0:
 		d.runs = []rule{refusal(policyfile.HideRule(hidden))}
-	case len(blocks) == 0 && !p.doc.DefaultAllow:
+	case d.listedBy == "" && !p.doc.DefaultAllow:
 		d.runs = []rule{refusal("/default")}
 	case denied >= 0:
 		d.runs = []rule{refusal(blocks[denied].Rule + "/action")}
-	case len(blocks) == 0 && p.doc.DefaultAsks:
+	case d.listedBy == "" && p.doc.DefaultAsks:
 		d.unasked = []rule{refusal("/default")}
 	}
 	if d.runs != nil {
