@@ -156,13 +156,20 @@ type Members struct{ value Name }
 // Members starts to name the members of an object that has this name.
 func (n Name) Members() Members { return Members{n} }
 
+func isValueKey(key string) bool { return key == "value" || key == "Value" || key == "default" }
+
+// Borrows reports whether the member with this key would take a name that speaks of a secret.
+func (m *Members) Borrows(key jsonval.Text) bool {
+	return m.value.hint != none && isValueKey(key.Unquote())
+}
+
 // Next returns the name of the next member. One called "value" or "default" takes that of its
 // object, or the one that an earlier member gave, as in {"name": "DB_PASSWORD", "value": "…"}.
 func (m *Members) Next(key string, member jsonval.Text) Name {
-	switch key {
-	case "value", "Value", "default":
+	switch {
+	case isValueKey(key):
 		return m.value
-	case "name", "Name", "key", "Key":
+	case key == "name", key == "Name", key == "key", key == "Key":
 		if n := nameOf(jsonval.Frozen(member.UnquoteBytes())); n.hint != none {
 			m.value = n
 		}

@@ -156,6 +156,11 @@ func TestPaths(t *testing.T) {
 		},
 		{"short and empty strings", Tool, Rules{path(".a"), path(".b")}, texts(`{"a":"m","b":"","name":"Sam (m)"}`), texts(`{"a":"#","b":"#","name":"Sam (#)"}`)},
 		{"prose alone", Tool, ssn, texts("ssn a-1"), "withheld by path.people[*].ssn"},
+		{
+			"a name that the search needs", Tool, Rules{path("[*].name"), secrets},
+			texts(`[{"name":"DB_PASSWORD","value":"plum-kettle-41"},{"name":"COLOUR","value":"plum"}]`), texts(`[{"name":"#","value":"#"},{"name":"#","value":"plum"}]`),
+		},
+		{"a name without a search", Tool, Rules{path(".name")}, texts(`{"name":"DB_PASSWORD","value":"plum"}`), texts(`{"name":"#","value":"plum"}`)},
 		{"wrapped prose", Tool, ssn, `{"content":[{"text":"ssn a-1"}],"structuredContent":{"result":"ssn a-1"}}`, "withheld by path.people[*].ssn"},
 		{"wrapped prose that the path names", Tool, Rules{path(".result")}, `{"structuredContent":{"result":"ssn a-1"}}`, `{"structuredContent":{"result":"#"}}`},
 		{"an object with one string", Tool, ssn, `{"content":[{"text":"{\"result\":\"ok\"}"}],"structuredContent":{"result":"ok"}}`, ""},

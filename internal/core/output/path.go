@@ -71,6 +71,7 @@ func (r *redactor) follow(e *editor, paths []pathRule, depth int) {
 		r.pathsAt = append(r.pathsAt, nil)
 	}
 	index := -1
+	var taken detect.Members // Once "DB_PASSWORD" is masked as a name, the search cannot tell that the value beside it is a secret.
 	e.filter(func(key jsonval.Text) bool {
 		index++
 		next := r.pathsAt[depth][:0]
@@ -79,7 +80,15 @@ func (r *redactor) follow(e *editor, paths []pathRule, depth int) {
 		}
 		r.pathsAt[depth] = next
 		if i := slices.IndexFunc(next, func(p pathRule) bool { return len(p.steps) == 0 }); i >= 0 {
-			return r.take(e, next[i].name, depth+1)
+			v, keep := r.take(e, next[i].name, depth+1)
+			if r.secrets != nil && key != nil {
+				taken.Next(contents(key), v)
+			}
+			return keep
+		}
+		if taken.Borrows(key) {
+			_, keep := r.take(e, r.secrets.Name, depth+1)
+			return keep
 		}
 		r.follow(e, next, depth+1)
 		return true
@@ -116,19 +125,19 @@ func (p pathRule) addTo(paths []pathRule) []pathRule {
 	return append(paths, p)
 }
 
-// take masks the next value, which a path names, if it is a string. Any other is not to be kept.
-func (r *redactor) take(e *editor, rule string, depth int) (keep bool) {
+// take masks the next value, which a path names, if it is a string, and returns it. Any other is not to be kept.
+func (r *redactor) take(e *editor, rule string, depth int) (v jsonval.Text, keep bool) {
 	if !e.Peek().IsString() {
 		r.record(rule, 1)
 		r.takeWithin(e, depth)
-		return false
+		return nil, false
 	}
-	if v := e.Next(); !v.Is(detect.Mask) {
+	if v = e.Next(); !v.Is(detect.Mask) {
 		r.record(rule, 1)
 		r.taken.add(v)
 		e.set(v, maskString)
 	}
-	return true
+	return v, true
 }
 
 // takeWithin notes the strings and numbers of a removed value, which prose may repeat.

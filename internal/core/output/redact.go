@@ -28,6 +28,9 @@ type redactor struct {
 }
 
 func (r *redactor) redact(o Output) Output {
+	if i := slices.IndexFunc(r.searches, func(rule Rule) bool { return rule.Detect&detect.Secrets != 0 }); i >= 0 {
+		r.secrets = &r.searches[i]
+	}
 	if len(r.paths) > 0 {
 		o = o.whole()
 		o.text = r.applyPaths(o)
@@ -35,9 +38,6 @@ func (r *redactor) redact(o Output) Output {
 	}
 	if r.withheld != nil || len(r.searches) == 0 && r.count == 0 {
 		return o
-	}
-	if i := slices.IndexFunc(r.searches, func(rule Rule) bool { return rule.Detect&detect.Secrets != 0 }); i >= 0 {
-		r.secrets = &r.searches[i]
 	}
 	o.texts = slices.Clone(o.texts)
 	for i, text := range o.texts {
