@@ -87,7 +87,7 @@ func (u URI) Spellings() []string {
 // For a template it reports whether some expansion could.
 func (u URI) Listed(patterns []Pattern) bool {
 	for _, spelling := range u.exact {
-		if !slices.ContainsFunc(patterns, func(p Pattern) bool { return overlap(p.exact, spelling) }) {
+		if !slices.ContainsFunc(patterns, func(p Pattern) bool { return p.fits(spelling, overlap) }) {
 			return false
 		}
 	}
@@ -115,7 +115,27 @@ func ParsePattern(text string) (Pattern, error) {
 
 // Admits reports whether every spelling of u matches exactly.
 func (p Pattern) Admits(u URI) bool {
-	return len(u.exact) > 0 && !slices.ContainsFunc(u.exact, func(s string) bool { return !match.Glob(p.exact, s) })
+	return len(u.exact) > 0 && !slices.ContainsFunc(u.exact, func(s string) bool { return !p.fits(s, match.Glob) })
+}
+
+// fits keeps a star within the host if a path follows that. Otherwise
+// https://*.example.com/* would admit https://evil.test/x.example.com/a.
+func (p Pattern) fits(spelling string, matches func(pattern, spelling string) bool) bool {
+	wanted, hasPath := hostOf(p.exact)
+	host, _ := hostOf(spelling)
+	early, _, _ := strings.Cut(host, "%2F") // for a server that decodes slashes first
+	return matches(p.exact, spelling) && (!hasPath || !strings.Contains(wanted, "*") || matches(wanted, host) && matches(wanted, early))
+}
+
+// hostOf returns what stands between :// and the path. For a template without a scheme, that may be anything.
+func hostOf(text string) (host string, hasPath bool) {
+	_, rest, ok := strings.Cut(text, "://")
+	if end := strings.IndexAny(rest, "/?#"); end >= 0 {
+		return rest[:end], rest[end] == '/'
+	} else if !ok && strings.Contains(text, hole) {
+		return hole, false
+	}
+	return rest, false
 }
 
 // Restricts reports whether a server might take u for a URI that matches.

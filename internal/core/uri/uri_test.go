@@ -80,6 +80,13 @@ func TestMatching(t *testing.T) {
 		{"file:*", "file:///a", admits},
 		{"*://Host/*", "db://host/A", admits},
 		{"https://*.Example.com/A", "https://b.example.com/A", admits},
+		{"https://*.example.com/*", "https://a.b.example.com/x/y", admits},
+		{"https://*.example.com/*", "https://evil.test/x.example.com/a", restricts},
+		{"https://*.example.com/*", "https://evil.test/?x.example.com/a", restricts},
+		{"*://*.example.com/*", "https://a.example.com@evil.test/x.example.com/", restricts},
+		{"https://*.example.com/*", "https://evil.test%2fx.example.com/a", restricts},
+		{"s3://*-public/*", "s3://private/x-public/key", restricts},
+		{"users://*/profile", "users://a/b/profile", admits},
 		{"db://*Report", "db://a/Report", admits},
 		{"*Report:1", "db://a/Report:1", admits},
 		{"file:///srv/*.md", "file:///srv/key?.md", restricts},
@@ -142,6 +149,8 @@ func TestTemplates(t *testing.T) {
 		{"file:///srv/*", "file:///etc/{name}", false, false},
 		{"db://items", "db://items{?q,page}", true, true},
 		{"db://items/*", "db://items{/id}", true, false},
+		{"https://*.example.com/*", "https://{sub}.example.com/{page}", true, true},
+		{"https://*.example.com/*", "{uri}", true, false},
 		{"db://a", "db://{", false, false},
 	} {
 		p, u := must(ParsePattern(c.pattern)), must(ParseTemplate(c.template))
