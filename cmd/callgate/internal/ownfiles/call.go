@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -32,10 +33,15 @@ func anyOf(list []string, test func(text, part string) bool, text string) bool {
 }
 
 // isRemoval reports whether the name of a tool or an action says that it moves or deletes.
-func isRemoval(name string) bool { return removal.MatchString(strings.ToLower(name)) }
+func isRemoval(name string) bool {
+	name = strings.ToLower(name)
+	return anyOf(removalParts, strings.Contains, name) || anyOf(shortRemovals, strings.Contains, name) && shortRemoval.MatchString(name)
+}
 
 var (
-	removal = regexp.MustCompile(`move|rename|delete|unlink|trash|erase|destroy|purge|rmdir|(^|[^a-z])(rm|mv|del)($|[^a-z])`)
+	removalParts  = strings.Fields("move rename delete unlink trash erase destroy purge rmdir")
+	shortRemovals = strings.Fields("rm mv del")
+	shortRemoval  = regexp.MustCompile(`(^|[^a-z])(` + strings.Join(shortRemovals, "|") + `)($|[^a-z])`)
 
 	// otherThings matches the name of a tool whose path only says where a branch or the like is to be deleted.
 	otherThings = regexp.MustCompile(`(?i)branch|(^|[^a-z])tag|stash|git.?remote|symbol|dependenc`)
@@ -64,15 +70,19 @@ func verbOf(word string) verb {
 // An argument is a text in a call, with the name of the member that holds it in lower case.
 type argument struct{ name, text string }
 
-// argumentsOf returns the texts in a call. It reads the JSON as it was sent, since a server may take any of a repeated key's values.
-func argumentsOf(call callgate.Call) (args []argument, err error) {
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
+// argumentsOf appends the texts in a call. It reads the JSON as it was sent, since a server may take any of a repeated key's values.
+func argumentsOf(call callgate.Call, args []argument) (_ []argument, err error) {
 	raw := call.RawArgs
 	if len(raw) == 0 {
 		if raw, err = json.Marshal(call.Args); err != nil {
 			return nil, err
 		}
 	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	decoder := decoders.Get().(*jsontext.Decoder)
+	defer decoders.Put(decoder)
+	decoder.Reset(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	for names := make([]string, 1, 8); ; { // the last key at each depth; a list inherits its own
 		token, err := decoder.ReadToken()
 		if err != nil {

@@ -72,7 +72,7 @@ func (f *Files) Visible(context.Context, callgate.Call) (bool, error) { return t
 
 // Evaluate judges a call to a tool, a resource or a prompt by its arguments.
 func (f *Files) Evaluate(ctx context.Context, call callgate.Call) (callgate.Decision, error) {
-	args, err := argumentsOf(call)
+	args, err := argumentsOf(call, make([]argument, 0, 8))
 	if s := (search{files: *f.files.Load(), starts: f.starts, dirs: f.starts}); err == nil && s.inCall(ctx, call, args) {
 		const cause = "An argument names a file that the guard itself uses, or would move or delete its folder."
 		return callgate.Decision{
