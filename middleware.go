@@ -102,14 +102,14 @@ func (in *installation) filter(ctx context.Context, tools []mcp.Tool) []mcp.Tool
 	if in.lostHooks() {
 		return nil
 	}
-	g := in.guard
+	g, listing := in.guard, len(tools) != 1 || in.ListsTools()
 	calls, visible := make([]Call, 0, 1), make([]bool, 0, 1) // on the stack for a call
 	for i := range tools {
 		calls, visible = append(calls, Call{Tool: tools[i].Name}), append(visible, false)
-		calls[i].setTool(g.tools.Prepare(&tools[i]).Tool)
+		calls[i].setTool(g.tools.Prepare(&tools[i], listing).Tool)
 	}
 	err := g.markVisible(ctx, mcpgo.SessionID(ctx), calls, visible)
-	if err != nil && len(tools) == 1 && !in.ListsTools() && !g.hidesFromAnonymous(ctx, &calls[0]) {
+	if err != nil && !listing && !g.hidesFromAnonymous(ctx, &calls[0]) {
 		// This is a call. Let Serve judge it, so that the client hears of an error and not of a missing tool.
 		visible[0] = true
 	}

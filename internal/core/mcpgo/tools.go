@@ -3,6 +3,7 @@ package mcpgo
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"reflect"
 	"slices"
 
@@ -10,32 +11,44 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/callgate/callgate/internal/core/eval"
+	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/toolcache"
 )
 
 // A Tool is an mcp-go tool, prepared for the guard.
-type Tool = toolcache.Entry[mcp.Tool]
+type Tool = toolcache.Entry[source]
+
+// A source shares its maps with the server's tool. The rest says what those held when it was prepared.
+type source struct {
+	mcp.Tool
+	properties int
+	digest     [sha256.Size]byte
+}
+
+func digestOf(tool *mcp.Tool) [sha256.Size]byte { return sha256.Sum256(jsonval.Encode(tool)) }
 
 // NewTool prepares a tool without a cache.
 func NewTool(tool *mcp.Tool) *Tool {
-	return &Tool{Tool: toolcache.Prepare(tool.Name, tool), Source: *tool}
+	return &Tool{Tool: toolcache.Prepare(tool.Name, tool), Source: source{Tool: *tool}}
 }
 
 // Tools are the tools that one guard has met.
-type Tools struct{ cache toolcache.Cache[mcp.Tool] }
+type Tools struct{ cache toolcache.Cache[source] }
 
-// Prepare is [NewTool] through the cache.
-func (t *Tools) Prepare(tool *mcp.Tool) *Tool {
-	if known := t.cache.Get(tool.Name); known != nil && same(&known.Source, tool) {
+// Prepare is [NewTool] through the cache. A server may change a schema's maps in place and add the
+// tool again. A call notices that by the number of properties, and a list, which shows clients the change, always.
+func (t *Tools) Prepare(tool *mcp.Tool, listing bool) *Tool {
+	known, properties := t.cache.Get(tool.Name), len(tool.InputSchema.Properties)
+	if known != nil && same(&known.Source.Tool, tool) && known.Source.properties == properties && (!listing || known.Source.digest == digestOf(tool)) {
 		return known
 	}
-	return t.cache.Put(toolcache.Prepare(tool.Name, tool), *tool)
+	return t.cache.Put(toolcache.Prepare(tool.Name, tool), source{*tool, properties, digestOf(tool)})
 }
 
 // Lookup returns the tool that the server would call, or nil.
 func (t *Tools) Lookup(ctx context.Context, s *server.MCPServer, name string) *Tool {
 	if found := findTool(ctx, s, name); found != nil {
-		return t.Prepare(&found.Tool)
+		return t.Prepare(&found.Tool, false)
 	}
 	return nil
 }

@@ -28,6 +28,8 @@ func TestAToolThatIsReplacedByAChangedCopyIsJudgedAsItIsNow(t *testing.T) {
 		"required":              func(tool *mcp.Tool) { tool.InputSchema.Required = []string{"to"} },
 		"additional properties": func(tool *mcp.Tool) { tool.InputSchema.AdditionalProperties = map[string]any{"type": "string"} },
 		"types":                 func(tool *mcp.Tool) { tool.InputSchema.Type, tool.InputSchema.Types = "", []string{"object", "null"} },
+		"a new property":        func(tool *mcp.Tool) { mcp.WithNumber("limit", mcp.DefaultNumber(500))(tool) },
+		"a listed default":      func(tool *mcp.Tool) { tool.InputSchema.Properties["to"].(map[string]any)["default"] = "all" },
 		"the output's defs":     func(tool *mcp.Tool) { tool.OutputSchema.Defs = map[string]any{"id": map[string]any{}} },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -37,6 +39,9 @@ func TestAToolThatIsReplacedByAChangedCopyIsJudgedAsItIsNow(t *testing.T) {
 				s.AddTool(tool, func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 					return mcp.NewToolResultText("done"), nil
 				})
+				if name == "a listed default" {
+					s.HandleMessage(t.Context(), []byte(`{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}`))
+				}
 				s.HandleMessage(t.Context(), []byte(`{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "t"}}`))
 				call := callgate.NewCall(tool, nil)
 				if want := fmt.Sprint(call.Schema, call.OutputSchema); watcher.schemas != want {
