@@ -121,21 +121,26 @@ func (p Pattern) Admits(u URI) bool {
 // fits keeps a star within the host if a path follows that. Otherwise
 // https://*.example.com/* would admit https://evil.test/x.example.com/a.
 func (p Pattern) fits(spelling string, matches func(pattern, spelling string) bool) bool {
-	wanted, hasPath := hostOf(p.exact)
-	host, _ := hostOf(spelling)
+	wanted, path := cutHost(p.exact)
+	if !strings.HasPrefix(path, "/") || !strings.Contains(wanted, "*") {
+		return matches(p.exact, spelling)
+	}
+	host, rest := cutHost(spelling)
 	early, _, _ := strings.Cut(host, "%2F") // for a server that decodes slashes first
-	return matches(p.exact, spelling) && (!hasPath || !strings.Contains(wanted, "*") || matches(wanted, host) && matches(wanted, early))
+	// A star at the host's end may run on, as in repo://*/readme. So may a template's expression.
+	runsOn := strings.HasSuffix(wanted, "*") || strings.Contains(host, hole)
+	return matches(p.exact, spelling) && matches(wanted, host) && matches(wanted, early) && (runsOn || matches(path, rest))
 }
 
-// hostOf returns what stands between :// and the path. For a template without a scheme, that may be anything.
-func hostOf(text string) (host string, hasPath bool) {
+// cutHost returns what stands between :// and the path, and what follows. For a template without a scheme, the host may be anything.
+func cutHost(text string) (host, rest string) {
 	_, rest, ok := strings.Cut(text, "://")
 	if end := strings.IndexAny(rest, "/?#"); end >= 0 {
-		return rest[:end], rest[end] == '/'
+		return rest[:end], rest[end:]
 	} else if !ok && strings.Contains(text, hole) {
-		return hole, false
+		return hole, ""
 	}
-	return rest, false
+	return rest, ""
 }
 
 // Restricts reports whether a server might take u for a URI that matches.
