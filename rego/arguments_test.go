@@ -431,6 +431,15 @@ func TestAnOmittedMember(t *testing.T) {
 		no + `{ some item in input.args.items; object.get(item, "price", 0) > 9 }`:    allowed,
 		no + `{ some item in json.unmarshal("[{}]"); item.price > 9 }`:                allowed,
 		`allow if { some i in [7]; not input.args.items[i].price == 10 }`:             allowed,
+		no + `{ some item in input.args.items; print(item.price); item.kind == "x" }`: allowed,
+		// A default gives the member a value, and allow need not know more than it asks.
+		"default price(_) := 0\nprice(item) := item.price" + no + `{ some item in input.args.items; price(item) > 9 }`:    allowed,
+		"default dear(_) := false\ndear(item) if item.price > 9" + no + `{ some item in input.args.items; dear(item) }`:   ambiguous,
+		"default dear(_) := false\ndear(item) := item.price > 9" + no + `{ some item in input.args.items; dear(item) }`:   ambiguous,
+		`allow if { some item in input.args.items; item.price == 10 }` + "\n" + `allow if count(input.args.items) < 5`:    allowed,
+		"default cap(_) := 0\ncap(item) := {10: 1}[item.price]" + no + `{ some item in input.args.items; cap(item) > 0 }`: ambiguous,
+		`allow if { some item in array.reverse(input.args.items); item.price == 1 }`:                                      allowed,
+		`allow if { some item in input.args.items; not item.price == 1 }`:                                                 ambiguous,
 	} {
 		t.Run(rules, func(t *testing.T) { judge(t, parse(t, rules, nil), schema, map[string]string{lacking: want}) })
 	}

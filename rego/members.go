@@ -1,6 +1,8 @@
 package rego
 
 import (
+	"slices"
+
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
 	"github.com/open-policy-agent/opa/v1/types"
@@ -60,27 +62,30 @@ func (run *evaluation) objectsThatOmit(keys ast.Ref) ast.Set {
 	return objects
 }
 
-// checkMembers adds the checks to each body in a module.
-func checkMembers(module *ast.Module, aliases []alias) {
+// checkMembers adds the checks to each body in a module. The allows are the rules that can only admit a call.
+func checkMembers(module *ast.Module, aliases []alias, allows []*ast.Rule) {
 	ast.NewGenericVisitor(func(node any) bool {
 		switch n := node.(type) {
 		case *ast.Rule:
-			n.Body = withChecks(n.Body, aliases, termsOf(n.Head)...)
+			if !givesMemberDefault(n) {
+				n.Body = withChecks(n.Body, aliases, slices.Contains(allows, n), termsOf(n.Head)...)
+			}
 		case *ast.ArrayComprehension:
-			n.Body = withChecks(n.Body, aliases, n.Term)
+			n.Body = withChecks(n.Body, aliases, false, n.Term)
 		case *ast.SetComprehension:
-			n.Body = withChecks(n.Body, aliases, n.Term)
+			n.Body = withChecks(n.Body, aliases, false, n.Term)
 		case *ast.ObjectComprehension:
-			n.Body = withChecks(n.Body, aliases, n.Key, n.Value)
+			n.Body = withChecks(n.Body, aliases, false, n.Key, n.Value)
 		case *ast.Every:
-			n.Body = withChecks(n.Body, aliases)
+			n.Body = withChecks(n.Body, aliases, false)
 		}
 		return false
 	}).Walk(module)
 }
 
 // withChecks returns a body, which gives some results, with a check for each member that it cannot do without.
-func withChecks(body ast.Body, aliases []alias, results ...*ast.Term) (checked ast.Body) {
+// One that only admits needs that just for a negation, since any other line refuses when it is undefined.
+func withChecks(body ast.Body, aliases []alias, admits bool, results ...*ast.Term) (checked ast.Body) {
 	plain := spelledOut(&ast.Rule{Head: ast.RefHead(ast.DefaultRootRef, ast.ArrayTerm(results...)), Body: body}, aliases...)
 	check := func(node any, negated bool) {
 		eachMember(node, func(object, keys ast.Ref) {
@@ -102,7 +107,9 @@ func withChecks(body ast.Body, aliases []alias, results ...*ast.Term) (checked a
 		})
 	}
 	for i, expr := range body {
-		check(plain.Body[i], expr.Negated)
+		if (expr.Negated || !admits) && !expr.Operator().Equal(ast.Print.Ref()) {
+			check(plain.Body[i], expr.Negated)
+		}
 		checked.Append(expr)
 	}
 	check(plain.Head.Value, false)

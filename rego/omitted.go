@@ -54,6 +54,7 @@ func (p *Policy) coverOmitted(c *ast.Compiler) *ast.Error {
 		}
 	}
 	for _, module := range c.Modules {
+		var allows []*ast.Rule
 		for _, first := range module.Rules {
 			name := strings.TrimPrefix(module.Package.Path.Extend(first.Head.Ref()).String(), p.prefix)
 			fires := (name == ruleDeny || name == ruleAsk) && first.Head.RuleKind() == ast.MultiValue
@@ -63,12 +64,13 @@ func (p *Policy) coverOmitted(c *ast.Compiler) *ast.Error {
 					p.demandCompared(rule, plain.Body)
 				}
 				if name == ruleAllow && first.Else == nil && rule.Head.Value.Equal(ast.BooleanTerm(true)) {
+					allows = append(allows, rule)
 					continue // undefined, it already refuses
 				}
 				module.Rules = append(module.Rules, p.copiesOf(plain, fires)...)
 			}
 		}
-		checkMembers(module, aliases)
+		checkMembers(module, aliases, allows)
 	}
 	return nil
 }
@@ -93,7 +95,21 @@ func isListed(key *ast.Term, path string) *ast.Expr {
 
 // givesDefault reports whether a rule is like `amount := input.args.amount`, beside `default amount := 0`.
 func givesDefault(rule *ast.Rule) bool {
-	return partOfInput(rule.Head.Value) != nil && rule.Else == nil && rule.Body.Equal(ast.NewBody(ast.NewExpr(ast.BooleanTerm(true)))) &&
+	return partOfInput(rule.Head.Value) != nil && hasDefault(rule)
+}
+
+// givesMemberDefault reports whether a function is like `price(item) := item.price`, beside `default price(_) := 0`.
+func givesMemberDefault(rule *ast.Rule) bool {
+	if len(rule.Head.Args) == 0 || !hasDefault(rule) {
+		return false
+	}
+	ref, _ := rule.Head.Value.Value.(ast.Ref)
+	return len(ref) > 1 && isVar(ref[0]) && len(ref.StringPrefix()) == len(ref)
+}
+
+// hasDefault reports whether a rule has no condition, and a default for when its value is undefined.
+func hasDefault(rule *ast.Rule) bool {
+	return rule.Else == nil && rule.Body.Equal(ast.NewBody(ast.NewExpr(ast.BooleanTerm(true)))) &&
 		slices.ContainsFunc(rule.Module.Rules, func(r *ast.Rule) bool { return r.Default && r.Head.Ref().Equal(rule.Head.Ref()) })
 }
 
