@@ -12,7 +12,7 @@ import (
 const maxLogged = 16 << 10
 
 // unescapedPassword matches user:pass#word@host, and the same with ? or /. A host and its port do not match.
-var unescapedPassword = regexp.MustCompile(`^([^:/?#]*://)[^:/?#@\[]*:\d*[^\d/?#][^/?#]*[/?#].*@`)
+var unescapedPassword = regexp.MustCompile(`^([^:/?#]*://)[^:/?#@\[]*:(?:\d*[^\d/?#][^/?#]*)?[/?#].*@`)
 
 // ForLog returns a URI, valid or not, without the parts in which credentials travel:
 // its user, query and fragment become "…". Secrets of a known form in the rest are redacted.

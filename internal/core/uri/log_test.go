@@ -13,6 +13,7 @@ func TestForLog(t *testing.T) {
 		"postgres://me:pa#ss@db/orders":         "postgres://…",
 		"postgres://me:1a/ss@db/orders":         "postgres://…",
 		"postgres://me:p@s?s@db/orders":         "postgres://…",
+		"postgres://me:/pass@db/orders":         "postgres://…",
 		"https://h:8080/a@b.txt":                "https://h:8080/a@b.txt",
 		"https://[::1]/a@b.txt":                 "https://[::1]/a@b.txt",
 		"https://h/p?sig=abc#x":                 "https://h/p?…",
