@@ -11,8 +11,9 @@ import (
 // maxLogged is far more than a log shows of a URI, so that a secret which starts in the part shown is seen whole.
 const maxLogged = 16 << 10
 
-// unescapedPassword matches user:pass#word@host, and the same with ? or /. A host and its port do not match.
-var unescapedPassword = regexp.MustCompile(`^([^:/?#]*://)[^:/?#@\[]*:(?:\d*[^\d/?#][^/?#]*)?[/?#].*@`)
+// unescapedPassword matches user:pass#word@host, and the same with ? or /. So does
+// host:8080/a@b, which cannot be told from a password that starts with digits.
+var unescapedPassword = regexp.MustCompile(`^([^:/?#]*://)[^:/?#@\[]*:[^/?#]*[/?#].*@`)
 
 // ForLog returns a URI, valid or not, without the parts in which credentials travel:
 // its user, query and fragment become "…". Secrets of a known form in the rest are redacted.
