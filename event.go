@@ -135,6 +135,7 @@ func (r *request) report(ctx context.Context) {
 	}
 }
 
+// tell gives the event to the observer and the recorder. It is apart from report so that other calls need no room for an Event.
 func (r *request) tell(ctx context.Context) {
 	g := r.guard
 	var e Event

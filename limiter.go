@@ -128,7 +128,7 @@ func (l *Limit) isLasting() bool {
 	return l.Window > time.Hour && l.Scope != ScopeSession && l.Kind != Concurrent
 }
 
-// setCharge makes a zero charge the limit's, as far as that does not depend on the arguments.
+// setCharge fills in an empty charge with all of the limit that does not depend on the arguments.
 func (l *Limit) setCharge(c *store.Charge, owner *memory.Owner) chargeTerms {
 	k, kind, terms := &c.Key, l.kind(), chargeTerms{limit: l}
 	k.Kind, k.Window, k.Counter, k.Scope = kind, l.Window, l.Counter, cmp.Or(l.Scope, ScopeGrant)

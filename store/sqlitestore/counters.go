@@ -57,7 +57,7 @@ type claim struct {
 type row struct {
 	counter.Counter
 	stored bool
-	expiry int64 // the column
+	expiry int64 // as the table has it, which is rounded up
 }
 
 // claimsOf does the work that needs no transaction, on the caller's goroutine.

@@ -45,11 +45,11 @@ func (c *Condition) Eval(in *args.Input, permits bool) jsonval.Truth {
 			return c.signed(c.onNumber(got))
 		}
 	}
-	return c.evalAny(in, permits)
+	return c.evalInFull(in, permits)
 }
 
-// evalAny is Eval for any kind of condition and value.
-func (c *Condition) evalAny(in *args.Input, permits bool) jsonval.Truth {
+// evalInFull is Eval where a plain argument does not settle the answer.
+func (c *Condition) evalInFull(in *args.Input, permits bool) jsonval.Truth {
 	switch {
 	case c.Any != nil:
 		answer := jsonval.False

@@ -109,6 +109,6 @@ func (c *Call) is(s *Sent) bool {
 
 // SameMap reports whether a and b are one map, not merely equal ones.
 func SameMap(a, b map[string]any) bool {
-	// A map is a pointer. Package reflect would give the same, in twenty times the steps.
+	// A map is a pointer. Package reflect would give the same more slowly, and this is on the path of every call.
 	return *(*unsafe.Pointer)(unsafe.Pointer(&a)) == *(*unsafe.Pointer)(unsafe.Pointer(&b))
 }

@@ -36,7 +36,7 @@ func NewTool(tool *mcp.Tool) *Tool {
 type Tools struct{ cache toolcache.Cache[source] }
 
 // Prepare is [NewTool] through the cache. A server may change a schema's maps in place and add the
-// tool again. A call notices that by the number of properties, and a list, which shows clients the change, always.
+// tool again. Comparing them whole is slow, so that is done only when listing. Otherwise their size is compared.
 func (t *Tools) Prepare(tool *mcp.Tool, listing bool) *Tool {
 	known, properties := t.cache.Get(tool.Name), len(tool.InputSchema.Properties)
 	if known != nil && same(&known.Source.Tool, tool) && known.Source.properties == properties && (!listing || known.Source.digest == digestOf(tool)) {

@@ -71,7 +71,9 @@ func (r *redactor) follow(e *editor, paths []pathRule, depth int) {
 		r.pathsAt = append(r.pathsAt, nil)
 	}
 	index := -1
-	var taken detect.Members // Once "DB_PASSWORD" is masked as a name, the search cannot tell that the value beside it is a secret.
+	// Once a path has masked "name": "DB_PASSWORD", the later search cannot tell that
+	// the value beside it is a secret. So that value is taken here.
+	var taken detect.Members
 	e.filter(func(key jsonval.Text) bool {
 		index++
 		next := r.pathsAt[depth][:0]
