@@ -22,7 +22,8 @@ const (
 // returns ctx.Err(). A nil load means [Load].
 //
 // Watch compares contents, so it sees an edit, a rename and a swapped symbolic
-// link alike. In a directory it ignores names that start with a dot.
+// link alike. In a directory it ignores names that start with a dot, except a
+// Rego bundle's .manifest.
 func (g *Guard) Watch(ctx context.Context, path string, load func(string) (Evaluator, error)) error {
 	if load == nil {
 		load = func(path string) (Evaluator, error) { return Load(path) }

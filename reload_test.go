@@ -123,6 +123,19 @@ func TestWatchKeepsTheLastGoodPolicy(t *testing.T) {
 	})
 }
 
+func TestWatchSeesAManifestAndNoOtherHiddenFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, loads := t.TempDir(), 0
+		watch(t, dir, func(string) (callgate.Evaluator, error) { loads++; return parse(t, allowing), nil })
+		for i, name := range []string{".policy.rego.swp", ".manifest"} {
+			write(t, filepath.Join(dir, name), `{"rego_version": 0}`)
+			if pass(2 * time.Second); loads != i+1 {
+				t.Errorf("%d loads after writing %s, want %d", loads, name, i+1)
+			}
+		}
+	})
+}
+
 func TestWatchSurvivesItsLoader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, load := range []func(string) (callgate.Evaluator, error){

@@ -46,7 +46,8 @@ func writeDir(w io.Writer, path string, info os.FileInfo, parents []os.FileInfo)
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
 		// Dots hide editors' swap files, .git, and the versions that Kubernetes links to.
-		if !strings.HasPrefix(entry.Name(), ".") {
+		// A Rego bundle's manifest is part of the policy.
+		if !strings.HasPrefix(entry.Name(), ".") || entry.Name() == ".manifest" {
 			write(w, filepath.Join(path, entry.Name()), append(parents, info))
 		}
 	}
