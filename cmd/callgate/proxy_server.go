@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -62,13 +61,9 @@ func (f *proxyFlags) upstream() (proxy.Server, error) {
 		}
 		return proxy.Command(f.command), nil
 	}
-	header := http.Header{}
-	for _, line := range f.headers {
-		name, value, err := toolfetch.ParseHeader(line, os.Getenv)
-		if err != nil {
-			return nil, err
-		}
-		header.Add(name, value)
+	header, err := toolfetch.ParseHeaders(f.headers, os.Getenv)
+	if err != nil {
+		return nil, err
 	}
 	return proxy.URL(f.url, header, f.timeout)
 }

@@ -99,14 +99,11 @@ func (s *source) fetch(cmd *cobra.Command) (result toolfetch.Result, _ error) {
 		listing, err := readListing(cmd, s.file)
 		return toolfetch.Result{Listing: listing, Unmasked: listing}, err
 	}
-	server := toolfetch.Server{Name: s.name, Command: s.command, URL: s.url, Headers: map[string]string{}, Capable: s.capable}
-	for _, line := range s.headers {
-		name, value, err := toolfetch.ParseHeader(line, os.Getenv)
-		if err != nil {
-			return result, err
-		}
-		server.Headers[name] = value
+	headers, err := toolfetch.ParseHeaders(s.headers, os.Getenv)
+	if err != nil {
+		return result, err
 	}
+	server := toolfetch.Server{Name: s.name, Command: s.command, URL: s.url, Headers: headers, Capable: s.capable}
 	ctx, stop := untilInterrupted(cmd)
 	defer stop()
 	if result = server.List(ctx, s.timeout); result.Err != nil {

@@ -67,7 +67,7 @@ func (s Server) fromCommand(ctx context.Context) (Result, error) {
 		err = fmt.Errorf("the server ended before it answered (%v)", cmd.ProcessState)
 	}
 	if output.overran.Load() {
-		err = fmt.Errorf("the server wrote more than %d MiB", maxBytes>>20)
+		err = errTooMuch
 	}
 	if text := stderr.lines(); text != "" {
 		err = fmt.Errorf("%w; its stderr:\n%s", err, text)

@@ -49,7 +49,7 @@ func TestConfigurationsAsClientsWriteThem(t *testing.T) {
 			"f": {"type": "http", "url": "http://localhost/${env:SET}", "headers": {"K": "${env:SET}"}}, "g": {"command": "x", "cwd": "none"}}}`,
 			[]string{
 				`a ["x" "P/a/b" "v" "" "$SET"] in P`, `b ["x"] in P/sub map[A:1 B:2] without [C]`, "c fails: open P/none.env",
-				"d fails: it needs ${config:python}", "e fails: the editor runs it in a sandbox", "f http://localhost/v map[K:v]", "g fails: its directory, P/none,",
+				"d fails: it needs ${config:python}", "e fails: the editor runs it in a sandbox", "f http://localhost/v map[K:[v]]", "g fails: its directory, P/none,",
 			}},
 		{"VS Code's settings", ".vscode/settings.json", `{"mcp": {"discovery": {"enabled": true}, "servers": {"a": {"command": "x"}}}, "amp.mcpServers": {"b": {"command": "y"}}}`,
 			[]string{`a ["x"] in P`, `b ["y"] in P`}},
@@ -72,11 +72,11 @@ func TestConfigurationsAsClientsWriteThem(t *testing.T) {
 		{"servers in another file", "plugin.json", `{"mcpServers": "./mcp.json", "servers": {"a": {"command": "x"}}}`,
 			[]string{"mcpServers fails: P/plugin.json:1:16: want an object of servers, not a string", `a ["x"]`}},
 		{"Windsurf", "mcp_config.json", `{"mcpServers": {"a": {"serverUrl": "http://localhost", "headers": {"K": "${file:key} ${env:SET}"}}}}`,
-			[]string{"a http://localhost map[K:k v]"}},
+			[]string{"a http://localhost map[K:[k v]]"}},
 		{"Gemini CLI", ".gemini/settings.json", `{"mcp": {"excluded": ["c"], "allowed": ["a", "b", "c"]}, "mcpServers": {
 			"a": {"command": "x", "args": ["$SET/${SET}", "$UNSET_1"], "cwd": "./sub", "env": {"K": "$SET"}},
 			"b": {"url": "http://localhost/sse", "httpUrl": "http://localhost/mcp", "headers": {"K": "Bearer $SET"}}, "c": {"command": "x"}, "d": {"command": "x"}}}`,
-			[]string{`a ["x" "v/v" "$UNSET_1"] in P/sub map[K:v]`, "b http://localhost/mcp map[K:Bearer v]", "c is disabled", "d is disabled"}},
+			[]string{`a ["x" "v/v" "$UNSET_1"] in P/sub map[K:v]`, "b http://localhost/mcp map[K:[Bearer v]]", "c is disabled", "d is disabled"}},
 		{"OpenCode", "opencode.json", `{"mcp": {"a": {"type": "local", "command": ["x", "{env:SET}"], "environment": {"K": "{file:key}"}}, "b": {"enabled": false}}}`,
 			[]string{`a ["x" "v"] in P map[K:k]`, "b is disabled"}},
 		{"both a command and a URL", "both.json", `{"mcpServers": {"a": {"command": "x", "url": "http://localhost"},

@@ -3,6 +3,7 @@ package toolfetch
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,9 +66,9 @@ func (e *entry) readFields(n syntax.Node) {
 		}
 	}
 	if e.URL != "" {
-		e.Headers = map[string]string{}
+		e.Headers = http.Header{}
 		for _, m := range fields["headers"].Members() {
-			e.Headers[m.Name] = e.text(m.Value)
+			e.Headers.Add(m.Name, e.text(m.Value))
 		}
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/url"
 	"sync"
 	"time"
@@ -23,6 +24,8 @@ const (
 	maxItems = 1000 // of each kind other than tools; a server may list every file of a disk
 )
 
+var errTooMuch = fmt.Errorf("the server wrote more than %d MiB", maxBytes>>20)
+
 // A Server is a command to start or a URL to connect to.
 type Server struct {
 	// Name is the server's key in a configuration file. Such a server's
@@ -35,7 +38,7 @@ type Server struct {
 	Dir     string
 
 	URL     string
-	Headers map[string]string
+	Headers http.Header
 
 	Disabled bool
 	// Capable declares sampling, elicitation and roots. Some servers list more tools to such a client.

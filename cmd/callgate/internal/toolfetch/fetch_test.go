@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -55,6 +56,15 @@ func TestEveryKindOfHTTPServer(t *testing.T) {
 	}
 }
 
+func TestAnHTTPServerNeedNotHaveTools(t *testing.T) {
+	s := server.NewMCPServer("a", "1")
+	s.AddPrompt(mcp.NewPrompt("greet"), nil)
+	got := Server{URL: serve(t, server.NewStreamableHTTPServer(s))}.List(t.Context(), 20*time.Second)
+	if got.Err != nil || len(got.Tools) != 0 || len(got.Items) != 1 || got.Warnings != nil {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestHTTPFailures(t *testing.T) {
 	var reached atomic.Bool
 	elsewhere := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
@@ -71,13 +81,44 @@ func TestHTTPFailures(t *testing.T) {
 		},
 		"text/html": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") },
 	} {
-		s := Server{URL: serve(t, handler) + "/SECRET1?key=SECRET2", Headers: map[string]string{"X-Key": "SECRET3"}}
+		s := Server{URL: serve(t, handler) + "/SECRET1?key=SECRET2", Headers: http.Header{"X-Key": {"SECRET3"}}}
 		if err := s.List(t.Context(), 20*time.Second).Err; err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("got %v, want %q and no secret", err, want)
 		}
 	}
 	if reached.Load() {
 		t.Error("the headers went to another origin")
+	}
+}
+
+func TestARepeatedHeaderIsSentWithEachValue(t *testing.T) {
+	headers, err := ParseHeaders([]string{"X-Toolsets: issues", "x-toolsets: repos"}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := server.NewMCPServer("a", "1")
+	for _, handler := range []http.Handler{server.NewStreamableHTTPServer(s), server.NewSSEServer(s)} {
+		url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if got := r.Header.Values("X-Toolsets"); !slices.Equal(got, []string{"issues", "repos"}) {
+				t.Errorf("%s %s has %q", r.Method, r.URL.Path, got)
+			}
+			handler.ServeHTTP(w, r)
+		}))
+		if err := (Server{URL: url + "/sse", Headers: headers}).List(t.Context(), 20*time.Second).Err; err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestAnAnswerOverTheLimitSaysSo(t *testing.T) {
+	for contentType, opening := range map[string]string{"application/json": `{"result": "`, "text/event-stream": "data: "} {
+		url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", contentType)
+			fmt.Fprint(w, opening, strings.Repeat("x", maxBytes+100))
+		}))
+		if err := (Server{URL: url}).List(t.Context(), time.Minute).Err; err == nil || err.Error() != "the server wrote more than 64 MiB" {
+			t.Errorf("%s: got %v", contentType, err)
+		}
 	}
 }
 

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -16,22 +18,22 @@ func (s Server) fromURL(ctx context.Context) (Result, error) {
 	if u, err := url.Parse(s.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return Result{}, errors.New("the URL is not valid; want http://HOST/PATH or https://HOST/PATH")
 	}
-	statuses := new(statusKeeper)
-	web := &http.Client{Transport: statuses, CheckRedirect: sameOrigin}
+	sender := &sender{header: s.Headers}
+	web := &http.Client{Transport: sender, CheckRedirect: sameOrigin}
 
 	streamable, err := transport.NewStreamableHTTP(s.URL,
-		transport.WithHTTPBasicClient(web), transport.WithHTTPHeaders(s.Headers), transport.WithHTTPLogger(silent))
+		transport.WithHTTPBasicClient(web), transport.WithHTTPMaxMessageBytes(maxBytes), transport.WithHTTPLogger(silent))
 	if err != nil {
 		return Result{}, err
 	}
 	// The client falls back to the older handshake by itself, except when a server
 	// knows of discovery and yet offers only older versions, as go-sdk's does with sessions.
 	result, err := s.list(ctx, streamable, mcp.LATEST_PROTOCOL_VERSION, mcp.LATEST_LEGACY_PROTOCOL_VERSION)
-	status := int(statuses.last.Load())
+	status := int(sender.status.Load())
 	if errors.Is(err, transport.ErrLegacySSEServer) {
 		result, err = s.fromSSE(ctx, web)
 		result.OnlySSE = true
-		if err != nil && statuses.last.Load() >= http.StatusBadRequest {
+		if err != nil && sender.status.Load() >= http.StatusBadRequest {
 			err = fmt.Errorf("the server answered %d %s", status, http.StatusText(status))
 		}
 	}
@@ -41,6 +43,8 @@ func (s Server) fromURL(ctx context.Context) (Result, error) {
 		return result, nil
 	case ctx.Err() != nil:
 		return Result{}, context.Cause(ctx)
+	case errors.Is(err, transport.ErrMessageTooLarge):
+		return Result{}, errTooMuch
 	case ok:
 		return Result{}, failed.Err // without the URL, which may hold a key
 	case errors.Is(err, transport.ErrAuthorizationRequired):
@@ -51,7 +55,7 @@ func (s Server) fromURL(ctx context.Context) (Result, error) {
 
 func (s Server) fromSSE(ctx context.Context, web *http.Client) (Result, error) {
 	sse, err := transport.NewSSE(s.URL,
-		transport.WithHTTPClient(web), transport.WithHeaders(s.Headers), transport.WithSSELogger(silent))
+		transport.WithHTTPClient(web), transport.WithMaxMessageBytes(maxBytes), transport.WithSSELogger(silent))
 	if err != nil {
 		return Result{}, err
 	}
@@ -73,14 +77,24 @@ func sameOrigin(next *http.Request, via []*http.Request) error {
 // empty 202 arrives, and net/http would then close a connection that the next request already has.
 var unpooled = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, DisableKeepAlives: true}
 
-// A statusKeeper notes the latest status, which the transport leaves out of
-// its error for a refused handshake.
-type statusKeeper struct{ last atomic.Int32 }
+// A sender adds the user's headers, of which mcp-go would send only one value each.
+// It also notes the latest status, which mcp-go leaves out of its error for a refused handshake.
+type sender struct {
+	header http.Header
+	status atomic.Int32
+}
 
-func (k *statusKeeper) RoundTrip(request *http.Request) (*http.Response, error) {
+func (s *sender) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	maps.Copy(request.Header, s.header)
 	response, err := unpooled.RoundTrip(request)
-	if err == nil {
-		k.last.Store(int32(response.StatusCode))
+	if err != nil {
+		return nil, err
 	}
-	return response, err
+	s.status.Store(int32(response.StatusCode))
+	// From protocol 2026-07-28 on, "method not found" comes with a 404. mcp-go would take that for an ended session, and not read it.
+	if response.StatusCode == http.StatusNotFound && strings.HasSuffix(request.Header.Get(mcp.HeaderMethod), "/list") {
+		response.StatusCode = http.StatusBadRequest
+	}
+	return response, nil
 }

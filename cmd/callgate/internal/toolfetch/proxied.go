@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -34,11 +35,8 @@ func (s Server) Behind(parse func(args []string) (Proxy, error)) Server {
 		s.written.url = s.written.command[at]
 	}
 	s.written.command = s.written.command[len(s.Command)-len(p.Command):]
-	s.Command, s.URL, s.Headers = p.Command, p.URL, map[string]string{}
-	for _, line := range p.Headers {
-		name, value, err := ParseHeader(line, s.proxyVariable)
-		s.Headers[name], s.unusable = value, cmp.Or(s.unusable, err)
-	}
+	s.Command, s.URL = p.Command, p.URL
+	s.Headers, s.unusable = ParseHeaders(p.Headers, s.proxyVariable)
 	return s
 }
 
@@ -54,8 +52,20 @@ func (s Server) proxyVariable(name string) string {
 // headerVariable matches $$, ${NAME}, ${env:NAME} as some clients write it, and $NAME.
 var headerVariable = regexp.MustCompile(`\$(?:\$|\{(?:env:)?(\w+)\}|([A-Za-z_]\w*))`)
 
-// ParseHeader reads what the flag --header gives. It fills in variables, so that a secret need not stand in the command line.
-func ParseHeader(line string, getenv func(string) string) (name, value string, err error) {
+// ParseHeaders reads what the flag --header gives. It fills in variables, so that a secret need not stand in the command line.
+func ParseHeaders(lines []string, getenv func(string) string) (http.Header, error) {
+	header := http.Header{}
+	for _, line := range lines {
+		name, value, err := parseHeader(line, getenv)
+		if err != nil {
+			return nil, err
+		}
+		header.Add(name, value)
+	}
+	return header, nil
+}
+
+func parseHeader(line string, getenv func(string) string) (name, value string, err error) {
 	name, value, ok := strings.Cut(line, ":")
 	if !ok {
 		return "", "", errors.New("--header must be 'NAME: VALUE'")

@@ -70,7 +70,10 @@ func (s Server) exists(path string) bool {
 
 // secrets returns the values that the server is given and that may be secret.
 func (s Server) secrets() []string {
-	values := slices.Concat(s.expanded, slices.Collect(maps.Values(s.Env)), slices.Collect(maps.Values(s.Headers)))
+	values := slices.Concat(s.expanded, slices.Collect(maps.Values(s.Env)))
+	for _, sent := range s.Headers {
+		values = append(values, sent...)
+	}
 	for _, entry := range s.environment() {
 		if name, value, _ := strings.Cut(entry, "="); s.URL == "" && detect.IsSecretName(name) {
 			values = append(values, value)
