@@ -21,10 +21,12 @@ import (
 //
 // The fields of T are read as a policy's paths are. They have the schema's
 // defaults, and a call is denied if the handler could read them otherwise. That
-// includes a number or a string that the schema lists without a default and that
-// the call omits, since the handler picks a value. Make the field a pointer to allow that.
+// includes a call that omits a field which the schema lists without a default, since
+// the handler then picks a value. Make the field a pointer to allow that. An omitted bool is false.
+//
+// A field of an integer type gets its number whole, also above 2^53. In an interface a number is a float64.
 func Check[T any](tool string, allow func(ctx context.Context, caller Caller, args T) error) Evaluator {
-	c := &check{tool: tool, args: reflect.TypeFor[T]()}
+	c := &check{tool: tool, args: eval.ShapeOf(reflect.TypeFor[T]())}
 	c.allow = func(ctx context.Context, caller Caller, text []byte) (denial, unfit error) {
 		var decoded T
 		if err := json.Unmarshal(text, &decoded); err != nil {
@@ -37,7 +39,7 @@ func Check[T any](tool string, allow func(ctx context.Context, caller Caller, ar
 
 type check struct {
 	tool  string
-	args  reflect.Type
+	args  *eval.Shape
 	allow func(ctx context.Context, caller Caller, text []byte) (denial, unfit error)
 }
 

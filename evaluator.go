@@ -18,15 +18,17 @@ import (
 //
 // The guard cannot know which arguments an evaluator reads. So it denies a call
 // in which any of them is ambiguous: a repeated key, two keys that differ only by
-// letter case, or a value of another type than the tool's schema gives.
+// letter case, or a value of another type than the tool's schema gives. And if a
+// call omits an argument that has a default in the schema, the guard asks again
+// with the defaults filled in, and takes the stricter answer.
 //
 // An evaluator that wraps a policy has three rules to keep:
 //
 //   - Pass on the context of Evaluate, through which the policy reads memory, and the call's Target.
-//   - Keep the Effects of the policy's decision. A call is refused if they are lost.
+//   - Keep the Effects and Defaults of the policy's decision. A call is refused if they are lost.
 //     A decision may be reused for another call, unless it depends on memory.
 //   - Embed the *Policy itself, or have a method Unwrap() Evaluator. That is how
-//     [Guard.Label] and [Guard.Usage] find the policy outside a call.
+//     [Guard.Label], [Guard.Usage] and the redaction of log lines find the policy outside a call.
 type Evaluator interface {
 	// Visible reports whether the caller may see the tool, resource or prompt in a
 	// list. The call has no arguments, and a resource's URI may be a template.
@@ -44,7 +46,7 @@ type Call struct {
 
 	// Args are the arguments. Go values are judged as their JSON encoding. Under a
 	// guard, an evaluator gets them as encoding/json decodes them: every number is
-	// a float64. [Check] also sees the schema's defaults, and integers above 2^53 whole.
+	// a float64. For integers above 2^53, use [Check].
 	Args map[string]any
 
 	Caller Caller
@@ -166,27 +168,38 @@ func evaluatePart(ctx context.Context, e Evaluator, call *Call, r *eval.Call, d 
 		*d, err = e.Evaluate(ctx, Call{})
 		return err
 	default:
-		return consult(ctx, e, *call, r, d)
+		return consult(ctx, e, call, r, d)
 	}
 }
 
 // consult asks an evaluator from another package.
-func consult(ctx context.Context, e Evaluator, call Call, r *eval.Call, d *Decision) (err error) {
-	var ambiguous error
-	if !isPolicy(e) { // Rego knows which arguments it reads, and checks those
-		call.Args, ambiguous = r.Plain()
-		r.Consulted = true
+func consult(ctx context.Context, e Evaluator, call *Call, r *eval.Call, d *Decision) error {
+	if isPolicy(e) { // Rego knows which arguments it reads, and checks those
+		return ask(r.Lend(ctx, eval.Shown{Args: call.Args, RawArgs: call.RawArgs}), e, *call, d)
 	}
-	loan := r.Lend(ctx)
+	r.Consulted = true
+	sent, withDefaults, ambiguous := r.Plain()
+	err := ask(r.Lend(ctx, sent), e, *call, d)
+	if ambiguous != nil && d.admits() {
+		d.set(new(eval.Ambiguous(ambiguous.Error())))
+	}
+	for i := 0; i < len(withDefaults) && err == nil && d.admits(); i++ {
+		var again Decision
+		err = ask(r.Lend(ctx, withDefaults[i]), e, *call, &again)
+		d.join(&again)
+	}
+	return err
+}
+
+// ask calls Evaluate, and checks the decision.
+func ask(loan *eval.Loan, e Evaluator, call Call, d *Decision) (err error) {
 	defer loan.End()
+	call.Args, call.RawArgs = loan.Shown.Args, loan.Shown.RawArgs
 	if *d, err = e.Evaluate(loan, call); err != nil || !d.admits() {
 		return err
 	}
 	loan.End()
-	if ambiguous != nil {
-		d.set(new(eval.Ambiguous(ambiguous.Error())))
-	}
-	if d.Effects, err = loan.Check(d.Effects); err != nil {
+	if d.Effects, err = loan.Check(d.Effects, d.Defaults); err != nil {
 		return fmt.Errorf("%T: %w", e, err)
 	}
 	for i := 0; i < len(d.Limits) && err == nil; i++ {
@@ -207,7 +220,7 @@ func evaluateAlone(ctx context.Context, e Evaluator, call Call) (d Decision, err
 	if err != nil {
 		return Decision{}, err
 	}
-	d.Effects = loan.Stamp(d.Effects)
+	d.Effects = loan.Stamp(r, d.Effects, d.Defaults)
 	return d, nil
 }
 

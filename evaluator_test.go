@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -141,6 +143,105 @@ func TestCheckTakesAFieldWithoutATag(t *testing.T) {
 	}
 }
 
+type (
+	withEnv struct{ Env string }
+	withQty struct {
+		Qty int `json:"qty"`
+	}
+	tree struct {
+		Qty  int
+		Kids []*tree
+	}
+)
+
+// forbids is a rule in Go that denies the calls to "t" for which isBad holds.
+func forbids[T any](isBad func(T) bool) callgate.Evaluator {
+	return callgate.Check("t", func(_ context.Context, _ callgate.Caller, args T) error {
+		if isBad(args) {
+			return errors.New("forbidden")
+		}
+		return nil
+	})
+}
+
+func TestARuleInGoSeesWhatTheHandlerGets(t *testing.T) {
+	const (
+		forbidden, ambiguous = "check/t", "(arguments)"
+		open                 = `{"type": "object", "additionalProperties": true}`
+		hasQty               = `{"type": "object", "properties": {"qty": {"type": "integer"}}}`
+	)
+	type embedded struct {
+		withEnv `json:"o"`
+	}
+	type shadowing struct {
+		withEnv
+		Env *string
+	}
+	nested := forbids(func(a struct{ O withEnv }) bool { return a.O.Env == "prod" })
+	inMap := forbids(func(a struct{ O map[string]withEnv }) bool { return a.O["a"].Env == "prod" })
+	private := forbids(func(a struct{ IP netip.Addr }) bool { return a.IP.IsPrivate() })
+	optional := forbids(func(a struct{ O *withQty }) bool { return a.O != nil && a.O.Qty > 100 })
+	many := forbids(func(a withQty) bool { return a.Qty > 100 })
+	tagged := forbids(func(a struct{ Tags []string }) bool { return len(a.Tags) > 0 })
+	untyped := decide(func(c callgate.Call) (callgate.Decision, error) {
+		if o, _ := c.Args["o"].(map[string]any); o["env"] == "prod" {
+			return callgate.Decision{Outcome: callgate.Denied, Rule: forbidden}, nil
+		}
+		return callgate.Decision{Outcome: callgate.Allowed}, nil
+	})
+	var manyOptions string
+	for i := range 20 {
+		manyOptions += fmt.Sprintf(`"o%d": {"properties": {"n": {"default": 1}, "o": {"$ref": "#/properties/o%[1]d"}}},`, i)
+	}
+	envDefault := func(env string) string { return `{"o": {"properties": {"env": {"default": "` + env + `"}}}}` }
+	for _, c := range []struct {
+		rule            callgate.Evaluator
+		properties, raw string
+		want            string // a rule, or the arguments that the guard has rewritten
+	}{
+		{nested, `{"o": ` + open + `}`, `{"o": {"env": "dev", "Env": "prod"}}`, ambiguous},
+		{untyped, `{"o": ` + open + `}`, `{"o": {"env": "dev", "Env": "prod"}}`, ambiguous},
+		{inMap, `{"o": {"additionalProperties": ` + open + `}}`, `{"o": {"a": {"env": "dev", "Env": "prod"}}}`, ambiguous},
+		{inMap, `{"o": {"additionalProperties": ` + open + `}}`, `{"o": {"a": {"env": "dev"}, "A": {"env": "prod"}}}`, ""},
+		{many, `{"qty": {}, "Qty": {}, "qtY": {}}`, `{"qty": 500, "Qty": 1, "qtY": 1}`, forbidden},
+		{forbids(func(a struct{ Qty int }) bool { return a.Qty > 100 }), `{"qty": {}, "Qty": {}}`, `{"Qty": 500, "qty": 1}`, forbidden},
+
+		{private, `{"ip": {"default": "10.0.0.1"}}`, `{}`, forbidden},
+		{private, `{"ip": {"default": "10.0.0.1"}}`, `{"IP": "192.0.2.1"}`, ambiguous},
+		{forbids(func(a embedded) bool { return a.Env == "prod" }), envDefault("prod"), `{"o": {}}`, forbidden},
+		{untyped, envDefault("prod"), `{"o": {}}`, forbidden},
+		{untyped, envDefault("prod"), `{}`, forbidden},
+		{untyped, envDefault("dev"), `{"o": {}}`, ""},
+		{untyped, `{` + manyOptions + envDefault("dev")[1:], `{}`, ""},
+		{untyped, `{` + manyOptions + envDefault("prod")[1:], `{}`, forbidden},
+		{forbids(func(a map[string]withEnv) bool { return a["o"].Env == "prod" }), envDefault("prod"), `{}`, forbidden},
+		{tagged, `{"tags": {"default": []}}`, `{}`, `{"tags":[]}`},
+		{policyFor(t, denyIf(`{"path": "args.tags[*]", "op": "eq", "value": "all"}`)), `{"tags": {"default": []}}`, `{}`, `{"tags":[]}`},
+		{forbids(func(a struct{ B []byte }) bool { return string(a.B) != "hi" }), `{"b": {"default": "aGk="}}`, `{}`, `{"b":"aGk="}`},
+
+		{private, `{"ip": {"type": "string"}}`, `{}`, ambiguous},
+		{tagged, `{"tags": {"type": "array"}}`, `{}`, ambiguous},
+		{optional, `{"o": ` + hasQty + `}`, `{"o": {}}`, ambiguous},
+		{optional, `{"o": ` + hasQty + `}`, `{}`, ""},
+		{forbids(func(struct{ O withQty }) bool { return false }), `{"o": ` + hasQty + `}`, `{}`, ambiguous},
+		{forbids(func(struct{ L []*withQty }) bool { return false }), `{"l": {"items": ` + hasQty + `}}`, `{"l": [{}]}`, ambiguous},
+		{forbids(func(struct{ M map[string]withQty }) bool { return false }), `{"m": {"additionalProperties": ` + hasQty + `}}`, `{"m": {"a": {}}}`, ambiguous},
+		{forbids(func(shadowing) bool { return false }), `{"env": {"type": "string"}}`, `{}`, ""},
+		{forbids(func(a *withEnv) bool { return a.Env != "" }), `{}`, ``, ""},
+
+		{many, `{"qty": {"type": "integer"}}`, `{"qty": 5.0}`, ""},
+		{many, `{"qty": {"type": "integer"}}`, `{"qty": 1e3}`, forbidden},
+		{many, `{}`, `{"qty": 5.5}`, ambiguous},
+		{forbids(func(a tree) bool { return a.Kids[0].Kids[0].Qty > 100 }), `{}`, `{"kids": [{"kids": [{"qty": 500}]}]}`, forbidden},
+	} {
+		call := callgate.Call{Tool: "t", RawArgs: []byte(c.raw), Schema: schemaOf(t, c.properties)}
+		reply, admitted := serve(t, callgate.New(c.rule, nil), call, adapter.Request{RoundsIntegers: true}, "")
+		if admitted != nil && string(admitted.RawArgs) != c.want || admitted == nil && reply.Refusal.Rule != c.want {
+			t.Errorf("%s under %s: got %v, %+v; want %q", c.raw, c.properties, reply.Refusal, admitted, c.want)
+		}
+	}
+}
+
 // wrapper changes how a policy is asked, or what becomes of its decision.
 type wrapper struct {
 	callgate.Evaluator
@@ -193,6 +294,49 @@ func TestAWrapperCannotLoseAPolicysRulesQuietly(t *testing.T) {
 	}
 }
 
+func TestAWrapperCannotLoseADefaultOrWhatMemorySaid(t *testing.T) {
+	p := parse(t, `{"version": "1", "default": "allow", "memory": {"web": {}}, "tools": {
+		"send": {"deny_if": [{"after": ["web"]}]},
+		"t": `+denyIf(`{"path": "args.env", "op": "eq", "value": "prod"}`)+`}}`)
+	rebuildsCall := wrapper{p, func(ctx context.Context, c callgate.Call) (callgate.Decision, error) {
+		return p.Evaluate(ctx, callgate.Call{Tool: c.Tool, Target: c.Target, Args: maps.Clone(c.Args)})
+	}}
+	keepsOutcome := wrapper{p, func(ctx context.Context, c callgate.Call) (callgate.Decision, error) {
+		d, err := p.Evaluate(ctx, c)
+		return callgate.Decision{Outcome: d.Outcome}, err
+	}}
+	defaultsTo := func(env string) callgate.Call {
+		return callgate.Call{Tool: "t", Args: map[string]any{}, Schema: schemaOf(t, `{"env": {"default": "`+env+`"}}`)}
+	}
+	for _, e := range []callgate.Evaluator{rebuildsCall, wrapper{p, p.Evaluate}} {
+		f, call := newFixture(e, callgate.Options{}), defaultsTo("dev")
+		wantDo(t, f, defaultsTo("prod"), callgate.Denied)
+		if wantDo(t, f, call, callgate.Allowed); call.Args["env"] != "dev" {
+			t.Errorf("the handler got %v", call.Args)
+		}
+	}
+	f := newFixture(keepsOutcome, callgate.Options{})
+	wantDo(t, f, defaultsTo("dev"), callgate.Error)
+	wantDo(t, f, callgate.Call{Tool: "send"}, callgate.Error)
+}
+
+// onlyT embeds a policy, and does not ask it about any other name.
+type onlyT struct{ *callgate.Policy }
+
+func (o onlyT) Evaluate(ctx context.Context, c callgate.Call) (callgate.Decision, error) {
+	if c.Tool != "t" {
+		return callgate.Decision{}, nil
+	}
+	return o.Policy.Evaluate(ctx, c)
+}
+
+func TestLogLinesAreRedactedBehindAWrapper(t *testing.T) {
+	g := callgate.New(onlyT{parse(t, `{"version": "1", "default": "allow", "all_tools": `+redactIDs+`}`)}, nil)
+	if got, err := g.Redact(t.Context(), "", `{"data":"`+staffID+`"}`); got != `{"data":"[redacted]"}` {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
 func TestAPolicyInsideALargerFile(t *testing.T) {
 	var config struct {
 		Value   callgate.Policy
@@ -210,6 +354,7 @@ func TestAPolicyInsideALargerFile(t *testing.T) {
 		t.Error("a faulty policy was taken")
 	}
 	wantDo(t, newFixture(&callgate.Policy{}, callgate.Options{}), callT, callgate.Error)
+	wantDo(t, newFixture(onlyT{nil}, callgate.Options{}), callT, callgate.Error)
 }
 
 func TestCheckDoubtsAnOmittedArgument(t *testing.T) {

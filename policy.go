@@ -120,7 +120,7 @@ func (p *Policy) Evaluate(ctx context.Context, call Call) (d Decision, err error
 	if err == nil {
 		err = p.decide(ctx, r, &d)
 	}
-	d.Effects = loan.Stamp(d.Effects)
+	d.Effects = loan.Stamp(r, d.Effects, d.Defaults)
 	return d, err
 }
 

@@ -54,6 +54,11 @@ func (g *Guard) noticeRules(ctx context.Context, session string) (rules output.R
 		return nil, refusal.err
 	}
 	err = r.evaluate(ctx)
+	if r.reading.Consulted { // a wrapper may have answered without asking its policy
+		for _, info := range appendPolicies(nil, g.evaluator(), &r.call.Caller) {
+			err = errors.Join(err, evaluate(ctx, info.Policy.(Evaluator), &r.call, &r.reading, new(Decision)))
+		}
+	}
 	return eval.OutputRules(concat(r.decision.Effects, r.shared.Given)), err // whatever the outcome
 }
 

@@ -125,7 +125,7 @@ func (p *Policy) Evaluate(ctx context.Context, call callgate.Call) (callgate.Dec
 		return callgate.Decision{}, err
 	}
 	d, err := p.evaluate(ctx, &call, shared)
-	d.Policy, d.Digest, d.Effects = p.name, p.digest, loan.Stamp(d.Effects)
+	d.Policy, d.Digest, d.Effects = p.name, p.digest, loan.Stamp(shared, d.Effects, d.Defaults)
 	return d, err
 }
 

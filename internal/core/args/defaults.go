@@ -82,6 +82,7 @@ type sharedChoice struct {
 var (
 	dropsStrays = sharedChoice{about: "strays", of: 2}
 	fillsTuples = sharedChoice{about: "tuples", of: 2}
+	inventsAll  = sharedChoice{about: "objects", of: 2}
 )
 
 // An origin is where an object that is being filled came from.
@@ -201,7 +202,7 @@ func (f *filler) object(given map[string]any, at view, from origin) (object map[
 	if at.whole {
 		for _, key := range f.keysOf(given, at.schema) {
 			// Of an object that was not sent, only members that the policy names can matter.
-			if own.member(key) == nil && (from != invented || f.reads.words.has(key)) {
+			if own.member(key) == nil && (from != invented || f.reads.mayName(key)) {
 				visit(key, nil)
 			}
 		}
@@ -262,6 +263,13 @@ func (f *filler) omitted(defaults []any, at view, alike bool) any {
 	if !at.exact && slices.Contains(f.inside, any(at.schema[0])) && slices.Contains(defaults, nil) {
 		return nil // no server applies a default inside itself, which would never end
 	}
+	if f.reads.AnyKey && !at.exact && len(defaults) == 1 && defaults[0] == nil {
+		// A choice for each object would make too many versions, and a server makes up all or none.
+		if object := f.invent(at); object != nil && f.chooseOnce(inventsAll) == 1 {
+			return object
+		}
+		return nil
+	}
 	versions := make([]any, 0, 4)
 	for _, value := range defaults {
 		versions = schema.AddDistinct(versions, value)
@@ -293,7 +301,7 @@ func (f *filler) invent(at view) any {
 	if at.schema.Excludes(jsonval.Object) {
 		return nil
 	}
-	if last := f.at[len(f.at)-1]; !at.exact && (f.guesses >= maxGuesses || !f.reads.words.has(last.Key) || slices.Contains(f.at[:len(f.at)-1], last)) {
+	if last := f.at[len(f.at)-1]; !at.exact && (f.guesses >= maxGuesses || !f.reads.mayName(last.Key) || slices.Contains(f.at[:len(f.at)-1], last)) {
 		return nil
 	}
 	f.guesses++
@@ -354,6 +362,9 @@ func reaches(value any, at *Place, whole bool) bool {
 	v := jsonval.Of(value)
 	if v.Kind == jsonval.Null || whole || at.use > Presence {
 		return v.Kind != jsonval.Null
+	}
+	if every := at.item(Each); v.Kind == jsonval.List && len(v.List()) == 0 && every != nil && every.defaults {
+		return true // the rule relies on there being no element
 	}
 	for i, element := range v.List() {
 		if item := at.item(i); item != nil && reaches(element, item, false) {

@@ -22,6 +22,9 @@ type Reads struct {
 	words spellings
 	keys  []string
 
+	// AnyKey says that the rules are written in Go, so nobody knows which keys they name.
+	AnyKey bool
+
 	// Indexes says that the rules may pick any list's elements by their number.
 	Indexes bool
 
@@ -79,6 +82,8 @@ func (r *Reads) Add(steps []Step, use Use) *Place {
 
 // AddWord notes a key that the rules may name inside a value that they read whole.
 func (r *Reads) AddWord(word string) { r.words.add(word) }
+
+func (r *Reads) mayName(key string) bool { return r.AnyKey || r.words.has(key) }
 
 // AddKey is [Reads.AddWord] for a word that is sure to be used as a key.
 func (r *Reads) AddKey(key string) {

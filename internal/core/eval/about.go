@@ -27,6 +27,7 @@ func (a *About) about() *Info { return a.info }
 // AboutOf describes a policy, or the policy that an evaluator embeds. For any other it returns nil.
 func AboutOf(evaluator any) *Info {
 	if e, ok := evaluator.(interface{ about() *Info }); ok {
+		defer func() { _ = recover() }() // the embedded policy may be nil
 		return e.about()
 	}
 	return nil

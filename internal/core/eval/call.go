@@ -36,7 +36,6 @@ type Call struct {
 	checked  bool
 	exact    map[string]any
 	mismatch error
-	plain    map[string]any
 
 	first reading // most calls meet one set of rules, and so allocate nothing
 	more  []*reading

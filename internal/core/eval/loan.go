@@ -7,25 +7,31 @@ import (
 	"slices"
 	"sync"
 	"unsafe"
+
+	"github.com/callgate/callgate/internal/core/args"
 )
 
 // A Loan is a context that lends the guard's reading to the policies behind another author's evaluator.
 type Loan struct {
 	context.Context
+	Shown Shown
 
 	// That evaluator may ask policies from several goroutines, and may leave one behind.
 	mu   sync.Mutex
 	call *Call
 
-	guard *Guard
-	given int // how many effects had been given before
+	// These say what the policies have put into their decisions, and the evaluator must keep.
+	guard    *Guard
+	given    int // how many of the guard's effects had been given before
+	marked   bool
+	defaults map[string]any
 }
 
 type loanKey struct{}
 
-// Lend returns a context for an evaluator. End it when the evaluator has returned.
-func (c *Call) Lend(ctx context.Context) *Loan {
-	l := &Loan{Context: ctx, call: c, guard: c.Guard}
+// Lend returns a context for an evaluator that is shown these arguments. End it when the evaluator has returned.
+func (c *Call) Lend(ctx context.Context, shown Shown) *Loan {
+	l := &Loan{Context: ctx, call: c, Shown: shown, guard: c.Guard}
 	if c.Guard != nil {
 		l.given = len(c.Guard.Given)
 	}
@@ -55,16 +61,33 @@ func Borrow(ctx context.Context, own *Call) (*Call, *Loan, error) {
 		return own, nil, nil
 	}
 	l.mu.Lock()
-	switch c := l.call; {
+	c := l.call
+	switch {
 	case c == nil:
-	case c.is(&own.Sent):
-		return c, l, nil
+		return own, l, nil
 	case c.Target != own.Target:
 		return nil, l, errors.New("an evaluator gave a policy a resource or a prompt as if it were a tool; pass Call.Target on")
-	default:
-		own.Guard, own.Template = c.Guard, c.Template
+	case c.Name == own.Name:
+		own.complete(c)
 	}
+	if l.isOf(&own.Sent) {
+		return c, l, nil
+	}
+	own.Guard, own.Template = c.Guard, c.Template
 	return own, l, nil
+}
+
+// complete adds what an evaluator left out when it made a call of its own from another.
+func (c *Call) complete(from *Call) {
+	if c.Schema == nil {
+		c.Schema, c.Compiled = from.Schema, from.Compiled
+	}
+	if c.Annotations == nil {
+		c.Annotations = from.Annotations
+	}
+	if c.Time.IsZero() {
+		c.Time = from.Time
+	}
 }
 
 // WithoutLoan returns a context for other people's code that runs while the reading is borrowed, and could not borrow it again.
@@ -77,19 +100,31 @@ func (l *Loan) Return() {
 	}
 }
 
-// Stamp adds a mark to the effects of a decision that depends on memory, and so holds only for this call.
-func (l *Loan) Stamp(effects []Effect) []Effect {
-	if l == nil || l.call == nil || l.call.Guard == nil || !l.call.Guard.Memory.WasRead() {
+// Stamp notes a decision that is on its way to the evaluator, and returns its effects. They
+// get a mark if the decision depends on memory, and so holds only for this call.
+func (l *Loan) Stamp(of *Call, effects []Effect, defaults map[string]any) []Effect {
+	if l == nil || l.call == nil {
 		return effects
 	}
+	if of != nil && of.Name == l.call.Name {
+		l.defaults = args.Union(l.defaults, defaults)
+	}
+	if l.guard == nil || !l.guard.Memory.WasRead() {
+		return effects
+	}
+	l.marked = true
 	return append(slices.Clip(effects), Effect{onlyFor: l})
 }
 
-// Check returns the effects of the evaluator's decision without their marks. It
-// fails if they lack one that a policy gave, or are marked for another call.
-func (l *Loan) Check(effects []Effect) ([]Effect, error) {
-	if l.guard != nil && slices.ContainsFunc(l.guard.Given[l.given:], func(e Effect) bool { return !slices.Contains(effects, e) }) {
+// Check returns the effects of the evaluator's decision without their marks. It fails if
+// the decision lacks an effect or a default that a policy gave, or is marked for another call.
+func (l *Loan) Check(effects []Effect, defaults map[string]any) ([]Effect, error) {
+	isLost := func(e Effect) bool { return !slices.Contains(effects, e) }
+	if l.guard != nil && slices.ContainsFunc(l.guard.Given[l.given:], isLost) || l.marked && isLost(Effect{onlyFor: l}) {
 		return nil, errors.New("it dropped the Effects of a policy's decision, which hold the labels and the rules for the result; copy them into its own decision")
+	}
+	if len(args.Union(defaults, l.defaults)) > len(defaults) {
+		return nil, errors.New("it dropped the Defaults of a policy's decision, which the handler must get; copy them into its own decision")
 	}
 	isMark := func(e Effect) bool { return e.onlyFor != nil }
 	switch {
@@ -101,9 +136,11 @@ func (l *Loan) Check(effects []Effect) ([]Effect, error) {
 	return slices.DeleteFunc(slices.Clone(effects), isMark), nil
 }
 
-func (c *Call) is(s *Sent) bool {
-	sameArgs := SameMap(s.Args, c.Args) || c.plain != nil && SameMap(s.Args, c.plain)
-	return sameArgs && bytes.Equal(s.RawArgs, c.RawArgs) && s.Name == c.Name && s.Target == c.Target && s.Grant == c.Grant && s.Time.Equal(c.Time) &&
+// isOf reports whether the evaluator has passed on the very call that it was shown.
+func (l *Loan) isOf(s *Sent) bool {
+	c := l.call
+	sameArgs := SameMap(s.Args, l.Shown.Args) && (s.RawArgs == nil || bytes.Equal(s.RawArgs, l.Shown.RawArgs))
+	return sameArgs && s.Name == c.Name && s.Grant == c.Grant && s.Time.Equal(c.Time) &&
 		SameMap(s.Claims, c.Claims) && SameMap(s.Annotations, c.Annotations) && SameMap(s.Schema, c.Schema)
 }
 

@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"math"
@@ -12,37 +13,45 @@ import (
 )
 
 // everything is what an evaluator written in Go may read.
-var everything = func() (r args.Reads) {
+var everything = func() args.Reads {
+	r := args.Reads{AnyKey: true}
 	r.Add(nil, args.Whole)
 	return r
 }()
 
-// Plain returns the arguments for an evaluator written in Go: as encoding/json
-// decodes them, so that every number is a float64. Nothing is known of what it
-// will read, so the error says why a handler might read any of them otherwise.
-func (c *Call) Plain() (map[string]any, error) {
+// Shown are a call's arguments as an evaluator written in Go gets them. Args are as
+// encoding/json decodes them, so that every number is a float64.
+type Shown struct {
+	Args    map[string]any
+	RawArgs []byte
+}
+
+// Plain returns the arguments for an evaluator written in Go: as they were sent, and in
+// each form that the schema's defaults may give them. Nothing is known of what it will
+// read, so the error says why a handler might read any of them otherwise.
+func (c *Call) Plain() (sent Shown, withDefaults []Shown, err error) {
 	exact, err := c.Exact()
 	var p plainer
-	c.plain, _ = p.object(exact, c.InputSchema(), 0)
-	if err == nil && p.err == nil && c.Compiled != nil {
-		err = p.checkTypes(exact, c.Compiled)
+	sent.Args, _ = p.object(exact, c.InputSchema(), 0)
+	sent.RawArgs = c.RawArgs
+	if err = cmp.Or(err, p.err); err != nil || c.Compiled == nil {
+		return sent, nil, err
 	}
-	if err == nil {
-		err = p.err
+	var in args.Reading
+	if err := c.readWithoutDoubt(&everything, &in); err != nil {
+		return sent, nil, err
 	}
-	return c.plain, err
+	for _, version := range append([]map[string]any{in.Args}, in.Others...) {
+		if !SameMap(version, exact) {
+			plain, _ := p.object(version, c.Compiled, 0)
+			withDefaults = append(withDefaults, Shown{plain, jsonval.Encode(version)})
+		}
+	}
+	return sent, withDefaults, p.err
 }
 
 // A plainer makes values plain. It copies only those that it changes.
 type plainer struct{ err error }
-
-func (plainer) checkTypes(exact map[string]any, s schema.Schema) error {
-	doubt, err := everything.Check(exact, s)
-	if err == nil && doubt != "" {
-		return errors.New(doubt)
-	}
-	return err
-}
 
 func (p *plainer) value(sent any, s schema.Schema, depth int) (plain any, changed bool) {
 	if depth > args.MaxDepth {
@@ -130,7 +139,8 @@ func clash(object map[string]any, buckets uint32, s schema.Schema) bool {
 	return false
 }
 
+// isMap reports whether a schema describes an object's values and none of its keys.
 func isMap(s schema.Schema) bool {
-	extra := s.Keyword("additionalProperties")
-	return extra != nil && extra != false && len(s.Names()) == 0
+	values, _ := s.Keyword("additionalProperties").(map[string]any)
+	return len(values) > 0 && len(s.Names()) == 0
 }

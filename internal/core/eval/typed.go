@@ -3,12 +3,10 @@ package eval
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
+	"math"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/callgate/callgate/internal/core/args"
@@ -18,28 +16,23 @@ import (
 
 // Versions returns the arguments as JSON, in each form in which a handler may act on
 // those that a Go type holds, and the defaults that it must get. Its error is for [Ambiguous].
-func (c *Call) Versions(t reflect.Type) (versions [][]byte, defaults map[string]any, _ error) {
-	exact, err := c.Exact()
-	if err != nil {
+func (c *Call) Versions(t *Shape) (versions [][]byte, defaults map[string]any, _ error) {
+	reads := args.Reads{AnyKey: true}
+	var in args.Reading
+	t.noteReads(&reads, c.InputSchema(), nil, nil)
+	if err := c.readWithoutDoubt(&reads, &in); err != nil {
 		return nil, nil, err
 	}
-	var f fields
-	var in args.Input
-	f.note(t, c.InputSchema(), nil, nil)
-	if err := f.reads.Read(&in.Reading, exact, c.Compiled); err != nil {
-		return nil, nil, err
-	}
-	if in.Doubt != "" {
-		return nil, nil, errors.New(in.Doubt)
-	}
+	var b binder
 	var p plainer
 	for _, version := range append([]map[string]any{in.Args}, in.Others...) {
-		in.Args = version
-		if i := slices.IndexFunc(f.needed, func(path *args.Path) bool { return path.LeftToHandler(&in) }); i >= 0 {
-			return nil, nil, fmt.Errorf("the handler would pick a value for %s, so send it explicitly", f.needed[i].Text)
+		if version == nil {
+			version = map[string]any{}
 		}
-		held := maps.Clone(version)
-		maps.DeleteFunc(held, func(key string, _ any) bool { return !f.holds(key) })
+		held, _ := b.value(t, version, c.Compiled).(map[string]any)
+		if b.err != nil {
+			return nil, nil, b.err
+		}
 		text := jsonval.Encode(held)
 		versions = append(versions, text)
 		if rounded, changed := p.object(held, c.Compiled, 0); changed && c.RoundsIntegers() && !bytes.Equal(jsonval.Encode(rounded), text) {
@@ -49,62 +42,100 @@ func (c *Call) Versions(t reflect.Type) (versions [][]byte, defaults map[string]
 	return versions, in.Defaults, p.err
 }
 
-// fields are the arguments that encoding/json would decode into a type.
-type fields struct {
-	reads  args.Reads
-	names  []string     // at the top
-	whole  bool         // the type takes any name there
-	needed []*args.Path // numbers and strings that are no pointers, and so cannot show that they were omitted
+// readWithoutDoubt is for rules in Go, which have no way to treat a value as unknown.
+func (c *Call) readWithoutDoubt(reads *args.Reads, into *args.Reading) error {
+	exact, err := c.Exact()
+	if err == nil {
+		err = reads.Read(into, exact, c.InputSchema())
+	}
+	if err == nil && into.Doubt != "" {
+		return errors.New(into.Doubt)
+	}
+	return err
 }
 
-func (f *fields) holds(key string) bool {
-	return f.whole || slices.ContainsFunc(f.names, func(name string) bool { return strings.EqualFold(name, key) })
+// A binder keeps the parts of a value that a type holds. It fails where the type
+// would hide from a rule what the handler gets.
+type binder struct {
+	path []args.Step
+	err  error
 }
 
-// note adds a type that lies at a path. Outer are the types that contain it.
-func (f *fields) note(t reflect.Type, s schema.Schema, path []args.Step, outer []reflect.Type) {
-	optional := slices.ContainsFunc(append(outer, t), func(t reflect.Type) bool { return t.Kind() == reflect.Pointer })
-	switch kind := t.Kind(); {
-	case reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()), slices.Contains(outer, t):
-	case kind == reflect.Pointer && path == nil:
-		f.note(t.Elem(), s, path, outer)
-		return
-	case kind == reflect.Pointer:
-		f.note(t.Elem(), s, path, append(outer, t))
-		return
-	case kind == reflect.Struct:
-		for field := range t.Fields() {
-			f.noteField(field, s, path, append(outer, t))
+func (b *binder) value(t *Shape, sent any, s schema.Schema) any {
+	switch v := jsonval.Of(sent); {
+	case b.err != nil:
+	case len(b.path) > args.MaxDepth:
+		b.err = args.ErrTooDeep
+	case t.kind == reflect.Pointer && v.Kind != jsonval.Null:
+		return b.value(t.elem, sent, s)
+	case t.kind == reflect.Struct && (v.Kind == jsonval.Object || v.Kind == jsonval.Null):
+		return b.fields(t, v.Object(), s.Narrow(v.Object()))
+	case t.kind == reflect.Map && v.Kind == jsonval.Object:
+		held, s := map[string]any{}, s.Narrow(v.Object())
+		for key, member := range v.Object() {
+			held[key] = b.below(each, t.elem, member, s.Property(key)) // a message must not quote the key
 		}
-		return
-	case kind == reflect.Slice && path != nil:
-		f.note(t.Elem(), s.Items(), append(slices.Clip(path), args.Step{Index: args.Each}), append(outer, t))
-		return
-	case !optional && (kind == reflect.String || reflect.Int <= kind && kind <= reflect.Float64):
-		text := "args"
-		for _, step := range path {
-			text += step.String()
+		return held
+	case t.kind == reflect.Slice && v.Kind == jsonval.List:
+		held := make([]any, len(v.List()))
+		for i, element := range v.List() {
+			held[i] = b.below(each, t.elem, element, s.Item(i))
 		}
-		f.needed = append(f.needed, &args.Path{Text: text, Steps: path})
+		return held
+	case reflect.Int <= t.kind && t.kind <= reflect.Uintptr && v.Kind == jsonval.Number && !v.IsFraction() && math.Abs(v.Float) < 1<<53:
+		return v.Float // encoding/json would refuse 5.0 and 1e2
 	}
-	f.reads.Add(path, args.Whole)
-	f.whole = f.whole || path == nil
+	return sent
 }
 
-func (f *fields) noteField(field reflect.StructField, s schema.Schema, path []args.Step, outer []reflect.Type) {
-	key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-	if field.Anonymous && key == "" {
-		f.note(field.Type, s, path, outer)
+func (b *binder) below(step args.Step, t *Shape, sent any, s schema.Schema) any {
+	b.path = append(b.path, step)
+	held := b.value(t, sent, s)
+	b.path = b.path[:len(b.path)-1]
+	return held
+}
+
+func (b *binder) fields(t *Shape, sent map[string]any, s schema.Schema) map[string]any {
+	held := map[string]any{}
+	for _, f := range t.fields {
+		key := cmp.Or(f.keyIn(s), f.name)
+		step, found := args.Step{Key: key, Index: args.ByKey}, false
+		for other := range sent {
+			// Another spelling is another argument if the schema or the type has it too.
+			if other == step.Key || strings.EqualFold(other, f.name) && !s.Declares(other) && (other == f.name || !t.hasField(other)) {
+				if found {
+					b.fail("two keys for %s differ only by letter case", step)
+				}
+				key, found = other, true
+			}
+		}
+		if jsonval.Of(sent[key]).Kind == jsonval.Null && s.Declares(step.Key) && f.shape.hidesOmission(s.Property(step.Key)) {
+			b.fail("the handler would pick a value for %s, so send it explicitly", step)
+		}
+		if member := b.below(step, f.shape, sent[key], s.Property(step.Key)); found {
+			held[key] = member
+		}
 	}
-	// A field takes a key in any letter case, so the schema says how that is spelled.
-	name := cmp.Or(key, field.Name)
-	if i := slices.IndexFunc(s.Names(), func(n string) bool { return strings.EqualFold(n, name) }); i >= 0 && !s.Declares(key) {
-		key = s.Names()[i]
+	return held
+}
+
+// hidesOmission reports whether a rule would take an omitted value for a zero, where the handler may pick another.
+func (t *Shape) hidesOmission(s schema.Schema) bool {
+	switch t.kind {
+	case reflect.Pointer, reflect.Interface, reflect.Bool, reflect.Struct: // an omitted flag is off, and a struct's fields speak for it
+		return false
+	case reflect.Slice: // as for a policy's path, it counts only if the schema lists what is read inside
+		return t.elem.kind != reflect.Struct || len(s.Items().Names()) > 0
+	case reflect.Map:
+		return len(s.Names()) > 0
 	}
-	if path == nil {
-		f.names = append(f.names, name)
+	return s.LacksDefault()
+}
+
+func (b *binder) fail(format string, last args.Step) {
+	path := "args"
+	for _, step := range append(b.path, last) {
+		path += step.String()
 	}
-	if field.IsExported() && key != "" && key != "-" {
-		f.note(field.Type, s.Property(key), append(slices.Clip(path), args.Step{Key: key, Index: args.ByKey}), outer)
-	}
+	b.err = cmp.Or(b.err, fmt.Errorf(format, path))
 }
