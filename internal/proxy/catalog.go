@@ -24,6 +24,7 @@ type catalog struct {
 	method   string        // that lists them
 	fetching chan struct{} // a lock that a cancelled call can stop waiting for
 	latest   atomic.Pointer[listing]
+	promised atomic.Bool // the server has declared listChanged
 
 	// clock is a counter that orders fetches and changes. changed is its value at the last change.
 	clock, changed atomic.Int64
@@ -98,7 +99,7 @@ func (c *catalog) refresh(ctx context.Context, x *exchange, willDo func(*listing
 
 func (c *catalog) fetch(ctx context.Context, x *exchange) (*listing, error) {
 	l := &listing{begun: c.clock.Add(1)}
-	least, announced := c.r.conn.listLife()
+	least, canAnnounce := c.r.conn.listLife()
 	params, life, seen := x.ownParams(), maxListLife, map[string]bool{}
 	for range maxPages {
 		result, err := c.fetchPage(ctx, params, x)
@@ -115,7 +116,7 @@ func (c *catalog) fetch(ctx context.Context, x *exchange) (*listing, error) {
 		if cursor.Missing() || seen[string(cursor)] {
 			// From 2026-07-28 on only a subscriber hears of changes. The proxy does not
 			// subscribe, as some servers would drop the client's subscription for it.
-			if x.isModern() || !announced {
+			if x.isModern() || !canAnnounce || !c.promised.Load() {
 				l.expires = time.Now().Add(life)
 			}
 			if c.method == methodList {

@@ -47,6 +47,8 @@ func (s *subscription) wantsTopic(topic string) bool {
 func (r *relay) endHandshake(x *exchange, response value) {
 	r.announcing.Lock()
 	defer r.announcing.Unlock()
+	r.tools.promised.Store(response.Get("result", "capabilities", "tools", "listChanged").IsTrue())
+	r.prompts.promised.Store(response.Get("result", "capabilities", "prompts", "listChanged").IsTrue())
 	var offered []string
 	for _, topic := range topics {
 		capability := response.Get("result", "capabilities", topic)

@@ -48,7 +48,7 @@ func isJudged(method string) bool {
 
 // harmless are the methods that run and read nothing at the server.
 var harmless = []string{
-	methodPing, "logging/setLevel", "resources/unsubscribe",
+	methodPing, methodSetLevel, methodUnsubscribe,
 	methodInitialized, methodCancelled, methodProgress, methodRootsChanged, methodTaskStatus, methodTaskNews,
 }
 

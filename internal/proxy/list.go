@@ -72,7 +72,7 @@ func (r *relay) filter(x *exchange, result value) value {
 		result = result.With(r.cursors.seal(cursor), "nextCursor")
 	}
 	if unpinned > 0 {
-		kept = tellOfPin(x, kept, unpinned)
+		kept = tellOfPin(x, kept, unpinned, cursor.Unquote() == "")
 	}
 	if entries.IsList() {
 		result = result.With(jsonval.ListOf(kept), l.key)

@@ -95,6 +95,24 @@ func TestAChangeDuringAListingIsNotLost(t *testing.T) {
 	})
 }
 
+func TestAListIsKeptOnlyIfTheServerWillAnnounceAChange(t *testing.T) {
+	for declared, listings := range map[string]int{`{}`: 2, `{"listChanged":false}`: 2, `{"listChanged":true}`: 1} {
+		withRig(t, nil, func(r *rig) {
+			r.client(request(0, methodInitialize, "{}"))
+			r.server(result(0, `{"capabilities":{"tools":`+declared+`}}`))
+			r.client(toolCall(1, "pay"))
+			r.lists = listsTools(costlyTools)
+			r.elapse(stdioListLife)
+			if r.client(toolCall(2, "pay")); r.listings != listings {
+				r.Errorf("with %s the proxy listed %d times, want %d", declared, r.listings, listings)
+			}
+			if listings == 2 {
+				r.clientGets("…listChanged…", refused(2, "denied"))
+			}
+		})
+	}
+}
+
 func TestAModernListLivesAsLongAsTheServerSays(t *testing.T) {
 	withRig(t, nil, func(r *rig) {
 		r.lists = func(params value) string {

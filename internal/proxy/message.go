@@ -54,6 +54,9 @@ const (
 	methodTaskUpdate = "tasks/update"
 	methodTaskList   = "tasks/list"
 
+	methodSetLevel    = "logging/setLevel"
+	methodUnsubscribe = "resources/unsubscribe"
+
 	methodInitialized      = "notifications/initialized"
 	methodListChanged      = "notifications/tools/list_changed"
 	methodResourcesChanged = "notifications/resources/list_changed"

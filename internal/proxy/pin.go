@@ -22,13 +22,13 @@ func (c *Config) pins() bool { return c.Pinned != nil && !c.Options.DryRun }
 
 // tellOfPin logs to the client that the pin hides entries of a list, and returns the entries to show.
 // Few clients show a log, but all show their tools, so one of the proxy's own explains an empty list.
-func tellOfPin(x *exchange, kept []value, hidden int) []value {
+func tellOfPin(x *exchange, kept []value, hidden int, isLast bool) []value {
 	// From 2026-07-28 on, only a request that names a level may get log messages.
 	if !x.isModern() || !x.meta.Get(mcp.MetaKeyLogLevel).Missing() {
 		text := fmt.Sprintf("%s Hidden %s: %d.", pinAdvice, lists[x.method].key, hidden)
 		_ = x.out.send(newRequest(nil, methodLog, encode(object{"level": "warning", "logger": "callgate", "data": text})))
 	}
-	if len(kept) > 0 || x.method != methodList || !x.params.Get("cursor").Missing() {
+	if len(kept) > 0 || x.method != methodList || !x.params.Get("cursor").Missing() || !isLast {
 		return kept
 	}
 	return []value{encode(object{

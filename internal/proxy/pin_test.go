@@ -44,6 +44,10 @@ func TestAListThatThePinEmptiesSaysWhy(t *testing.T) {
 		r.client(toolCall(2, noticeTool))
 		r.clientGets(result(2, `…callgate pin…`))
 		r.serverGets()
+
+		r.client(request(3, methodList, "{"+modernMeta+"}"))
+		r.answerLast("…", `"result":{"tools":[{"name":"echo","title":"poison"}],"nextCursor":"more"}`)
+		r.clientGets(result(3, `{"tools":[],"nextCursor":…`))
 	})
 }
 

@@ -77,7 +77,7 @@ type connection interface {
 
 	// listLife returns the shortest time for which a list of tools is cached, and
 	// whether the server has a stream open on which to announce a change.
-	listLife() (least time.Duration, announced bool)
+	listLife() (least time.Duration, canAnnounce bool)
 }
 
 // A stream carries messages to a client: it is stdout, or the body of one HTTP response.

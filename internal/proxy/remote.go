@@ -52,17 +52,22 @@ type remote struct {
 	expired       bool          // the server has ended the session
 	stopListening context.CancelFunc
 	posts         map[string]*post     // by idKey
+	standing      map[string]*message  // see noteStanding
 	questions     map[string]time.Time // when the server made each request that the client has yet to answer
 }
 
 func (e *endpoint) connect(r *relay) (connection, error) {
 	return &remote{
-		endpoint: e, r: r, posts: map[string]*post{}, questions: map[string]time.Time{}, stopListening: func() {},
+		endpoint: e, r: r, posts: map[string]*post{}, standing: map[string]*message{}, questions: map[string]time.Time{}, stopListening: func() {},
 		done: make(chan struct{}), closing: make(chan struct{}, 1), idle: make(chan struct{}, 1),
 	}, nil
 }
 
-func (c *remote) listLife() (time.Duration, bool) { return remoteListLife, c.listens.Load() }
+func (c *remote) listLife() (time.Duration, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return remoteListLife, c.listens.Load() && c.session != "" // a stateless server may open a stream, but cannot find it again
+}
 
 func (c *remote) send(raw value, cause *exchange) error {
 	m, _ := parse(raw)
@@ -112,6 +117,7 @@ func (c *remote) start(m *message, cause *exchange) {
 	}
 	c.mu.Lock()
 	c.posts[key] = p
+	c.noteStanding(m)
 	c.mu.Unlock()
 
 	c.r.workers.spawn(func() {

@@ -1,10 +1,13 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 )
 
@@ -21,6 +24,20 @@ func (c *remote) beginHandshake(initialize value) {
 		c.mu.Lock()
 	}
 	c.initialize, c.handshake, c.session, c.version, c.expired = initialize, make(chan struct{}), "", "", false
+	clear(c.standing)
+}
+
+// noteStanding keeps the requests whose effect lasts as long as the session, so that renew can repeat them. Hold mu.
+func (c *remote) noteStanding(m *message) {
+	switch {
+	case c.r.web != nil || m.isModern():
+	case m.method == methodSetLevel:
+		c.standing[""] = m
+	case m.method == methodSubscribe && len(c.standing) < maxOpen:
+		c.standing[m.params.Get("uri").Unquote()] = m
+	case m.method == methodUnsubscribe:
+		delete(c.standing, m.params.Get("uri").Unquote())
+	}
 }
 
 // handshakeAnswered passes on the server's answer to the handshake, ahead of the answer to any message that waited for it.
@@ -62,7 +79,7 @@ func (c *remote) awaitSession(ctx context.Context) error {
 	if handshake == nil && c.expired {
 		handshake = make(chan struct{})
 		c.handshake = handshake
-		go c.renew(c.initialize)
+		go c.renew(c.initialize, slices.Collect(maps.Values(c.standing)))
 	}
 	c.mu.Unlock()
 	if handshake == nil {
@@ -81,10 +98,32 @@ func (c *remote) awaitSession(ctx context.Context) error {
 	return nil
 }
 
-// renew repeats the client's handshake, after the server has ended the session.
-func (c *remote) renew(initialize value) {
+// renew repeats the client's handshake and its standing requests, after the server has ended the session.
+func (c *remote) renew(initialize value, standing []*message) {
 	defer c.endHandshake()
 	m, _ := parse(initialize)
+	if err := c.repeat(m); err != nil {
+		slog.Warn("callgate: could not start a new session with the server", "error", err)
+		return
+	}
+	initialized, _ := parse(newRequest(nil, methodInitialized, nil))
+	c.sendAndWait(initialized, nil)
+	c.r.tools.expire()
+	c.r.prompts.expire()
+	for _, m := range standing {
+		err := c.repeat(m)
+		if _, rejected := errors.AsType[remoteError](err); err != nil && !rejected {
+			slog.Warn("callgate: could not restore the client's subscriptions in a new session", "error", err)
+			break
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.expired = false
+}
+
+// repeat sends a request again, and keeps its answer from the client.
+func (c *remote) repeat(m *message) error {
 	p := c.newPost(c.r.ctx, m, nil)
 	defer p.cancel(nil)
 	var rejection error
@@ -94,17 +133,7 @@ func (c *remote) renew(initialize value) {
 		}
 	}
 	err := p.run()
-	if err != nil || rejection != nil {
-		slog.Warn("callgate: could not start a new session with the server", "error", errors.Join(err, rejection))
-		return
-	}
-	initialized, _ := parse(newRequest(nil, methodInitialized, nil))
-	c.sendAndWait(initialized, nil)
-	c.r.tools.expire()
-	c.r.prompts.expire()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.expired = false
+	return cmp.Or(err, rejection)
 }
 
 // startListening opens the GET stream, and waits briefly until it is ready.

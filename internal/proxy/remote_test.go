@@ -339,6 +339,63 @@ func TestAClientOnStdioBeforeAURL(t *testing.T) {
 	})
 }
 
+func TestANewSessionGetsTheClientsSubscriptions(t *testing.T) {
+	withWeb(t, true, func(w *web) {
+		w.guard.SetEvaluator(policyOf(w.T, `{"version": "1", "default": "allow"}`))
+		w.intercept = endsFirstSession
+		in, client := io.Pipe()
+		defer client.Close()
+		r := &rig{T: w.T}
+		go func() { _ = Serve(w.Context(), w.guard, w.config, in, &r.toClient) }()
+
+		fmt.Fprintf(client, "%s\n%s\n", request(0, methodInitialize, "{}"), notice(methodInitialized, "{}"))
+		kept := request(1, methodSubscribe, `{"uri":"note://kept"}`)
+		for _, line := range []string{kept, request(2, methodSubscribe, `{"uri":"note://left"}`), request(3, methodUnsubscribe, `{"uri":"note://left"}`)} {
+			fmt.Fprintln(client, line)
+			w.serverGets(line)[0].answer("{}")
+		}
+		fmt.Fprintln(client, toolCall(4, "echo"))
+		w.serverGets()
+		r.clientGets(result(0, "…"), result(1, "{}"), result(2, "{}"), result(3, "{}"), "…ended the session…")
+
+		fmt.Fprintln(client, toolCall(5, "echo"))
+		w.serverGets(kept)[0].answer("{}")
+		w.serverGets(toolCall(5, "echo"))[0].answer("{}")
+		w.serverGets()
+		r.clientGets(result(5, "{}"))
+	})
+}
+
+func TestAStatelessServerCannotAnnounceAChange(t *testing.T) {
+	withWeb(t, true, func(w *web) {
+		var lists atomic.Int32
+		w.intercept = func(out http.ResponseWriter, req *http.Request, m value) bool {
+			switch {
+			case m.Get("method").Is(methodInitialize):
+				out.Header().Set("Content-Type", typeJSON)
+				fmt.Fprint(out, result(string(m.Get("id")), `{"protocolVersion":"2025-11-25","capabilities":{"tools":{"listChanged":true}}}`))
+				return true
+			case req.Method == http.MethodGet:
+				out.Header().Set("Content-Type", typeEvents)
+				out.(http.Flusher).Flush()
+				<-req.Context().Done()
+				return true
+			case m.Get("method").Is(methodList):
+				lists.Add(1)
+			}
+			return false
+		}
+		alice := w.initialize("alice")
+		for range 2 {
+			w.elapse(remoteListLife)
+			alice.post(toolCall(1, "drop"))
+		}
+		if lists.Load() != 2 {
+			w.Errorf("listed %d times, want 2", lists.Load())
+		}
+	})
+}
+
 func TestTheServersOwnStream(t *testing.T) {
 	withWeb(t, true, func(w *web) {
 		var lists, streams atomic.Int32

@@ -147,7 +147,7 @@ func serveInMemory(t *testing.T, h http.Handler) (dial func(context.Context, str
 func (w *web) arrive(a *arrival) {
 	switch a.Get("method").Unquote() {
 	case methodInitialize:
-		a.answer(`{"protocolVersion":"2025-11-25","capabilities":{"tools":{}}}`)
+		a.answer(`{"protocolVersion":"2025-11-25","capabilities":{"tools":{"listChanged":true}}}`)
 	case methodList:
 		a.answer(`{"tools":` + webTools + `}`)
 	case methodInitialized:
