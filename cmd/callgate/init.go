@@ -117,7 +117,7 @@ func (f *initFlags) startingPolicy(cmd *cobra.Command, listing toollist.Listing,
 		policy, remedy = scaffold.Strict(listing, projectAt(dir)), "it is hidden and denied"
 	}
 	if len(listing.Tools) == 0 {
-		notef(cmd, "warning: there are no tools, so the policy refuses every call")
+		notef(cmd, "warning: there are no tools, so the policy admits no tool call")
 	}
 	assessment := grade.Assess(listing)
 	for _, t := range assessment.Tools {

@@ -12,6 +12,8 @@ type Listing struct {
 	// Offers holds "resources" and "prompts" if the server has them, even with none listed.
 	// It is nil if only the tools are known, as in a saved tools/list result.
 	Offers []string
+	// Names has servers that are known to be in the listing, although they may list nothing.
+	Names []string
 }
 
 // An Item is anything other than a tool that a server puts before the model.
@@ -93,6 +95,7 @@ func Of(all ...Item) Listing {
 // Add appends what another server lists.
 func (l *Listing) Add(other Listing) {
 	l.Tools, l.Items = append(l.Tools, other.Tools...), append(l.Items, other.Items...)
+	l.Names = slices.Concat(l.Names, other.Names)
 	if other.Offers != nil {
 		offers := append(append([]string{}, l.Offers...), other.Offers...)
 		slices.Sort(offers)
@@ -104,10 +107,16 @@ func (l *Listing) Add(other Listing) {
 // The one server of a listing that came from no configuration is "".
 func (l Listing) Servers() (names []string) {
 	seen := map[string]bool{}
-	for _, i := range l.All() {
-		if !seen[i.Server] {
-			seen[i.Server], names = true, append(names, i.Server)
+	add := func(name string) {
+		if !seen[name] {
+			seen[name], names = true, append(names, name)
 		}
+	}
+	for _, i := range l.All() {
+		add(i.Server)
+	}
+	for _, name := range l.Names {
+		add(name)
 	}
 	return names
 }
@@ -128,6 +137,9 @@ func (l Listing) Only(server string) (Listing, error) {
 
 // SetServer says that all of the listing comes from the named server.
 func (l *Listing) SetServer(name string) {
+	if l.Names = nil; name != "" {
+		l.Names = []string{name}
+	}
 	for i := range l.Tools {
 		l.Tools[i].Server = name
 	}

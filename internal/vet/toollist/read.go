@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 
 	"github.com/callgate/callgate/internal/core/jsonval"
 	"github.com/callgate/callgate/internal/core/syntax"
@@ -22,6 +23,9 @@ const DigestKey = "masked_digest"
 type Page struct {
 	Listing
 	NextCursor *string // set if the server has more; "" is a cursor like any other
+
+	// Skipped are the servers that a scan left out, because they failed or were disabled.
+	Skipped []string
 }
 
 // Read parses a file as [Parse] does.
@@ -117,6 +121,14 @@ func readAllButTools(result syntax.Node) (page Page) {
 		for _, offer := range list(offers.Any()) {
 			page.Offers = append(page.Offers, text(offer))
 		}
+	}
+	for _, grade := range list(result.Find("/grades").Any()) { // a scan has one for each server
+		if name := text(object(grade)["server"]); name != "" {
+			page.Names = append(page.Names, name)
+		}
+	}
+	for _, server := range slices.Concat(list(result.Find("/failed").Any()), list(result.Find("/disabled").Any())) {
+		page.Skipped = append(page.Skipped, cmp.Or(text(server), text(object(server)["server"])))
 	}
 	for _, kind := range Kinds {
 		entries := result.Find("/" + kind.Key)

@@ -47,6 +47,9 @@ func Read(path, server string, secrets []string, log *slog.Logger) (*Pin, error)
 	if err != nil {
 		return nil, err
 	}
+	if server != "" && slices.Contains(page.Skipped, server) {
+		return nil, fmt.Errorf("%s: the server %q had failed or was disabled when this was saved; scan it again", path, server)
+	}
 	own, err := page.Only(server)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; choose one with --server", path, err)

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/callgate/callgate/cmd/callgate/internal/mask"
 	"github.com/callgate/callgate/cmd/callgate/internal/pin"
 	"github.com/callgate/callgate/cmd/callgate/internal/scanreport"
+	"github.com/callgate/callgate/cmd/callgate/internal/tooldiff"
 	"github.com/callgate/callgate/internal/vet/toollist"
 )
 
@@ -101,6 +103,36 @@ func pinOf(t *testing.T, listing string, log io.Writer) *pin.Pin {
 		t.Fatal(err)
 	}
 	return p
+}
+
+func TestAServerWithoutEntriesIsNotTakenForAnother(t *testing.T) {
+	const tool = `{"name": "t", "server": "a"}`
+	page, err := toollist.Parse("f", []byte(`{"offers": [], "tools": [`+tool+`]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var empty toollist.Listing
+	empty.SetServer("empty")
+	page.Add(empty)
+	saved := scanreport.New(page.Listing).Data()
+	saved.Failed, saved.Disabled = []scanreport.Failure{{Server: "failed"}}, []string{"disabled"}
+	path := filepath.Join(t.TempDir(), "pin.json")
+	if err := os.WriteFile(path, []byte(toollist.Compact(saved)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, server := range []string{"failed", "disabled"} {
+		if _, err := pin.Read(path, server, nil, nil); err == nil || !strings.Contains(err.Error(), "scan it again") {
+			t.Errorf("%s: got %v", server, err)
+		}
+	}
+	p, err := pin.Read(path, "empty", nil, slog.New(slog.DiscardHandler))
+	if err != nil || p.Holds("tools", []byte(tool)) {
+		t.Fatalf("another server's tool passes, or %v", err)
+	}
+	file, _ := p.Review(toollist.Of()).Accept(func(tooldiff.Change) bool { return true })
+	if len(file.Tools) != 1 || !slices.Equal(file.Servers(), []string{"a", "empty"}) {
+		t.Errorf("after accepting, the pin is %v", file)
+	}
 }
 
 func TestAPinCoversAllThatReachesTheModel(t *testing.T) {

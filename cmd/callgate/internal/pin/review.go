@@ -57,7 +57,7 @@ func (r Review) Accept(chosen func(tooldiff.Change) bool) (file toollist.Listing
 	own.SetServer(r.pin.server)
 
 	file = toollist.Of(slices.DeleteFunc(r.pin.file.All(), func(i toollist.Item) bool { return i.Server == r.pin.server })...)
-	file.Offers = r.pin.file.Offers
+	file.Offers, file.Names = r.pin.file.Offers, r.pin.file.Names
 	file.Add(own)
 	return mask.Masker{}.Listing(file), left
 }
