@@ -78,11 +78,15 @@ func (a all) decide(ctx context.Context, call *Call, r *eval.Call, joint *Decisi
 
 // join makes a decision as strict as another, and adds that one's limits, effects and defaults.
 func (d *Decision) join(other *Decision) {
+	d.tighten(other)
+	d.Limits, d.Effects, d.Defaults = concat(d.Limits, other.Limits), concat(d.Effects, other.Effects), args.Union(d.Defaults, other.Defaults)
+}
+
+func (d *Decision) tighten(other *Decision) {
 	if strictness(other.Outcome) > strictness(d.Outcome) {
 		d.Outcome, d.Rule, d.Reason, d.Cause = cmp.Or(other.Outcome, Denied), other.Rule, other.Reason, other.Cause
 	}
 	d.Final = d.Final || other.Final && other.Outcome == Denied
-	d.Limits, d.Effects, d.Defaults = concat(d.Limits, other.Limits), concat(d.Effects, other.Effects), args.Union(d.Defaults, other.Defaults)
 }
 
 // concat joins two slices that must not be changed, and copies only if both have elements.

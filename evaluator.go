@@ -20,7 +20,7 @@ import (
 // in which any of them is ambiguous: a repeated key, two keys that differ only by
 // letter case, or a value of another type than the tool's schema gives. And if a
 // call omits an argument that has a default in the schema, the guard asks again
-// with the defaults filled in, and takes the stricter answer.
+// with the defaults in Args. Of that answer only a stricter Outcome counts.
 //
 // An evaluator that wraps a policy has three rules to keep:
 //
@@ -175,26 +175,31 @@ func evaluatePart(ctx context.Context, e Evaluator, call *Call, r *eval.Call, d 
 // consult asks an evaluator from another package.
 func consult(ctx context.Context, e Evaluator, call *Call, r *eval.Call, d *Decision) error {
 	if isPolicy(e) { // Rego knows which arguments it reads, and checks those
-		return ask(r.Lend(ctx, eval.Shown{Args: call.Args, RawArgs: call.RawArgs}), e, *call, d)
+		return ask(r.Lend(ctx, call.Args), e, *call, d)
 	}
 	r.Consulted = true
-	sent, withDefaults, ambiguous := r.Plain()
-	err := ask(r.Lend(ctx, sent), e, *call, d)
-	if ambiguous != nil && d.admits() {
+	plain, ambiguous := r.Plain()
+	if err := ask(r.Lend(ctx, plain), e, *call, d); err != nil || !d.admits() {
+		return err
+	}
+	if ambiguous != nil {
 		d.set(new(eval.Ambiguous(ambiguous.Error())))
+		return nil
 	}
-	for i := 0; i < len(withDefaults) && err == nil && d.admits(); i++ {
+	for _, completed := range r.Completed(plain, d.Defaults) {
 		var again Decision
-		err = ask(r.Lend(ctx, withDefaults[i]), e, *call, &again)
-		d.join(&again)
+		if err := ask(r.Lend(ctx, completed), e, *call, &again); err != nil {
+			return err
+		}
+		d.tighten(&again)
 	}
-	return err
+	return nil
 }
 
 // ask calls Evaluate, and checks the decision.
 func ask(loan *eval.Loan, e Evaluator, call Call, d *Decision) (err error) {
 	defer loan.End()
-	call.Args, call.RawArgs = loan.Shown.Args, loan.Shown.RawArgs
+	call.Args = loan.Args
 	if *d, err = e.Evaluate(loan, call); err != nil || !d.admits() {
 		return err
 	}

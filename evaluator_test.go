@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -212,6 +213,8 @@ func TestARuleInGoSeesWhatTheHandlerGets(t *testing.T) {
 		{untyped, envDefault("prod"), `{"o": {}}`, forbidden},
 		{untyped, envDefault("prod"), `{}`, forbidden},
 		{untyped, envDefault("dev"), `{"o": {}}`, ""},
+		{untyped, `{"n": {"type": ["null", "integer"], "default": 10}, "far": {"$ref": "other.json"}}`, `{"n": null}`, ""},
+		{forbids(func(a struct{ O *withQty }) bool { return a.O == nil }), `{"o": {"default": {}}}`, `{}`, `{"o":{}}`},
 		{untyped, `{` + manyOptions + envDefault("dev")[1:], `{}`, ""},
 		{untyped, `{` + manyOptions + envDefault("prod")[1:], `{}`, forbidden},
 		{forbids(func(a map[string]withEnv) bool { return a["o"].Env == "prod" }), envDefault("prod"), `{}`, forbidden},
@@ -318,6 +321,40 @@ func TestAWrapperCannotLoseADefaultOrWhatMemorySaid(t *testing.T) {
 	f := newFixture(keepsOutcome, callgate.Options{})
 	wantDo(t, f, defaultsTo("dev"), callgate.Error)
 	wantDo(t, f, callgate.Call{Tool: "send"}, callgate.Error)
+}
+
+func TestAskingAgainWithDefaultsOnlyEverRefuses(t *testing.T) {
+	p := policyFor(t, `{"deny_if": [
+		{"conditions": [{"path": "args.force", "op": "exists", "value": true}]},
+		{"conditions": [{"path": "args.opts.retries", "op": "gt", "value": 5}]},
+		{"conditions": [{"path": "args.env", "op": "eq", "value": "live"}]}]}`)
+	schema := schemaOf(t, `{"force": {"default": false}, "env": {"default": "prod"}, "dry": {"default": true},
+		"opts": {"default": {"keep": true}, "properties": {"retries": {"default": 3}}}}`)
+	call := callgate.Call{Tool: "t", RawArgs: []byte(`{}`), Schema: schema}
+	_, bare := serve(t, callgate.New(p, nil), call, adapter.Request{}, "")
+
+	changesAll := wrapper{p, func(ctx context.Context, c callgate.Call) (callgate.Decision, error) {
+		c.Args, c.Caller.Claims = maps.Clone(c.Args), map[string]any{"plan": "free"}
+		d, err := p.Evaluate(ctx, c)
+		d.Limits = []callgate.Limit{{Counter: "c", Window: time.Minute, Max: callgate.Unit, PerValue: fmt.Sprint(c.Args["env"])}}
+		return d, err
+	}}
+	f := newFixture(changesAll, callgate.Options{})
+	reply, wrapped := serve(t, f.Guard, call, adapter.Request{}, "")
+	if wrapped == nil || string(wrapped.RawArgs) != string(bare.RawArgs) || len(f.events[0].Charged) != 1 {
+		t.Errorf("got %v, %+v; want the arguments %s and one charge", reply.Refusal, wrapped, bare.RawArgs)
+	}
+
+	// An mcp-go handler gets env, which the policy has read, and not dry.
+	noRealRun := wrapper{p, func(ctx context.Context, c callgate.Call) (callgate.Decision, error) {
+		if c.Args["env"] == "prod" && c.Args["dry"] != true {
+			return callgate.Decision{}, nil
+		}
+		return p.Evaluate(ctx, c)
+	}}
+	if _, admitted := serve(t, callgate.New(noRealRun, nil), call, adapter.Request{}, ""); admitted != nil {
+		t.Errorf("the call ran with %s", admitted.RawArgs)
+	}
 }
 
 // onlyT embeds a policy, and does not ask it about any other name.

@@ -263,7 +263,7 @@ func (f *filler) omitted(defaults []any, at view, alike bool) any {
 	if !at.exact && slices.Contains(f.inside, any(at.schema[0])) && slices.Contains(defaults, nil) {
 		return nil // no server applies a default inside itself, which would never end
 	}
-	if f.reads.AnyKey && !at.exact && len(defaults) == 1 && defaults[0] == nil {
+	if f.reads.AnyKey && len(defaults) == 1 && defaults[0] == nil {
 		// A choice for each object would make too many versions, and a server makes up all or none.
 		if object := f.invent(at); object != nil && f.chooseOnce(inventsAll) == 1 {
 			return object

@@ -94,6 +94,13 @@ func (r *Reads) Read(into *Reading, args map[string]any, s schema.Schema) error 
 	return fillIn(into, r, *r.top(s))
 }
 
+// Check is [Reads.Read] for rules that take the arguments as they were sent. It returns only [Reading.Doubt].
+func (r *Reads) Check(args map[string]any, s schema.Schema) (doubt string, err error) {
+	c := checker{reads: r}
+	c.object(args, r.top(s), 0)
+	return c.doubt, c.err
+}
+
 func (r *Reads) top(s schema.Schema) *view { return &view{&r.root, true, r.root.use == Whole, s} }
 
 // A checker walks the arguments that were sent, and marks those that a handler may read as something else.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"sync"
 	"unsafe"
@@ -14,7 +15,7 @@ import (
 // A Loan is a context that lends the guard's reading to the policies behind another author's evaluator.
 type Loan struct {
 	context.Context
-	Shown Shown
+	Args map[string]any // as the evaluator is shown them
 
 	// That evaluator may ask policies from several goroutines, and may leave one behind.
 	mu   sync.Mutex
@@ -30,8 +31,8 @@ type Loan struct {
 type loanKey struct{}
 
 // Lend returns a context for an evaluator that is shown these arguments. End it when the evaluator has returned.
-func (c *Call) Lend(ctx context.Context, shown Shown) *Loan {
-	l := &Loan{Context: ctx, call: c, Shown: shown, guard: c.Guard}
+func (c *Call) Lend(ctx context.Context, shown map[string]any) *Loan {
+	l := &Loan{Context: ctx, call: c, Args: shown, guard: c.Guard}
 	if c.Guard != nil {
 		l.given = len(c.Guard.Given)
 	}
@@ -68,25 +69,30 @@ func Borrow(ctx context.Context, own *Call) (*Call, *Loan, error) {
 	case c.Target != own.Target:
 		return nil, l, errors.New("an evaluator gave a policy a resource or a prompt as if it were a tool; pass Call.Target on")
 	case c.Name == own.Name:
-		own.complete(c)
+		l.complete(own)
 	}
-	if l.isOf(&own.Sent) {
+	if c.is(&own.Sent) {
 		return c, l, nil
 	}
 	own.Guard, own.Template = c.Guard, c.Template
 	return own, l, nil
 }
 
-// complete adds what an evaluator left out when it made a call of its own from another.
-func (c *Call) complete(from *Call) {
-	if c.Schema == nil {
-		c.Schema, c.Compiled = from.Schema, from.Compiled
+// complete gives back what an evaluator has left out of a call, and the arguments as
+// they were sent if it has passed on those that it was shown.
+func (l *Loan) complete(own *Call) {
+	c := l.call
+	if (SameMap(own.Args, l.Args) || reflect.DeepEqual(own.Args, l.Args)) && (own.RawArgs == nil || bytes.Equal(own.RawArgs, c.RawArgs)) {
+		own.Args, own.RawArgs = c.Args, c.RawArgs
 	}
-	if c.Annotations == nil {
-		c.Annotations = from.Annotations
+	if own.Schema == nil {
+		own.Schema, own.Compiled = c.Schema, c.Compiled
 	}
-	if c.Time.IsZero() {
-		c.Time = from.Time
+	if own.Annotations == nil {
+		own.Annotations = c.Annotations
+	}
+	if own.Time.IsZero() {
+		own.Time = c.Time
 	}
 }
 
@@ -136,11 +142,8 @@ func (l *Loan) Check(effects []Effect, defaults map[string]any) ([]Effect, error
 	return slices.DeleteFunc(slices.Clone(effects), isMark), nil
 }
 
-// isOf reports whether the evaluator has passed on the very call that it was shown.
-func (l *Loan) isOf(s *Sent) bool {
-	c := l.call
-	sameArgs := SameMap(s.Args, l.Shown.Args) && (s.RawArgs == nil || bytes.Equal(s.RawArgs, l.Shown.RawArgs))
-	return sameArgs && s.Name == c.Name && s.Grant == c.Grant && s.Time.Equal(c.Time) &&
+func (c *Call) is(s *Sent) bool {
+	return SameMap(s.Args, c.Args) && bytes.Equal(s.RawArgs, c.RawArgs) && s.Name == c.Name && s.Grant == c.Grant && s.Time.Equal(c.Time) &&
 		SameMap(s.Claims, c.Claims) && SameMap(s.Annotations, c.Annotations) && SameMap(s.Schema, c.Schema)
 }
 

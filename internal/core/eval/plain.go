@@ -13,41 +13,41 @@ import (
 )
 
 // everything is what an evaluator written in Go may read.
-var everything = func() args.Reads {
-	r := args.Reads{AnyKey: true}
+var everything = func() (r args.Reads) {
 	r.Add(nil, args.Whole)
 	return r
 }()
 
-// Shown are a call's arguments as an evaluator written in Go gets them. Args are as
-// encoding/json decodes them, so that every number is a float64.
-type Shown struct {
-	Args    map[string]any
-	RawArgs []byte
-}
-
-// Plain returns the arguments for an evaluator written in Go: as they were sent, and in
-// each form that the schema's defaults may give them. Nothing is known of what it will
-// read, so the error says why a handler might read any of them otherwise.
-func (c *Call) Plain() (sent Shown, withDefaults []Shown, err error) {
+// Plain returns the arguments for an evaluator written in Go: as encoding/json
+// decodes them, so that every number is a float64. Nothing is known of what it
+// will read, so the error says why a handler might read any of them otherwise.
+func (c *Call) Plain() (map[string]any, error) {
 	exact, err := c.Exact()
 	var p plainer
-	sent.Args, _ = p.object(exact, c.InputSchema(), 0)
-	sent.RawArgs = c.RawArgs
+	plain, _ := p.object(exact, c.InputSchema(), 0)
 	if err = cmp.Or(err, p.err); err != nil || c.Compiled == nil {
-		return sent, nil, err
+		return plain, err
 	}
-	var in args.Reading
-	if err := c.readWithoutDoubt(&everything, &in); err != nil {
-		return sent, nil, err
+	doubt, err := everything.Check(exact, c.Compiled)
+	if err == nil && doubt != "" {
+		return plain, errors.New(doubt)
 	}
-	for _, version := range append([]map[string]any{in.Args}, in.Others...) {
-		if !SameMap(version, exact) {
-			plain, _ := p.object(version, c.Compiled, 0)
-			withDefaults = append(withDefaults, Shown{plain, jsonval.Encode(version)})
-		}
+	return plain, err
+}
+
+// Completed returns what else a handler may make of [Call.Plain]: it gets a decision's
+// defaults, and it or its SDK may add the schema's others.
+func (c *Call) Completed(plain, defaults map[string]any) (versions []map[string]any) {
+	var p plainer
+	if len(defaults) > 0 {
+		plain, _ = p.object(args.Fill(plain, defaults), nil, 0)
+		versions = append(versions, plain)
 	}
-	return sent, withDefaults, p.err
+	if full, changed := args.ApplyDefaults(plain, c.Compiled); changed {
+		plain, _ = p.object(full.(map[string]any), nil, 0)
+		versions = append(versions, plain)
+	}
+	return versions
 }
 
 // A plainer makes values plain. It copies only those that it changes.

@@ -111,17 +111,22 @@ func (f *field) keyIn(s schema.Schema) string {
 
 // noteReads adds what a type at a path reads. Outer are the types that contain it.
 func (t *Shape) noteReads(reads *args.Reads, s schema.Schema, path []args.Step, outer []*Shape) {
-	switch inner := append(outer, t); {
-	case slices.Contains(outer, t):
+	if slices.Contains(outer, t) {
 		reads.Add(path, args.Whole)
+		return
+	}
+	switch outer = append(outer, t); {
 	case t.kind == reflect.Pointer:
-		t.elem.noteReads(reads, s, path, inner)
+		if path != nil {
+			reads.Add(path, args.Value) // a rule can tell an empty default from nil
+		}
+		t.elem.noteReads(reads, s, path, outer)
 	case t.kind == reflect.Slice && path != nil:
-		t.elem.noteReads(reads, s.Items(), append(path, each), inner)
+		t.elem.noteReads(reads, s.Items(), append(path, each), outer)
 	case t.kind == reflect.Struct:
 		for _, f := range t.fields {
 			if key := f.keyIn(s); key != "" {
-				f.shape.noteReads(reads, s.Property(key), append(path, args.Step{Key: key, Index: args.ByKey}), inner)
+				f.shape.noteReads(reads, s.Property(key), append(path, args.Step{Key: key, Index: args.ByKey}), outer)
 			}
 		}
 	default:

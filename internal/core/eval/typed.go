@@ -17,11 +17,18 @@ import (
 // Versions returns the arguments as JSON, in each form in which a handler may act on
 // those that a Go type holds, and the defaults that it must get. Its error is for [Ambiguous].
 func (c *Call) Versions(t *Shape) (versions [][]byte, defaults map[string]any, _ error) {
+	exact, err := c.Exact()
+	if err != nil {
+		return nil, nil, err
+	}
 	reads := args.Reads{AnyKey: true}
 	var in args.Reading
 	t.noteReads(&reads, c.InputSchema(), nil, nil)
-	if err := c.readWithoutDoubt(&reads, &in); err != nil {
+	if err := reads.Read(&in, exact, c.Compiled); err != nil {
 		return nil, nil, err
+	}
+	if in.Doubt != "" {
+		return nil, nil, errors.New(in.Doubt)
 	}
 	var b binder
 	var p plainer
@@ -40,18 +47,6 @@ func (c *Call) Versions(t *Shape) (versions [][]byte, defaults map[string]any, _
 		}
 	}
 	return versions, in.Defaults, p.err
-}
-
-// readWithoutDoubt is for rules in Go, which have no way to treat a value as unknown.
-func (c *Call) readWithoutDoubt(reads *args.Reads, into *args.Reading) error {
-	exact, err := c.Exact()
-	if err == nil {
-		err = reads.Read(into, exact, c.InputSchema())
-	}
-	if err == nil && into.Doubt != "" {
-		return errors.New(into.Doubt)
-	}
-	return err
 }
 
 // A binder keeps the parts of a value that a type holds. It fails where the type
