@@ -59,7 +59,8 @@ func (g *Guard) Wrap(next server.ToolHandlerFunc) server.ToolHandlerFunc {
 }
 
 // TaskTool guards a tool that runs only as a task. mcp-go sends such tools past
-// all middleware, so [Guard.Install] refuses any that did not come from here:
+// all middleware, so [Guard.Install] refuses any that did not come from here. Add the
+// tool and the handler that it returns together, since Install can check only the tool:
 //
 //	s.AddTaskTools(guard.TaskTool(tool, handler))
 func (g *Guard) TaskTool(tool mcp.Tool, handler server.TaskToolHandlerFunc) server.ServerTaskTool {
@@ -106,7 +107,10 @@ func (in *installation) filter(ctx context.Context, tools []mcp.Tool) []mcp.Tool
 	calls, visible := make([]Call, 0, 1), make([]bool, 0, 1) // on the stack for a call
 	for i := range tools {
 		calls, visible = append(calls, Call{Tool: tools[i].Name}), append(visible, false)
-		calls[i].setTool(g.tools.Prepare(&tools[i], listing).Tool)
+		prepared := g.tools.Prepare(&tools[i], listing)
+		if calls[i].setTool(prepared.Tool); len(tools) == 1 {
+			g.tools.Choose(ctx, prepared)
+		}
 	}
 	err := g.markVisible(ctx, mcpgo.SessionID(ctx), calls, visible)
 	if err != nil && !listing && !g.hidesFromAnonymous(ctx, &calls[0]) {

@@ -5,7 +5,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"reflect"
+	"runtime"
 	"slices"
+	"sync"
+	"weak"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -33,7 +36,10 @@ func NewTool(tool *mcp.Tool) *Tool {
 }
 
 // Tools are the tools that one guard has met.
-type Tools struct{ cache toolcache.Cache[source] }
+type Tools struct {
+	cache  toolcache.Cache[source]
+	chosen sync.Map // weak.Pointer[server.RequestProtocolInfo] → *Tool; see Choose
+}
 
 // Prepare is [NewTool] through the cache. A server may change a schema's maps in place and add the
 // tool again. Comparing them whole is slow, so that is done only when listing. Otherwise their size is compared.
@@ -53,14 +59,35 @@ func (t *Tools) Lookup(ctx context.Context, s *server.MCPServer, name string) *T
 	return nil
 }
 
-// Recall is Lookup for a call that has just passed the filter, which put its tool
-// into the cache. It asks the server, which would copy the tool to the heap, only
-// if the name has had several definitions.
+// Choose notes the tool that the filter has passed for a call. mcp-go has picked that tool's
+// handler by then, and runs it even if the tool is replaced before the middleware sees the call.
+// The filter cannot add to the context, so the note is kept by a pointer that each request has.
+// That is slow, and not needed until some name has had two definitions.
+func (t *Tools) Choose(ctx context.Context, tool *Tool) {
+	if !t.cache.Changed() {
+		return
+	}
+	if request := server.RequestProtocolInfoFromContext(ctx); request != nil {
+		key := weak.Make(request)
+		t.chosen.Store(key, tool)
+		runtime.AddCleanup(request, t.chosen.Delete, any(key))
+	}
+}
+
+// Recall returns the tool that was chosen for a call.
 func (t *Tools) Recall(ctx context.Context, s *server.MCPServer, name string) *Tool {
-	if known := t.cache.Get(name); known != nil && known.OnlyOne {
+	known := t.cache.Get(name)
+	if known != nil && !t.cache.Changed() {
 		return known
 	}
-	return t.Lookup(ctx, s, name)
+	request := server.RequestProtocolInfoFromContext(ctx)
+	switch chosen, noted := t.chosen.Load(weak.Make(request)); {
+	case noted && chosen.(*Tool).Name == name:
+		return chosen.(*Tool)
+	case !noted && request != nil && known != nil: // it passed the filter before the first change
+		return known.First
+	}
+	return t.Lookup(ctx, s, name) // other middleware has changed the name or the context
 }
 
 // same reports whether two tools of one name are copies of one definition.

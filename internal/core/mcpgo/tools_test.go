@@ -3,6 +3,7 @@ package mcpgo_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -54,5 +55,30 @@ func TestAToolThatIsReplacedByAChangedCopyIsJudgedAsItIsNow(t *testing.T) {
 			change(&tool)
 			addAndCall(tool)
 		})
+	}
+}
+
+func TestACallIsJudgedByTheToolWhoseHandlerRuns(t *testing.T) {
+	watcher := &schemaWatcher{Evaluator: oncePerSession(t, "")}
+	var meanwhile func()
+	s := server.NewMCPServer("test", "1", server.WithToolHandlerMiddleware(func(next server.ToolHandlerFunc) server.ToolHandlerFunc {
+		return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			meanwhile()
+			return next(ctx, req)
+		}
+	}), callgate.New(watcher, nil).Install)
+	add := func(version int) {
+		s.AddTool(mcp.NewTool("t", mcp.WithString(fmt.Sprint("v", version))), func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return mcp.NewToolResultText("done"), nil
+		})
+		s.HandleMessage(t.Context(), []byte(`{"jsonrpc": "2.0", "id": 2, "method": "tools/list"}`))
+	}
+	add(0)
+	for version, change := range []func(){func() { add(1) }, func() { add(2) }, func() { s.DeleteTools("t") }} {
+		meanwhile = change
+		s.HandleMessage(t.Context(), []byte(`{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "t"}}`))
+		if !strings.Contains(watcher.schemas, fmt.Sprint("v", version)) {
+			t.Errorf("the handler of version %d was judged by %s", version, watcher.schemas)
+		}
 	}
 }

@@ -3,6 +3,7 @@ package toolcache
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/callgate/callgate/adapter"
 	"github.com/callgate/callgate/internal/core/jsonval"
@@ -15,8 +16,8 @@ type Entry[S any] struct {
 	// Source is what the adapter needs to recognise the tool, since a server may replace it under the same name.
 	Source S
 
-	// OnlyOne says that the cache has seen no other tool of this name.
-	OnlyOne bool
+	// First is the earliest tool of this name that the cache holds on to, which may be this one.
+	First *Entry[S]
 }
 
 // Prepare reads an SDK's tool through its JSON. One that cannot be encoded cannot be listed either, and is judged without a schema.
@@ -28,9 +29,9 @@ func Prepare(name string, definition any) *adapter.Tool {
 
 // A Cache holds the latest tool of each name. The zero Cache is empty, and it is safe for concurrent use.
 type Cache[S any] struct {
-	mu     sync.RWMutex
-	byName map[string]*Entry[S]
-	forgot bool
+	mu      sync.RWMutex
+	byName  map[string]*Entry[S]
+	changed atomic.Bool
 }
 
 // maxTools bounds the cache of a server that keeps making up tools.
@@ -47,10 +48,21 @@ func (c *Cache[S]) Get(name string) *Entry[S] {
 func (c *Cache[S]) Put(tool *adapter.Tool, source S) *Entry[S] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.byName == nil || len(c.byName) == maxTools {
-		c.byName, c.forgot = map[string]*Entry[S]{}, c.byName != nil
+	entry := &Entry[S]{Tool: tool, Source: source}
+	entry.First = entry
+	switch earlier := c.byName[tool.Name]; {
+	case earlier != nil:
+		entry.First = earlier.First
+		c.changed.Store(true)
+	case c.byName == nil:
+		c.byName = map[string]*Entry[S]{}
+	case len(c.byName) == maxTools:
+		clear(c.byName)
+		c.changed.Store(true)
 	}
-	entry := &Entry[S]{Tool: tool, Source: source, OnlyOne: !c.forgot && c.byName[tool.Name] == nil}
 	c.byName[tool.Name] = entry
 	return entry
 }
+
+// Changed reports whether any tool has ever been replaced or dropped.
+func (c *Cache[S]) Changed() bool { return c.changed.Load() }
