@@ -3,9 +3,12 @@ package callgate
 import (
 	"context"
 	"errors"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/callgate/callgate/internal/core/contain"
+	"github.com/callgate/callgate/internal/core/eval"
 	"github.com/callgate/callgate/internal/core/fingerprint"
 )
 
@@ -19,14 +22,17 @@ const (
 // Watch reloads the policy whenever the file or directory at path changes, and
 // once at the start, so that an earlier change is not lost. If loading fails it
 // logs that once and keeps the last good policy. It blocks until ctx ends, and
-// returns ctx.Err(). A nil load means [Load].
+// returns ctx.Err().
+//
+// With a nil load it uses [Load]. If the guard has [All], it replaces only the policy
+// that was loaded from that path. Any other evaluator needs a load that builds it again.
 //
 // Watch compares contents, so it sees an edit, a rename and a swapped symbolic
 // link alike. In a directory it ignores names that start with a dot, except a
 // Rego bundle's .manifest.
 func (g *Guard) Watch(ctx context.Context, path string, load func(string) (Evaluator, error)) error {
 	if load == nil {
-		load = func(path string) (Evaluator, error) { return Load(path) }
+		load = g.loadInPlace
 	}
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
@@ -57,6 +63,39 @@ func (g *Guard) Watch(ctx context.Context, path string, load func(string) (Evalu
 			g.adopt(ctx, path, e, err)
 		}
 	}
+}
+
+func (g *Guard) loadInPlace(path string) (Evaluator, error) {
+	p, err := Load(path)
+	if err != nil {
+		return nil, err
+	}
+	switch current := g.evaluator().(type) {
+	case *Policy, nobody, nil:
+		return p, nil
+	case all:
+		if parts, found := current.replace(path, p); found {
+			return parts, nil
+		}
+	}
+	return nil, errors.New("the file's policy would replace other rules too; give Watch a function that builds the whole evaluator")
+}
+
+// replace returns a copy that has p for the policy that was loaded from a path.
+func (a all) replace(path string, p *Policy) (parts all, found bool) {
+	parts = slices.Clone(a)
+	for i, part := range a {
+		switch part := part.(type) {
+		case all:
+			nested, inside := part.replace(path, p)
+			parts[i], found = nested, found || inside
+		case *Policy:
+			if info := eval.AboutOf(part); info != nil && filepath.Clean(info.Source) == filepath.Clean(path) {
+				parts[i], found = p, true
+			}
+		}
+	}
+	return parts, found
 }
 
 func loadSafely(load func(string) (Evaluator, error), path string) (e Evaluator, err error) {

@@ -136,6 +136,29 @@ func TestWatchSeesAManifestAndNoOtherHiddenFile(t *testing.T) {
 	})
 }
 
+func TestWatchKeepsTheRulesBesideThePolicy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "policy.json")
+		write(t, path, allowing)
+		policy, err := callgate.Load(path)
+		must(t, err)
+		joined := callgate.All(callgate.All(policy), forbids(func(struct{}) bool { return true }))
+		inAll, wrapped := newFixture(joined, callgate.Options{}), newFixture(struct{ callgate.Evaluator }{joined}, callgate.Options{})
+		for _, f := range []*fixture{inAll, wrapped} {
+			go func() { _ = f.Watch(t.Context(), path, nil) }()
+			pass(2 * time.Second)
+			wantDo(t, f, callT, callgate.Denied)
+			wantDo(t, f, callgate.Call{Tool: "other"}, callgate.Allowed)
+		}
+		if wrapped.logged("give Watch a function") != 1 {
+			t.Errorf("log: %s", wrapped.log.String())
+		}
+		write(t, path, denying)
+		pass(2 * time.Second)
+		wantDo(t, inAll, callgate.Call{Tool: "other"}, callgate.Denied)
+	})
+}
+
 func TestWatchSurvivesItsLoader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, load := range []func(string) (callgate.Evaluator, error){
