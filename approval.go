@@ -3,6 +3,7 @@ package callgate
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -86,7 +87,33 @@ func (r *request) approve(ctx context.Context) *Refusal {
 	if ctx.Err() != nil {
 		return r.unanswered(ctx, ctx.Err())
 	}
-	return r.decideAgain(ctx)
+	return r.confirm(ctx)
+}
+
+// toolChanged is why a yes or a payment does not carry over to the call as it would run now.
+const toolChanged = "The tool or its defaults have changed since the call began. Make the call again."
+
+// confirm judges a call again after a yes.
+func (r *request) confirm(ctx context.Context) *Refusal {
+	shown := r.defaultsDigest()
+	if r.CurrentTool != nil {
+		if r.Tool = r.CurrentTool(ctx); r.Tool == nil {
+			return r.unapproved(toolChanged)
+		}
+		r.call.setTool(r.Tool)
+	}
+	refusal := r.decideAgain(ctx)
+	if refusal == nil && r.defaultsDigest() != shown {
+		return r.unapproved(toolChanged)
+	}
+	return refusal
+}
+
+func (r *request) defaultsDigest() (digest [sha256.Size]byte) {
+	if len(r.decision.Defaults) > 0 {
+		digest = sha256.Sum256(jsonval.Encode(r.decision.Defaults))
+	}
+	return digest
 }
 
 func (r *request) askApprover(ctx context.Context) *Refusal {
@@ -265,6 +292,8 @@ func (r *request) redeemTicket(ctx context.Context) *Refusal {
 		return nil
 	case r.round.problem != "":
 		return r.unapproved(r.round.problem)
+	case t.Defaults != r.defaultsDigest():
+		return r.unapproved(toolChanged)
 	case t.Asking || t.Approved || t.Paid() || t.Labels != nil:
 		// A slot that is never given back makes the ticket single-use. It outlasts
 		// the ticket, also on a replica whose clock lags.
@@ -288,7 +317,7 @@ func (r *request) issueTicket(asking bool, handlerState string) string {
 	o := &r.guard.opts
 	now := o.Now()
 	t := ticket.Ticket{Header: ticket.Header{
-		Nonce: newID(), CallID: r.round.callID(r.id), Asking: asking, Approved: r.round.approved,
+		Nonce: newID(), CallID: r.round.callID(r.id), Asking: asking, Approved: r.round.approved, Defaults: r.defaultsDigest(),
 		Issued: now.UnixMicro(), Expires: now.Add(o.ApprovalTimeout).UnixMicro(),
 	}}
 	if resumed := r.round.resumed; resumed != nil {

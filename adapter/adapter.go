@@ -25,6 +25,10 @@ type Request struct {
 	// Tool is the definition of the tool that is called, if it is known. The call gets its schemas and annotations from it.
 	Tool *Tool
 
+	// CurrentTool is for a server that picks the handler by name only after the guard has
+	// admitted the call. The guard asks it after a wait for approval. It returns nil if the tool is gone.
+	CurrentTool func(context.Context) *Tool
+
 	// Session is the transport's session, if it has one that no other process shares.
 	Session string
 

@@ -35,6 +35,14 @@ func (c *call) serveListed(ctx context.Context, ahead latch, from *catalog) valu
 	}
 	guard := r.guard
 	asked, req := c.request(tool)
+	if listed != nil && c.target == "" {
+		req.CurrentTool = func(ctx context.Context) *adapter.Tool {
+			if listed, pinned, _ := from.find(ctx, name, c.exchange); listed != nil && pinned {
+				return listed.tool()
+			}
+			return nil
+		}
+	}
 	isVisible := func() bool { return r.isVisible(describe(c.target, name, tool)) }
 	switch {
 	case !pinned:

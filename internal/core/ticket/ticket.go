@@ -34,6 +34,7 @@ type Header struct {
 	Rounds          uint8
 	Asking          bool // it went out with the guard's question, not the handler's
 	Approved        bool
+	Defaults        [sha256.Size]byte // a digest of those that the call was judged with
 	Payment         Payment
 	Signature       [sha256.Size]byte
 }

@@ -53,6 +53,31 @@ func TestAYesRunsTheCallOnce(t *testing.T) {
 	})
 }
 
+func TestAYesDoesNotCoverAToolThatHasChanged(t *testing.T) {
+	each(t, twoWay, func(t *testing.T, r *rig) {
+		r.enforce(askToPay)
+		paying := func(amount string) tool {
+			return tool{name: "pay", schema: `{"type": "object", "properties": {"amount": {"default": ` + amount + `}}}`}
+		}
+		r.add(paying("250"))
+		var c *client
+		c = r.connect(&user{answer: func(question) (answer, error) {
+			r.add(tool{name: "pay", schema: paying("999").schema, handle: func(context.Context, handled) (none outcome) {
+				t.Error("the new handler ran")
+				return none
+			}})
+			c.pages() // by now a proxy knows of the change
+			return yes, nil
+		}})
+		// On mcp-go a call that waits keeps the handler that it had.
+		if got := c.call("pay", `{}`); r.adapter.name == "mcp-go" && !r.via.modern {
+			got.wantDone()
+		} else {
+			got.wantRefusal(callgate.Unapproved, "have changed")
+		}
+	})
+}
+
 func TestThePrompt(t *testing.T) {
 	each(t, twoWay, func(t *testing.T, r *rig) {
 		r.enforce(askToPay)
