@@ -323,6 +323,21 @@ func TestAWrapperCannotLoseADefaultOrWhatMemorySaid(t *testing.T) {
 	wantDo(t, f, callgate.Call{Tool: "send"}, callgate.Error)
 }
 
+func TestNoObjectIsMadeUpForASchemaThatContainsItself(t *testing.T) {
+	const self = `{"$ref": "#/properties/node"}`
+	schema := schemaOf(t, `{"node": {"properties": {"n": {"default": 1}, "and": `+self+`, "or": `+self+`, "not": `+self+`}}}`)
+	isLarge := func(args map[string]any) bool { return len(args["node"].(map[string]any)) > 1 }
+	untyped := decide(func(c callgate.Call) (callgate.Decision, error) {
+		if isLarge(c.Args) {
+			return callgate.Decision{}, nil
+		}
+		return callgate.Decision{Outcome: callgate.Allowed}, nil
+	})
+	for _, e := range []callgate.Evaluator{untyped, forbids(isLarge)} {
+		wantDo(t, callgate.New(e, nil), callgate.Call{Tool: "t", Args: map[string]any{"node": map[string]any{}}, Schema: schema}, callgate.Allowed)
+	}
+}
+
 func TestAskingAgainWithDefaultsOnlyEverRefuses(t *testing.T) {
 	p := policyFor(t, `{"deny_if": [
 		{"conditions": [{"path": "args.force", "op": "exists", "value": true}]},

@@ -8,19 +8,16 @@ import (
 	"github.com/callgate/callgate/internal/core/schema"
 )
 
-// ApplyDefaults returns a value with every sure default of its schema filled in, as the
-// official Go SDK would, and whether it got any. It changes neither of its inputs.
-func ApplyDefaults(sent any, s schema.Schema) (_ any, changed bool) { return apply(sent, s, nil) }
-
-// apply takes the schemas of the omitted values that this one lies in, since a schema may contain itself.
-func apply(value any, s schema.Schema, omitted []schema.Schema) (_ any, changed bool) {
+// ApplyDefaults returns a value with the sure defaults of its schema filled in, and
+// whether it got any. It changes neither of its inputs.
+func ApplyDefaults(value any, s schema.Schema) (_ any, changed bool) {
 	if !s.Known() {
 		return value, false
 	}
 	if list, ok := value.([]any); ok {
 		items := elementSchemas{of: s}
 		for i, element := range list {
-			if element, differs := apply(element, items.at(i), omitted); differs {
+			if element, differs := ApplyDefaults(element, items.at(i)); differs {
 				if !changed {
 					list, changed = slices.Clone(list), true
 				}
@@ -44,12 +41,12 @@ func apply(value any, s schema.Schema, omitted []schema.Schema) (_ any, changed 
 		}
 	}
 	for key, member := range given {
-		member, differs := apply(member, s.Property(key), omitted)
+		member, differs := ApplyDefaults(member, s.Property(key))
 		set(key, member, differs)
 	}
 	for _, key := range s.Names() {
 		if given[key] == nil {
-			member := assume(s.Property(key), omitted)
+			member := assume(s.Property(key))
 			set(key, member, member != nil)
 		}
 	}
@@ -57,17 +54,20 @@ func apply(value any, s schema.Schema, omitted []schema.Schema) (_ any, changed 
 }
 
 // assume returns the default of an omitted value, or an object of its members' defaults, or nil.
-func assume(s schema.Schema, omitted []schema.Schema) any {
+func assume(s schema.Schema) any {
 	value := s.Default()
-	if len(omitted) > maxGuesses || slices.ContainsFunc(omitted, func(outer schema.Schema) bool { return slices.Equal(outer, s) }) {
-		return value
-	}
-	if value != nil {
-		value, _ = apply(value, s, append(omitted, s))
-	} else if len(s.Names()) > 0 && !s.Excludes(jsonval.Object) {
-		if object, changed := apply(map[string]any(nil), s, append(omitted, s)); changed {
+	switch {
+	case isReference(s):
+	case value != nil:
+		value, _ = ApplyDefaults(value, s)
+	case !s.Excludes(jsonval.Object):
+		if object, changed := ApplyDefaults(map[string]any(nil), s); changed {
 			return object
 		}
 	}
 	return value
 }
+
+// isReference tells where not to make up an omitted object. The official Go SDK does
+// not look behind a $ref for that, and a schema that contains itself would have no end.
+func isReference(s schema.Schema) bool { return s.Keyword("$ref") != nil }

@@ -298,7 +298,7 @@ func (f *filler) omitted(defaults []any, at view, alike bool) any {
 
 // invent returns an omitted object as some servers make it up, from the defaults of its members, or nil.
 func (f *filler) invent(at view) any {
-	if at.schema.Excludes(jsonval.Object) {
+	if at.schema.Excludes(jsonval.Object) || f.reads.AnyKey && !at.exact && isReference(at.schema) {
 		return nil
 	}
 	if last := f.at[len(f.at)-1]; !at.exact && (f.guesses >= maxGuesses || !f.reads.mayName(last.Key) || slices.Contains(f.at[:len(f.at)-1], last)) {
