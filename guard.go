@@ -28,6 +28,7 @@ type Guard struct {
 	current    atomic.Pointer[Evaluator]
 	labelHints *rate.Limiter // keeps a runaway agent from flooding the log
 	listeners  sync.Map      // set of *func(), for OnChange
+	reloading  sync.Mutex    // keeps one Watch from undoing another's part of an All
 	tools      mcpgo.Tools
 
 	limitsApprove bool // PromptsPerMinute was set, so it bounds Options.Approve too

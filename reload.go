@@ -3,7 +3,7 @@ package callgate
 import (
 	"context"
 	"errors"
-	"path/filepath"
+	"os"
 	"slices"
 	"time"
 
@@ -57,11 +57,13 @@ func (g *Guard) Watch(ctx context.Context, path string, load func(string) (Evalu
 		if seen != previous && !impatient {
 			continue
 		}
+		g.reloading.Lock()
 		e, err := loadSafely(load, path)
 		if fingerprint.Of(path) == seen || impatient {
 			tried, restless = seen, 0
 			g.adopt(ctx, path, e, err)
 		}
+		g.reloading.Unlock()
 	}
 }
 
@@ -90,12 +92,18 @@ func (a all) replace(path string, p *Policy) (parts all, found bool) {
 			nested, inside := part.replace(path, p)
 			parts[i], found = nested, found || inside
 		case *Policy:
-			if info := eval.AboutOf(part); info != nil && filepath.Clean(info.Source) == filepath.Clean(path) {
+			if info := eval.AboutOf(part); info != nil && sameFile(info.Source, path) {
 				parts[i], found = p, true
 			}
 		}
 	}
 	return parts, found
+}
+
+func sameFile(a, b string) bool {
+	first, _ := os.Stat(a)
+	second, _ := os.Stat(b)
+	return os.SameFile(first, second)
 }
 
 func loadSafely(load func(string) (Evaluator, error), path string) (e Evaluator, err error) {

@@ -3,6 +3,7 @@ package callgate_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -156,6 +157,35 @@ func TestWatchKeepsTheRulesBesideThePolicy(t *testing.T) {
 		write(t, path, denying)
 		pass(2 * time.Second)
 		wantDo(t, inAll, callgate.Call{Tool: "other"}, callgate.Denied)
+	})
+}
+
+func TestTwoWatchesOfOneAllKeepEachOthersChanges(t *testing.T) {
+	t.Chdir(t.TempDir())
+	synctest.Test(t, func(t *testing.T) {
+		names := []string{"a", "b"}
+		var parts []callgate.Evaluator
+		for _, name := range names {
+			write(t, name, allowing)
+			p, err := callgate.Load(name)
+			must(t, err)
+			parts = append(parts, p)
+		}
+		f := newFixture(callgate.All(parts...), callgate.Options{})
+		for _, name := range names {
+			path, err := filepath.Abs(name)
+			must(t, err)
+			go func() { _ = f.Watch(t.Context(), path, nil) }()
+		}
+		for round := range 20 {
+			for _, name := range names {
+				write(t, name, fmt.Sprintf(`{"version": "1", "default": "allow", "hide": ["%s%d"]}`, name, round))
+			}
+			pass(2 * time.Second)
+			for _, name := range names {
+				wantDo(t, f, callgate.Call{Tool: fmt.Sprint(name, round)}, callgate.Hidden)
+			}
+		}
 	})
 }
 
