@@ -215,7 +215,9 @@ func (c *call) run(ctx context.Context, a adapter.Admission) adapter.Result {
 	if err != nil {
 		return c.interrupted(err)
 	}
+	r.runningCalls.Add(1)
 	m, err := sent.wait(ctx)
+	r.runningCalls.Add(-1)
 	if err != nil {
 		if cause, ok := errors.AsType[cancellation](err); ok {
 			_ = r.server.send(cause.notice.cancelling(sent.id), c.exchange)

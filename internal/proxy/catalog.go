@@ -130,14 +130,24 @@ func (c *catalog) fetch(ctx context.Context, x *exchange) (*listing, error) {
 }
 
 func (c *catalog) fetchPage(ctx context.Context, params value, x *exchange) (value, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, listTimeout, errListTooSlow)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		// A server that does one thing at a time lists only after its calls, however long they take.
+		for wasBusy := c.r.isBusy(); sleep(ctx, listTimeout) == nil; wasBusy = c.r.isBusy() {
+			if !wasBusy && !c.r.isBusy() {
+				cancel(errListTooSlow)
+			}
+		}
+	}()
 	page, err := c.r.server.ask(ctx, c.method, params, x)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	return page, err
 }
+
+func (r *relay) isBusy() bool { return r.runningCalls.Load() > 0 }
 
 // milliseconds reads a duration, and keeps it within bounds.
 func milliseconds(v value, least, most time.Duration) time.Duration {

@@ -113,6 +113,26 @@ func TestAListIsKeptOnlyIfTheServerWillAnnounceAChange(t *testing.T) {
 	}
 }
 
+func TestACallWaitsForTheListOfABusyServer(t *testing.T) {
+	withRig(t, nil, func(r *rig) {
+		r.client(toolCall(1, "echo"))
+		r.lists = func(value) string { return "" }
+		r.elapse(time.Second)
+		r.client(toolCall(2, "echo"))
+		id := member(r.serverGets(toolCall(1, "echo"), "…tools/list…")[1], "id")
+		r.elapse(5 * listTimeout)
+		r.server(result(1, "{}"), result(id, `{"tools":`+testTools+`}`))
+		r.serverGets(toolCall(2, "echo"))
+		r.server(result(2, "{}"))
+		r.clientGets(result(1, "{}"), result(2, "{}"))
+
+		r.elapse(time.Second)
+		r.client(toolCall(3, "echo"))
+		r.elapse(listTimeout)
+		r.clientGets("…did not list…")
+	})
+}
+
 func TestAModernListLivesAsLongAsTheServerSays(t *testing.T) {
 	withRig(t, nil, func(r *rig) {
 		r.lists = func(params value) string {

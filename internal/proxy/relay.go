@@ -53,6 +53,7 @@ type relay struct {
 
 	mu            sync.Mutex
 	open          map[*exchange]struct{}
+	runningCalls  atomic.Int64 // those that the server has yet to answer
 	runningTasks  atomic.Int64
 	busy          int                  // exchanges that have begun and whose responses have not left
 	progress      map[string]*exchange // by the progress token that the server knows

@@ -85,9 +85,9 @@ func (p *post) run() error {
 	return p.readResumably(resp)
 }
 
-// timeOut gives up on the server, unless that is itself waiting for the client.
+// timeOut gives up on the server, unless that is itself waiting for the client, or owes a list and is busy with a call.
 func (p *post) timeOut(limit time.Duration) {
-	if p.c.awaitsClient() {
+	if p.c.awaitsClient() || p.m.method == methodList && p.c.r.isBusy() {
 		p.excused.Store(true)
 	} else if !p.excused.Swap(false) { // After the client's answer, the server gets one more full period.
 		p.giveUp(limit)
