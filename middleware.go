@@ -154,7 +154,7 @@ func (in *installation) warn(message string) {
 
 func (in *installation) toolMiddleware(next server.ToolHandlerFunc) server.ToolHandlerFunc {
 	return func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		return in.guard.serveTool(ctx, in.guard.tools.Recall(ctx, in.Server, req.Params.Name), &req, true, next)
+		return in.guard.serveTool(ctx, in.guard.tools.Recall(ctx, in.Server, &req.Params), &req, true, next)
 	}
 }
 

@@ -2,6 +2,7 @@ package mcpgo
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"reflect"
@@ -75,7 +76,15 @@ func (t *Tools) Choose(ctx context.Context, tool *Tool) {
 }
 
 // Recall returns the tool that was chosen for a call.
-func (t *Tools) Recall(ctx context.Context, s *server.MCPServer, name string) *Tool {
+func (t *Tools) Recall(ctx context.Context, s *server.MCPServer, params *mcp.CallToolParams) *Tool {
+	tool := t.recall(ctx, s, params.Name)
+	if RunsAsTask(tool, params) { // For a task, mcp-go picks the handler anew after the filter.
+		return cmp.Or(t.Lookup(ctx, s, params.Name), tool)
+	}
+	return tool
+}
+
+func (t *Tools) recall(ctx context.Context, s *server.MCPServer, name string) *Tool {
 	known := t.cache.Get(name)
 	if known != nil && !t.cache.Changed() {
 		return known
