@@ -90,30 +90,30 @@ func (r *request) approve(ctx context.Context) *Refusal {
 	return r.confirm(ctx)
 }
 
-// toolChanged is why a yes or a payment does not carry over to the call as it would run now.
-const toolChanged = "The tool or its defaults have changed since the call began. Make the call again."
+const toolChanged = "The tool has changed since the call began."
 
 // confirm judges a call again after a yes.
 func (r *request) confirm(ctx context.Context) *Refusal {
-	shown := r.defaultsDigest()
+	shown := r.basis()
 	if r.CurrentTool != nil {
-		if r.Tool = r.CurrentTool(ctx); r.Tool == nil {
+		tool, err := r.CurrentTool(ctx)
+		if err != nil {
+			return r.call.fail("The tool could not be looked up.", fmt.Errorf("looking up the tool after a yes: %w", err))
+		} else if tool == nil {
 			return r.unapproved(toolChanged)
 		}
-		r.call.setTool(r.Tool)
+		r.Tool = tool
+		r.call.setTool(tool)
 	}
 	refusal := r.decideAgain(ctx)
-	if refusal == nil && r.defaultsDigest() != shown {
+	if refusal == nil && shown.Changed(r.basis()) {
 		return r.unapproved(toolChanged)
 	}
 	return refusal
 }
 
-func (r *request) defaultsDigest() (digest [sha256.Size]byte) {
-	if len(r.decision.Defaults) > 0 {
-		digest = sha256.Sum256(jsonval.Encode(r.decision.Defaults))
-	}
-	return digest
+func (r *request) basis() ticket.Basis {
+	return ticket.Basis{Schema: sha256.Sum256(jsonval.Encode(r.call.Schema)), Defaults: sha256.Sum256(jsonval.Encode(r.decision.Defaults))}
 }
 
 func (r *request) askApprover(ctx context.Context) *Refusal {
@@ -292,7 +292,7 @@ func (r *request) redeemTicket(ctx context.Context) *Refusal {
 		return nil
 	case r.round.problem != "":
 		return r.unapproved(r.round.problem)
-	case t.Defaults != r.defaultsDigest():
+	case t.Basis.Changed(r.basis()):
 		return r.unapproved(toolChanged)
 	case t.Asking || t.Approved || t.Paid() || t.Labels != nil:
 		// A slot that is never given back makes the ticket single-use. It outlasts
@@ -317,7 +317,7 @@ func (r *request) issueTicket(asking bool, handlerState string) string {
 	o := &r.guard.opts
 	now := o.Now()
 	t := ticket.Ticket{Header: ticket.Header{
-		Nonce: newID(), CallID: r.round.callID(r.id), Asking: asking, Approved: r.round.approved, Defaults: r.defaultsDigest(),
+		Nonce: newID(), CallID: r.round.callID(r.id), Asking: asking, Approved: r.round.approved, Basis: r.basis(),
 		Issued: now.UnixMicro(), Expires: now.Add(o.ApprovalTimeout).UnixMicro(),
 	}}
 	if resumed := r.round.resumed; resumed != nil {

@@ -27,7 +27,7 @@ type Request struct {
 
 	// CurrentTool is for a server that picks the handler by name only after the guard has
 	// admitted the call. The guard asks it after a wait for approval. It returns nil if the tool is gone.
-	CurrentTool func(context.Context) *Tool
+	CurrentTool func(context.Context) (*Tool, error)
 
 	// Session is the transport's session, if it has one that no other process shares.
 	Session string

@@ -26,11 +26,12 @@ func (in *installation) callTool(ctx context.Context, req *mcp.CallToolRequest) 
 		return nil, notFound(call.Target, call.Tool)
 	}
 	request.Tool = tool.Tool
-	request.CurrentTool = func(ctx context.Context) *adapter.Tool {
-		if tool, _ := in.lookup(ctx, req); tool != nil {
-			return tool.Tool
+	request.CurrentTool = func(ctx context.Context) (*adapter.Tool, error) {
+		tool, err := in.lookup(ctx, req)
+		if tool == nil {
+			return nil, err
 		}
-		return nil
+		return tool.Tool, nil
 	}
 	return in.serve(ctx, "tools/call", req, call, request, func(a adapter.Admission) mcp.Request {
 		params := *req.Params

@@ -36,11 +36,12 @@ func (c *call) serveListed(ctx context.Context, ahead latch, from *catalog) valu
 	guard := r.guard
 	asked, req := c.request(tool)
 	if listed != nil && c.target == "" {
-		req.CurrentTool = func(ctx context.Context) *adapter.Tool {
-			if listed, pinned, _ := from.find(ctx, name, c.exchange); listed != nil && pinned {
-				return listed.tool()
+		req.CurrentTool = func(ctx context.Context) (*adapter.Tool, error) {
+			listed, pinned, err := from.find(ctx, name, c.exchange)
+			if listed == nil || !pinned {
+				return nil, err
 			}
-			return nil
+			return listed.tool(), nil
 		}
 	}
 	isVisible := func() bool { return r.isVisible(describe(c.target, name, tool)) }

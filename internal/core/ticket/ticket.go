@@ -34,10 +34,17 @@ type Header struct {
 	Rounds          uint8
 	Asking          bool // it went out with the guard's question, not the handler's
 	Approved        bool
-	Defaults        [sha256.Size]byte // a digest of those that the call was judged with
+	Basis           Basis
 	Payment         Payment
 	Signature       [sha256.Size]byte
 }
+
+// A Basis has digests of the tool's schema, and of the defaults that the call was judged with.
+type Basis struct{ Schema, Defaults [sha256.Size]byte }
+
+// Changed reports whether a new schema gives the call other defaults. Neither change matters by
+// itself: a schema may get a new description, and a new policy may read one more default.
+func (b Basis) Changed(now Basis) bool { return b.Schema != now.Schema && b.Defaults != now.Defaults }
 
 // Payment is the reservation that charged the call, in its first round.
 type Payment struct {

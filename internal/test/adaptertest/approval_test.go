@@ -73,8 +73,20 @@ func TestAYesDoesNotCoverAToolThatHasChanged(t *testing.T) {
 		if got := c.call("pay", `{}`); r.adapter.name == "mcp-go" && !r.via.modern {
 			got.wantDone()
 		} else {
-			got.wantRefusal(callgate.Unapproved, "have changed")
+			got.wantRefusal(callgate.Unapproved, "has changed")
 		}
+	})
+}
+
+func TestAYesOutlastsAPolicyThatReadsOtherDefaults(t *testing.T) {
+	each(t, twoWay, func(t *testing.T, r *rig) {
+		g := r.enforce(askToPay)
+		r.add(tool{name: "pay", schema: `{"type": "object", "properties": {"amount": {"default": 250}}}`})
+		next := r.policy(`"default": "require_approval"`)
+		r.connect(&user{answer: func(question) (answer, error) {
+			g.SetEvaluator(next)
+			return yes, nil
+		}}).call("pay", `{}`).wantDone()
 	})
 }
 
