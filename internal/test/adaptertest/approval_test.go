@@ -79,7 +79,7 @@ func TestAYesDoesNotCoverAToolThatHasChanged(t *testing.T) {
 }
 
 func TestAYesOutlastsAPolicyThatReadsOtherDefaults(t *testing.T) {
-	each(t, twoWay, func(t *testing.T, r *rig) {
+	each(t, twoWay, func(_ *testing.T, r *rig) {
 		g := r.enforce(askToPay)
 		r.add(tool{name: "pay", schema: `{"type": "object", "properties": {"amount": {"default": 250}}}`})
 		next := r.policy(`"default": "require_approval"`)
