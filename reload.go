@@ -73,7 +73,7 @@ func (g *Guard) loadInPlace(path string) (Evaluator, error) {
 		return nil, err
 	}
 	switch current := g.evaluator().(type) {
-	case *Policy, nobody, nil:
+	case *Policy, nil:
 		return p, nil
 	case all:
 		if parts, found := current.replace(path, p); found {

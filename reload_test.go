@@ -160,6 +160,19 @@ func TestWatchKeepsTheRulesBesideThePolicy(t *testing.T) {
 	})
 }
 
+func TestWatchDoesNotOpenAnAllThatLacksAPart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "policy.json")
+		write(t, path, allowing)
+		policy, err := callgate.Load(path)
+		must(t, err)
+		f := newFixture(callgate.All(policy, nil), callgate.Options{})
+		go func() { _ = f.Watch(t.Context(), path, nil) }()
+		pass(2 * time.Second)
+		wantDo(t, f, callT, callgate.Hidden)
+	})
+}
+
 func TestTwoWatchesOfOneAllKeepEachOthersChanges(t *testing.T) {
 	t.Chdir(t.TempDir())
 	synctest.Test(t, func(t *testing.T) {
